@@ -1,0 +1,46 @@
+"""What a step sees. There is no place in it for a clean label."""
+
+from collections.abc import Callable
+
+import attrs
+from torch import Tensor
+
+
+@attrs.frozen(eq=False)
+class Batch:
+    """The whole batch, however many processes share it. `batch[rows]` is a part of it."""
+
+    inputs: Tensor
+    """Float: (B, C, H, W) in [0, 1], augmented in training, or (B, D)."""
+    labels: Tensor
+    """(B,): the noisy labels."""
+    ids: Tensor
+    """(B,): positions in the training set, to index per-sample state with."""
+    progress: float = 0.0
+    """The share of the stage that is done."""
+    _redraw: Callable[[], Tensor] | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Batch":
+        return Batch(
+            self.inputs[rows], self.labels[rows], self.ids[rows], self.progress, lambda: self.view()[rows]
+        )
+
+    def view(self) -> Tensor:
+        """The same inputs under another random augmentation."""
+        return self._redraw() if self._redraw else self.inputs
+
+
+@attrs.frozen(eq=False)
+class Output:
+    """A network's answer, always in float32. `output[rows]` is a part of it."""
+
+    logits: Tensor
+    """(B, K)"""
+    features: Tensor
+    """(B, D): what the last linear layer reads."""
+
+    def __getitem__(self, rows: Tensor | slice) -> "Output":
+        return Output(self.logits[rows], self.features[rows])

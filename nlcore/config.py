@@ -1,0 +1,129 @@
+"""Resolves a request into plugins and settings: default < plugin's recipe < config file < flag."""
+
+from typing import Any
+
+import attrs
+
+from nlcore import defaults
+from nlcore.chooser import Chooser, refuse_unknown
+from nlcore.data import Data
+from nlcore.errors import UsageError
+from nlcore.methods import Estimator, Strategy, Utilizer
+from nlcore.options import build, options_of, storable
+from nlcore.request import FLAG, FORMAT_VERSION, Given, Parts, Request
+from nlcore.settings import SECTIONS, Inputs, Run, Settings, Train, Validation
+from nlcore.sources import Backbone, DataSource, NoiseModel
+
+
+class Config:
+    """Chooses plugins when it is made; `complete` adds what depends on the data."""
+
+    backbone: Backbone
+    settings: Settings
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self._chooser = Chooser(request)
+        self.label = self._chooser.label
+        self.notes: list[str] = []
+        for section in SECTIONS:
+            refuse_unknown(section, request.values(section), options_of(SECTIONS[section]))
+        scalars = {key: value for key, value in request.values("run").items() if key in ("seed", "revise")}
+        run = build(Run, "run", scalars)
+        self.seed = run.seed
+        self._choose_data()
+        self._choose_methods(run.revise)
+        if self.request.named("backbone"):
+            self.backbone = self._chooser.choose(Backbone, "")
+
+    def complete(self, data: Data, precision: str) -> None:
+        """`precision` is what `auto` means on this hardware."""
+        if not self.request.named("backbone"):
+            self.backbone = self._chooser.choose(Backbone, defaults.backbone_for(data))
+        self._chooser.refuse_unused_sections()
+        suggested = defaults.settings_for(data)
+        for _, plugin in sorted(
+            self._chooser.chosen, key=lambda chosen: chosen[1].kind not in ("data", "backbone")
+        ):
+            suggested.update(plugin.recipe())
+        sections: dict[str, dict[str, object]] = {"train": {}, "data": {}, "validation": {}}
+        for key, value in suggested.items():
+            section, _, name = key.partition(".")
+            if section not in sections or name not in options_of(SECTIONS[section]):
+                raise UsageError(
+                    f"A plugin's recipe sets '{key}', which is no train, data or validation setting."
+                )
+            sections[section][name] = value
+        for section, values in sections.items():
+            given = self.request.values(section)
+            values.update({name: value for name, value in given.items() if value != "auto"})
+        train = build(Train, "train", sections["train"])
+        self.settings = Settings(
+            attrs.evolve(train, precision=precision) if train.precision == "auto" else train,  # type: ignore[arg-type]
+            build(Inputs, "data", sections["data"]),
+            build(Validation, "validation", sections["validation"]),
+        )
+        inputs = self.settings.data
+        if len(data.train.shape) == 1 and (inputs.image_size or inputs.shift or inputs.flip):
+            raise UsageError(
+                "These inputs are features, so --image-size, data.shift and data.flip do not apply."
+            )
+
+    def _choose_data(self) -> None:
+        if size := self.request.given("data", "image_size"):
+            self.request.plugin_flags.setdefault("data", {})["image_size"] = size.value
+        self.source: DataSource = self._chooser.choose(DataSource, defaults.DATA)
+        demonstration = not self.request.named("data") and not self.request.given("run", "noise")
+        wanted = demonstration or self.request.named("noise")
+        self.noise: NoiseModel | None = (
+            self._chooser.choose(NoiseModel, defaults.NOISE_WITHOUT_DATA) if wanted else None
+        )
+        if not self.request.named("data"):
+            noise = f" with {self.label(self.noise)} noise" if self.noise else ""
+            self.notes.append(f"No --data was given, so this run uses the embedded {defaults.DATA}{noise}.")
+
+    def _choose_methods(self, revise: bool) -> None:
+        self.strategy: Strategy = self._chooser.choose(Strategy, defaults.STRATEGY)
+        self.estimator: Estimator | None = None
+        self.utilizer: Utilizer | None = None
+        strategy = self.label(self.strategy)
+        wants_t = bool(self.request.named("estimator")) or revise
+        if not (wants_t or self.request.named("utilizer")) and self.strategy.utilizer != "required":
+            return
+        if self.strategy.utilizer == "unused":
+            raise UsageError(
+                f"The strategy {strategy} has its own loss and would ignore an estimator or a utilizer. "
+                "Leave out --estimator, --utilizer and --revise, or choose another strategy."
+            )
+        implied = defaults.UTILIZER if strategy == defaults.STRATEGY else defaults.UTILIZER_FOR_A_STRATEGY
+        self.utilizer = self._chooser.choose(
+            Utilizer, defaults.UTILIZER_FOR_AN_ESTIMATOR if wants_t else implied
+        )
+        if self.utilizer.reads == "nothing":
+            if wants_t:
+                raise UsageError(
+                    f"The utilizer {self.label(self.utilizer)} does not read T, so an estimate of T would be "
+                    "ignored. Leave out --estimator and --revise, or choose a utilizer such as "
+                    f"{defaults.UTILIZER_FOR_AN_ESTIMATOR} or {defaults.UTILIZER}."
+                )
+            return
+        self.estimator = self._chooser.choose(Estimator, defaults.ESTIMATOR)
+        if revise and self.label(self.estimator) != defaults.REVISION:
+            self.estimator = self._chooser.create(
+                Estimator, Given(defaults.REVISION, FLAG), {}, self.estimator
+            )
+
+    def labels(self) -> dict[str, str | None]:
+        chosen = {kind: getattr(self, "source" if kind == "data" else kind) for kind in Parts.__annotations__}
+        return {kind: plugin and self.label(plugin) for kind, plugin in chosen.items()}
+
+    def tables(self) -> dict[str, Any]:
+        """Every resolved setting, as `config.toml` holds them."""
+        run = {kind: storable(label) for kind, label in self.labels().items()}
+        tables: dict[str, Any] = {"format_version": FORMAT_VERSION, "run": {**run, "seed": self.seed}}
+        for section, values in attrs.asdict(self.settings).items():
+            tables[section] = {key: storable(value) for key, value in values.items()}
+        for name, plugin in self._chooser.chosen:
+            if options := self._chooser.options(plugin):
+                tables.setdefault(name, {}).update(options)
+        return tables

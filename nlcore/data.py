@@ -1,0 +1,155 @@
+"""Samples as a data source hands them over, checked once for every source."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor
+
+from nlcore.errors import UsageError
+
+
+class Stream(Protocol):
+    """Inputs too large for memory, read one at a time. It must pickle, to reach worker processes."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+def _tensor(values: Any, what: str) -> Tensor:
+    if isinstance(values, Tensor):
+        return values.detach().cpu()
+    array = np.asarray(values)
+    if array.dtype.kind not in "buif":
+        raise UsageError(f"The {what} must be numbers, not {array.dtype}.")
+    return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
+
+
+def as_inputs(values: Any) -> Tensor:
+    """Images as uint8 (N, H, W, C), or features as float32 (N, D)."""
+    inputs = _tensor(values, "inputs")
+    shape = " x ".join(map(str, inputs.shape))
+    if 0 in inputs.shape:
+        raise UsageError(f"The inputs are empty ({shape}).")
+    if inputs.ndim == 2:
+        inputs = inputs.float().contiguous()
+        if not all(extreme.isfinite() for extreme in inputs.aminmax()):
+            row, column = (~inputs.isfinite()).nonzero()[0].tolist()
+            raise UsageError(
+                f"Feature {column} of row {row} (counting from 0) is NaN or infinite. "
+                "Fill in or remove such values."
+            )
+        return inputs
+    if inputs.ndim not in (3, 4):
+        raise UsageError(
+            f"Inputs must be features (N x D) or images (N x H x W, N x H x W x C), not {shape}."
+        )
+    if inputs.dtype != torch.uint8:
+        raise UsageError(
+            f"Images must be uint8 from 0 to 255, not {str(inputs.dtype).removeprefix('torch.')}. "
+            "Scale and convert them, or flatten them to N x D features."
+        )
+    if inputs.ndim == 4 and inputs.shape[3] > 4 >= inputs.shape[1]:
+        raise UsageError(f"The images ({shape}) have their channels first. Transpose them to N x H x W x C.")
+    return (inputs if inputs.ndim == 4 else inputs.unsqueeze(3)).contiguous()
+
+
+def _inputs_or_stream(values: Any) -> Tensor | Stream:
+    stream: Stream = values
+    return as_inputs(values) if isinstance(values, Tensor | np.ndarray | list | tuple) else stream
+
+
+def _labels(values: Any) -> Tensor:
+    labels = _tensor(values, "labels")
+    if labels.ndim != 1 or labels.is_floating_point():
+        raise UsageError("Labels must be one integer a sample: its class's position in `classes`.")
+    return labels.long()
+
+
+@attrs.frozen(eq=False)
+class Samples:
+    """One split. Arrays and tensors are accepted; any other sequence of inputs is streamed."""
+
+    inputs: Tensor | Stream = attrs.field(converter=_inputs_or_stream)
+    """uint8 images (N, H, W) or (N, H, W, C), or features (N, D). A stream's items all have one shape."""
+    labels: Tensor = attrs.field(converter=_labels)
+    """Positions in `Data.classes`."""
+    clean: Tensor | None = attrs.field(
+        default=None, kw_only=True, converter=attrs.converters.optional(_labels)
+    )
+    """The right labels, where `labels` is noisy and they are known. They only ever score a run."""
+    ids: Sequence[str] | None = attrs.field(default=None, kw_only=True)
+    """Stable names; without them, a sample goes by its row number."""
+
+    def __attrs_post_init__(self) -> None:
+        for name, column in (("labels", self.labels), ("clean labels", self.clean), ("ids", self.ids)):
+            if column is not None and len(column) != len(self.inputs):
+                raise UsageError(
+                    f"There are {len(self.inputs)} inputs but {len(column)} {name}. Give one for each input."
+                )
+        if not len(self):
+            raise UsageError("There are no samples.")
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def read(self, rows: Tensor) -> Tensor:
+        """The stored inputs of these rows: uint8 (n, H, W, C) or float32 (n, D)."""
+        if isinstance(self.inputs, Tensor):
+            return self.inputs.index_select(0, rows.cpu())
+        return as_inputs(np.stack([np.asarray(self.inputs[row]) for row in rows.tolist()]))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """One input as a network sees it: (C, H, W) or (D,)."""
+        *sides, last = self.read(torch.tensor([0])).shape[1:]
+        return (last, *sides)
+
+
+def _names(values: Sequence[object]) -> tuple[str, ...]:
+    return tuple(map(str, values))
+
+
+@attrs.frozen(eq=False)
+class Data:
+    """A data set, and the facts about it that a noise model may need."""
+
+    train: Samples
+    classes: tuple[str, ...] = attrs.field(converter=_names)
+    test: Samples | None = attrs.field(default=None, kw_only=True)
+    validation_rows: Tensor | None = attrs.field(
+        default=None, kw_only=True, converter=attrs.converters.optional(_labels)
+    )
+    """Rows of `train` that the data itself sets aside. Their labels are as noisy as the rest."""
+    confusions: Mapping[int, int] = attrs.field(factory=dict, kw_only=True)
+    """Which class is mistaken for which, for asymmetric noise."""
+    superclasses: Sequence[int] | None = attrs.field(default=None, kw_only=True)
+    """Each class's group."""
+    folder: Path | None = attrs.field(default=None, kw_only=True)
+    """Where the files are, and so where to look for files that go with them."""
+
+    def __attrs_post_init__(self) -> None:
+        if repeated := [name for name, count in Counter(self.classes).items() if count > 1]:
+            raise UsageError(f"The class name '{repeated[0]}' is given twice. Name each class once.")
+        for samples in filter(None, (self.train, self.test)):
+            for labels in (samples.labels, samples.clean):
+                if labels is not None and (outside := (labels < 0) | (labels >= len(self.classes))).any():
+                    row = int(outside.nonzero()[0])
+                    raise UsageError(
+                        f"Row {row} has the label {int(labels[row])}, but the {len(self.classes)} classes "
+                        f"are numbered from 0 to {len(self.classes) - 1}. Correct or remove it."
+                    )
+        if len(present := self.train.labels.unique()) < 2:
+            raise UsageError(
+                f"Every training sample has the one class '{self.classes[present[0]]}'. "
+                "A classifier needs at least two classes; check that the right labels are read."
+            )
+        if self.test and self.test.shape != self.train.shape:
+            raise UsageError(
+                f"Training inputs have the shape {self.train.shape} but test inputs {self.test.shape}. "
+                "Prepare both in the same way."
+            )

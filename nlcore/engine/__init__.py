@@ -1,0 +1,1 @@
+"""Runs stages. Nothing in here is public."""

@@ -1,0 +1,106 @@
+"""Batches from stored inputs: resident on the device if they fit, else streamed through workers."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import attrs
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from nlcore.batch import Batch
+from nlcore.data import Samples
+from nlcore.engine.augment import plain
+from nlcore.engine.hardware import Hardware
+from nlcore.errors import UsageError
+
+Store = Callable[[Sequence[Tensor]], Iterator[Tensor]]
+"""Gives the stored inputs of each batch of rows, on the device."""
+
+
+def open_store(samples: Samples, hardware: Hardware, workers: int | None) -> Store:
+    if not isinstance(samples.inputs, Tensor):
+        return _Streamed(samples, hardware, min(8, os.cpu_count() or 1) if workers is None else workers)
+    inputs = samples.inputs
+    if inputs.nbytes < hardware.memory // 3:
+        inputs = inputs.to(hardware.device)
+    return lambda batches: (
+        inputs.index_select(0, rows.to(inputs.device)).to(hardware.device) for rows in batches
+    )
+
+
+class _Reader(Dataset[Tensor | UsageError]):
+    def __init__(self, samples: Samples) -> None:
+        self._samples = samples
+
+    def __getitem__(self, rows: list[int]) -> Tensor | UsageError:
+        try:
+            return self._samples.read(torch.tensor(rows))
+        except UsageError as error:
+            return error  # raised in a worker, it would come back wrapped in a traceback
+
+
+class _Streamed:
+    def __init__(self, samples: Samples, hardware: Hardware, workers: int) -> None:
+        self._hardware = hardware
+        self._reader = _Reader(samples)
+        self._queue: list[list[int]] = []
+        self._busy = False
+        self._loader = DataLoader(
+            self._reader,
+            batch_size=None,
+            sampler=self._queue,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            pin_memory=hardware.device.type == "cuda",
+            generator=torch.Generator(),  # or each pass would draw from the global one
+        )
+
+    def __call__(self, batches: Sequence[Tensor]) -> Iterator[Tensor]:
+        shares = [self._hardware.share(rows).tolist() for rows in batches]
+        nested, self._busy = self._busy, True
+        if not nested:
+            self._queue[:] = shares
+        try:
+            # The workers serve one pass at a time, so a pass inside another reads for itself.
+            parts = map(self._reader.__getitem__, shares) if nested else self._loader
+            for rows, part in zip(batches, parts, strict=True):
+                if isinstance(part, UsageError):
+                    raise part
+                yield self._hardware.join(part.to(self._hardware.device, non_blocking=True), len(rows))
+        finally:
+            self._busy = nested
+
+
+@attrs.frozen(eq=False)
+class Feed:
+    """One split: `rows[id]` is where a sample's input is stored, and `labels[id]` is its label."""
+
+    store: Store
+    rows: Tensor
+    labels: Tensor
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def ids(self) -> Tensor:
+        return torch.arange(len(self), device=self.rows.device)
+
+    def in_order(self, batch_size: int, ids: Tensor | None = None) -> Iterator[Batch]:
+        batches = (self.ids() if ids is None else ids.to(self.rows.device)).split(batch_size)
+        return self.batches(batches, plain, lambda step: 0.0)
+
+    def batches(
+        self, batches: Sequence[Tensor], prepare: Callable[[Tensor], Tensor], progress: Callable[[int], float]
+    ) -> Iterator[Batch]:
+        stored = self.store([self.rows[ids] for ids in batches])
+        for step, (ids, inputs) in enumerate(zip(batches, stored, strict=True)):
+            yield Batch(prepare(inputs), self.labels[ids], ids, progress(step), partial(prepare, inputs))
+
+
+def shuffled_batches(ids: Tensor, batch_size: int, generator: torch.Generator) -> list[Tensor]:
+    """Batches that differ in size by at most one, so that no step rests on a few left-over samples."""
+    order = ids[torch.randperm(len(ids), generator=generator, device=generator.device)]
+    batches = order.tensor_split(-(-len(ids) // batch_size))
+    return [batch.T.flatten() if batch.ndim == 2 else batch for batch in batches]

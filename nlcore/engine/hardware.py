@@ -1,0 +1,180 @@
+"""Devices, precision, seeds and processes: all that a plugin never sees."""
+
+import ctypes
+import hashlib
+import os
+import platform
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import psutil
+import torch
+from accelerate import Accelerator
+from accelerate.utils import InitProcessGroupKwargs, broadcast_object_list
+from torch import Tensor, nn
+
+from nlcore.errors import TrainingError, UsageError
+
+T = TypeVar("T")
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def seed_of(*key: object) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=7).digest())
+
+
+class Hardware:
+    def __init__(self) -> None:
+        # Accelerate's precision is process-wide and cannot change for a second run, so it is not used.
+        self.accelerator = Accelerator(
+            cpu=not torch.accelerator.is_available() or os.environ.get("ACCELERATE_USE_CPU") == "true",
+            kwargs_handlers=[InitProcessGroupKwargs(timeout=timedelta(minutes=30))],
+        )
+        self.device: torch.device = self.accelerator.device
+        if self.device.type == "cpu":
+            self.device = torch.device("cpu")
+            _keep_freed_memory()
+        self.processes: int = self.accelerator.num_processes
+        self.rank: int = self.accelerator.process_index
+        self.dtype = torch.float32
+        self._key: tuple[object, ...] = ()
+        self._forwards = 0
+        if (launched := int(os.environ.get("WORLD_SIZE", 1))) != self.processes:
+            raise UsageError(
+                f"WORLD_SIZE is {launched}, but {self.processes} process(es) joined. Launch with "
+                "`torchrun --nproc-per-node N -m nl_cli run ...`, or unset WORLD_SIZE."
+            )
+
+    def __deepcopy__(self, memo: object) -> "Hardware":
+        return self
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def best_precision(self) -> str:
+        """Emulated bf16 is far slower than fp32, so it is chosen only where the hardware has it."""
+        if self.device.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return "bf16" if native else "fp32"
+
+    def use_precision(self, precision: str) -> None:
+        self.dtype = _DTYPES[precision]
+
+    @property
+    def memory(self) -> int:
+        if self.device.type == "cuda":
+            return int(torch.cuda.get_device_properties(self.device).total_memory)
+        return int(psutil.virtual_memory().total)
+
+    def describe(self) -> dict[str, object]:
+        cuda = self.device.type == "cuda"
+        return {
+            "device": torch.cuda.get_device_name(self.device) if cuda else self.device.type,
+            "machine": platform.machine(),
+            "threads": torch.get_num_threads(),
+        }
+
+    def seed(self, *key: object) -> None:
+        """Every draw that follows depends on `key` alone, and is the same in every process."""
+        self._key, self._forwards = key, 0
+        self._seed_generators(seed_of(*key))
+
+    def _seed_generators(self, seed: int) -> None:
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+
+    def own_generators(self) -> AbstractContextManager[Any]:
+        """Draws made inside leave the global generators as they were."""
+        if self.device.type == "cpu":
+            return torch.random.fork_rng(devices=[])
+        return torch.random.fork_rng([self.device], device_type=self.device.type)
+
+    def share(self, rows: Tensor) -> Tensor:
+        """This process's part. Parts are padded to one length, and to two rows for BatchNorm's sake."""
+        size = max(2, -(-len(rows) // self.processes))
+        if size == len(rows) and self.processes == 1:
+            return rows
+        return rows[torch.arange(self.rank * size, (self.rank + 1) * size, device=rows.device) % len(rows)]
+
+    def join(self, part: Tensor, length: int) -> Tensor:
+        """Undoes `share`."""
+        if self.processes == 1:
+            return part[:length]
+        with self._together():
+            whole: Tensor = self.accelerator.gather(part.detach().contiguous())
+        if part.requires_grad:
+            # A gather drops gradients, so put the live part back, scaled to survive their averaging.
+            live = part.detach() + (part - part.detach()) * self.processes
+            whole = torch.cat([whole[: self.rank * len(part)], live, whole[(self.rank + 1) * len(part) :]])
+        return whole[:length]
+
+    def execute(self, encode: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+        """A backbone's float32 features for the whole batch, of which each process computes its part."""
+        part = self.share(inputs) if len(inputs) else inputs
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            if self.processes == 1 or not len(inputs):
+                return encode(part).float()[: len(inputs)]
+            with self.own_generators():  # dropout alone differs between processes
+                self._forwards += 1
+                self._seed_generators(seed_of(*self._key, self._forwards, self.rank))
+                features = encode(part).float()
+        return self.join(features, len(inputs))
+
+    def average(self, tensors: Iterable[Tensor]) -> None:
+        """Replace each tensor by its mean over the processes, in one exchange."""
+        if self.processes == 1 or not (listed := list(tensors)):
+            return
+        with self._together():
+            flat = self.accelerator.reduce(torch.cat([tensor.reshape(-1) for tensor in listed]), "sum")
+        flat /= self.processes
+        for tensor, mean in zip(listed, flat.split([tensor.numel() for tensor in listed]), strict=True):
+            tensor.copy_(mean.view(tensor.shape))
+
+    def on_main(self, action: Callable[[], T]) -> T:
+        """Only the first process acts; all get its answer, or its error."""
+        if self.processes == 1:
+            return action()
+        outcome: list[Any] = [None]
+        if self.is_main:
+            try:
+                outcome = [action()]
+            except (UsageError, TrainingError) as error:
+                outcome = [error]
+        with self._together():
+            (answer,) = broadcast_object_list(outcome)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer  # type: ignore[no-any-return]
+
+    @contextmanager
+    def _together(self) -> Iterator[None]:
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            raise TrainingError(
+                f"Process {self.rank} lost contact with the others, one of which has probably died ({error})."
+            ) from error
+
+    def place(self, module: nn.Module) -> None:
+        module.to(self.device)
+        for parameter in module.parameters():
+            if parameter.ndim == 4:
+                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, so every step would fault its activations in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 256 << 20)
+        libc.mallopt(trim_threshold, 1 << 30)

@@ -1,0 +1,149 @@
+"""The one training loop."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nlcore.engine import snapshot
+from nlcore.engine.augment import Augmentation
+from nlcore.engine.checkpoint import Checkpoint
+from nlcore.engine.feed import shuffled_batches
+from nlcore.engine.hardware import seed_of
+from nlcore.engine.job import MAIN_STAGE, Job
+from nlcore.engine.optimisers import Optimisers
+from nlcore.engine.recorder import Recorder
+from nlcore.engine.scoring import Scorer
+from nlcore.engine.snapshot import Snapshot
+from nlcore.errors import UsageError
+from nlcore.stage import Epoch, Stage
+
+_STEPS_BETWEEN_CHECKS = 100  # reading the loss makes a GPU wait, so it is done seldom
+_CURVE_SAMPLES = 2048
+
+
+class Loop:
+    def __init__(self, job: Job, scorer: Scorer, recorder: Recorder) -> None:
+        self._job, self._scorer, self._recorder = job, scorer, recorder
+        self._progress = job.context._progress
+        self._names = [stage.name for stage in job.stages]
+
+    def run(self, checkpoint: Checkpoint | None) -> None:
+        first = self._names.index(self._progress.stage or self._names[0])
+        for stage in self._job.stages[first:]:
+            self._run_stage(stage, checkpoint)
+            checkpoint = None
+
+    def _run_stage(self, stage: Stage, checkpoint: Checkpoint | None) -> None:
+        job, progress = self._job, self._progress
+        optimisers = Optimisers(stage.trains, job.context.optimiser, job.hardware)
+        best = None
+        if checkpoint:
+            snapshot.restore(job.owners, checkpoint.parts.pop("state"), job.hardware.device)
+            optimisers.restore(checkpoint.parts.pop("optimisers"))
+            best = checkpoint.parts.pop("best", None)
+        else:
+            progress.stage, progress.epochs_done = stage.name, 0
+            progress.best_epoch = progress.best_score = None
+            job.call(stage.start, stage.name, "start")
+        job.observer.stage_started(stage.name, stage.epochs, progress.epochs_done)
+        for index in range(progress.epochs_done, stage.epochs):
+            started = time.perf_counter()
+            metrics = self._run_epoch(stage, Epoch(index, stage.epochs), optimisers)
+            score = job.context.validation_accuracy(stage.scored) if stage.scored else None
+            progress.epochs_done = index + 1
+            if score is not None and stage.keep == "best" and score >= (progress.best_score or 0):
+                progress.best_epoch, progress.best_score = index + 1, score
+                best = snapshot.capture(job.owners).cloned()
+            metrics |= {"validation_accuracy": score, **self._curves(stage)}
+            self._recorder.epoch_ended({**metrics, "seconds": round(time.perf_counter() - started, 4)})
+            if self._recorder.checkpoint_is_due():
+                parts = {"state": snapshot.capture(job.owners), "optimisers": optimisers.capture()}
+                self._recorder.save(parts | ({"best": best} if best else {}))
+        self._keep(stage, best)
+        job.call(stage.finish, stage.name, "finish")
+
+    def _run_epoch(self, stage: Stage, epoch: Epoch, optimisers: Optimisers) -> dict[str, Any]:
+        job, device = self._job, self._job.hardware.device
+        key = (job.config.seed, stage.name, epoch.index)
+        job.hardware.seed(*key)
+        generator = torch.Generator(device).manual_seed(seed_of(*key, "inputs"))
+        batches = shuffled_batches(self._samples(stage, epoch), job.context.batch_size, generator)
+        augment = Augmentation(job.settings.data.shift, job.settings.data.flip, generator)
+        total = torch.zeros((), device=device)
+
+        def progress(step: int) -> float:
+            return (epoch.index + (step + 0.5) / len(batches)) / epoch.count
+
+        for trainable in stage.trains:
+            trainable.module.train()
+        for step, batch in enumerate(job.context._train.batches(batches, augment, progress), 1):
+            try:
+                loss = stage.loss(batch)
+            except (RuntimeError, ValueError):  # a draw or a solve fails on NaN before the loss shows it
+                self._require_finite(stage, total, optimisers)
+                raise
+            optimisers.step(loss, batch.progress)
+            total += loss.detach()
+            job.observer.advanced(epoch.index + step / len(batches))
+            if step % _STEPS_BETWEEN_CHECKS == 0:
+                self._require_finite(stage, total)
+        self._require_finite(stage, total, optimisers)
+        for trainable in stage.trains:
+            trainable.module.eval()
+            # Each process gathered its own BatchNorm statistics; from here they must agree.
+            job.hardware.average(_statistics(trainable.module))
+        samples = sum(map(len, batches))
+        return {
+            "stage": stage.name,
+            "epoch": epoch.index + 1,
+            "samples": samples,
+            "loss": total.item() / step,
+        }
+
+    def _samples(self, stage: Stage, epoch: Epoch) -> Tensor:
+        job = self._job
+        ids = stage.samples(epoch)
+        snapshot.move_tensors(job.owners, job.hardware.device)
+        if ids is not None and not len(ids):
+            job.context.warn(f"No sample was chosen for an epoch of '{stage.name}', so it trained on all.")
+        return ids.to(job.hardware.device) if ids is not None and len(ids) else job.context._train.ids()
+
+    def _require_finite(self, stage: Stage, total: Tensor, optimisers: Optimisers | None = None) -> None:
+        if not total.isfinite() or (optimisers and not optimisers.finite()):
+            train = self._job.settings.train
+            remedies = [f"Lower --lr (now {train.lr:g})"]
+            if any(trainable.optimiser for trainable in stage.trains):
+                remedies.append("the method's own lr option (see `nl list-plugins NAME`)")
+            if train.precision == "fp16":
+                remedies.append("use --precision fp32")
+            raise UsageError(
+                f"The loss is not finite in epoch {self._progress.epochs_done + 1} of the stage "
+                f"'{stage.name}'. {' or '.join(remedies)}."
+            )
+
+    def _shapes_the_model(self, stage: Stage) -> bool:
+        return self._names.index(stage.name) >= self._names.index(MAIN_STAGE)
+
+    def _curves(self, stage: Stage) -> dict[str, float | None]:
+        if not (self._job.settings.validation.curves and self._shapes_the_model(stage)):
+            return {}
+        _, error = self._scorer.transition(_CURVE_SAMPLES)
+        return {"test_accuracy": self._scorer.test_accuracy(), "transition_error": error}
+
+    def _keep(self, stage: Stage, best: Snapshot | None) -> None:
+        progress = self._progress
+        kept = progress.best_epoch or stage.epochs
+        if self._shapes_the_model(stage):
+            progress.chosen_epoch = kept
+            progress.test_accuracy_last = self._scorer.test_accuracy() if kept < stage.epochs else None
+        if best and kept < stage.epochs:
+            snapshot.restore(self._job.owners, best, self._job.hardware.device)
+
+
+def _statistics(module: torch.nn.Module) -> Sequence[Tensor]:
+    return [
+        buffer for name, buffer in module.named_buffers() if name.endswith(("running_mean", "running_var"))
+    ]

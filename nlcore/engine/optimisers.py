@@ -1,0 +1,69 @@
+"""One stage's optimisers, which step together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nlcore.engine.hardware import Hardware
+from nlcore.engine.snapshot import Snapshot
+from nlcore.stage import Optimiser, Trainable
+
+
+def _create(settings: Optimiser, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
+    shared: dict[str, Any] = {"lr": settings.lr, "weight_decay": settings.weight_decay, "fused": True}
+    if settings.algorithm == "sgd":
+        return torch.optim.SGD(parameters, momentum=settings.momentum, **shared)
+    kind = torch.optim.AdamW if settings.algorithm == "adamw" else torch.optim.Adam
+    return kind(parameters, betas=(settings.momentum, 0.999), **shared)
+
+
+class Optimisers:
+    def __init__(self, trainables: Sequence[Trainable], default: Optimiser, hardware: Hardware) -> None:
+        self._hardware = hardware
+        self._settings = [trainable.optimiser or default for trainable in trainables]
+        self._parameters = [list(trainable.module.parameters()) for trainable in trainables]
+        self._optimisers = list(map(_create, self._settings, self._parameters))
+        self._scaler = torch.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
+
+    def step(self, loss: Tensor, progress: float) -> None:
+        """The rate follows `progress` alone, so it depends on no counter and no number of processes."""
+        if not loss.requires_grad:
+            return
+        self._scaler.scale(loss).backward()
+        self._hardware.average(p.grad for group in self._parameters for p in group if p.grad is not None)
+        for settings, optimiser, parameters in zip(
+            self._settings, self._optimisers, self._parameters, strict=True
+        ):
+            if any(parameter.grad is not None for parameter in parameters):
+                optimiser.param_groups[0]["lr"] = settings.lr_at(progress)
+                self._scaler.step(optimiser)
+                optimiser.zero_grad()
+        self._scaler.update()
+
+    def finite(self) -> bool:
+        sums = [parameter.detach().sum() for group in self._parameters for parameter in group]
+        return not sums or bool(torch.stack(sums).isfinite().all())
+
+    def capture(self) -> Snapshot:
+        tensors = {
+            f"{index}.{position}.{name}": value
+            for index, optimiser in enumerate(self._optimisers)
+            for position, state in optimiser.state_dict()["state"].items()
+            for name, value in state.items()
+            if value is not None
+        }
+        return Snapshot(tensors, {"scaler": self._scaler.state_dict()})
+
+    def restore(self, snapshot: Snapshot) -> None:
+        for key, value in snapshot.tensors.items():
+            index, position, name = key.split(".")
+            parameter = self._parameters[int(index)][int(position)]
+            # Fused kernels walk raw memory, so a moment must be laid out as its parameter is.
+            restored = (
+                value.to(parameter.device) if name == "step" else torch.empty_like(parameter).copy_(value)
+            )
+            self._optimisers[int(index)].state[parameter][name] = restored
+        if snapshot.values["scaler"]:
+            self._scaler.load_state_dict(snapshot.values["scaler"])

@@ -1,0 +1,59 @@
+"""The only code that reads clean and test labels. What it finds is reported, and decides nothing."""
+
+import torch
+from torch import Tensor
+
+from nlcore.engine.feed import Feed, open_store
+from nlcore.engine.job import Job
+from nlcore.engine.splits import spread
+from nlcore.learner import Learner
+
+
+class Scorer:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._test = None
+        if test := job.splits.data.test:
+            device = job.hardware.device
+            labels = test.labels if test.clean is None else test.clean
+            store = open_store(test, job.hardware, job.settings.data.workers)
+            self._test = Feed(store, torch.arange(len(test), device=device), labels.to(device))
+
+    def test_accuracy(self) -> float | None:
+        return (
+            self._job.context._accuracy(self._job.strategy.predictors(), self._test) if self._test else None
+        )
+
+    @torch.no_grad()
+    def transition(self, most_samples: int | None = None) -> tuple[Tensor | None, float | None]:
+        """The mean T and the T error, each averaged over the networks."""
+        count = len(self._job.context.labels)
+        ids = spread(count, most_samples or count)
+        scores = [self._score(learner, ids) for learner in self._job.learners if learner.estimator]
+        errors = [error for _, error in scores if error is not None]
+        mean = torch.stack([matrix for matrix, _ in scores]).mean(0) if scores else None
+        return mean, sum(errors) / len(errors) if errors else None
+
+    def _score(self, learner: Learner, ids: Tensor) -> tuple[Tensor, float | None]:
+        assert learner.estimator
+        context, truth, rows = self._job.context, self._job.splits.truth, self._job.splits.train_rows
+        if not learner.estimator.per_sample:
+            ((batch, output),) = context.outputs(learner.network, ids[:2])
+            matrix = learner.estimator.transition(batch, output).matrix.cpu()
+            if truth is None:
+                return matrix, None
+            if isinstance(truth.transition, Tensor):
+                return matrix, float((matrix - truth.transition).abs().sum() / len(matrix))
+            gaps = (matrix[truth.clean[chunk]] - truth.clean_rows(chunk) for chunk in rows[ids].split(8192))
+            return matrix, sum(float(gap.abs().sum()) for gap in gaps) / len(ids)
+        weighted, gap = torch.zeros(context.num_classes, context.num_classes), 0.0
+        for batch, output in context.outputs(learner.network, ids):
+            transition = learner.estimator.transition(batch, output)
+            # Row k of T(x) means something only where x may be of class k.
+            weights = output.logits.softmax(1).clamp_min(1e-12)
+            weighted += (weights.unsqueeze(2) * transition.matrix).sum(0).cpu()
+            if truth:
+                chunk = rows[batch.ids.cpu()]
+                estimated = transition.row(truth.clean[chunk].to(batch.ids.device)).cpu()
+                gap += float((estimated - truth.clean_rows(chunk)).abs().sum())
+        return weighted / weighted.sum(1, keepdim=True), gap / len(ids) if truth else None

@@ -1,0 +1,134 @@
+"""The run folder. A file in it is either whole or as it was."""
+
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+from torch import Tensor
+
+from nlcore.engine.checkpoint import Checkpoint
+from nlcore.errors import TrainingError, UsageError
+from nlcore.request import require_known_format
+
+CONFIG, METRICS, RESULT = "config.toml", "metrics.jsonl", "result.json"
+TRANSITION, MODEL, CHECKPOINT = "transition.csv", "model.safetensors", "checkpoint.safetensors"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = FileLock(path / ".lock", timeout=0)
+
+    def require_unused(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise UsageError(f"--out {self.path} is a file. Name a new folder.")
+        for name in (CONFIG, METRICS, RESULT, TRANSITION, MODEL, CHECKPOINT):
+            if (self.path / name).exists():
+                raise UsageError(
+                    f"{self.path} already holds a run ({name}), which nl never overwrites. "
+                    "Name another --out, or go on with that run by `nl resume`."
+                )
+
+    def require_run(self) -> None:
+        if not (self.path / CONFIG).is_file():
+            raise UsageError(
+                f"{self.path} holds no run: it has no {CONFIG}. Name a folder that `nl run` wrote."
+            )
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / RESULT).exists()
+
+    def lock(self) -> None:
+        """The system frees the lock when the process ends, however it ends."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+        except Timeout:
+            raise UsageError(f"Another process is running in {self.path}. Wait for it, or stop it.") from None
+        except OSError as error:
+            raise UsageError(f"Cannot write to {self.path}: {error.strerror}. Name another --out.") from None
+
+    def unlock(self) -> None:
+        self._lock.release()
+
+    def create(self, tables: Mapping[str, Any]) -> None:
+        self.lock()
+        self.require_unused()
+        self._write_text(CONFIG, tomli_w.dumps(tables))
+
+    def read_checkpoint(self) -> Checkpoint | None:
+        return Checkpoint.read(self.path / CHECKPOINT) if (self.path / CHECKPOINT).exists() else None
+
+    def write_checkpoint(self, checkpoint: Checkpoint) -> None:
+        self.write(CHECKPOINT, checkpoint.write)
+
+    def reset_metrics(self, lines: Sequence[Mapping[str, Any]]) -> None:
+        """Epochs after the checkpoint will be run again, so their lines go."""
+        self._write_text(METRICS, "".join(json.dumps(line) + "\n" for line in lines))
+
+    def append_metrics(self, line: Mapping[str, Any]) -> None:
+        with self._reporting(METRICS), (self.path / METRICS).open("a", encoding="utf-8") as file:
+            file.write(json.dumps(line) + "\n")
+
+    def write_transition(self, matrix: Tensor, classes: Sequence[str]) -> None:
+        text, names = io.StringIO(), [as_text(name) for name in classes]
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(["clean\\noisy", *names])
+        for name, row in zip(names, matrix, strict=True):
+            writer.writerow([name, *(f"{value:.7g}" for value in row.tolist())])
+        self._write_text(TRANSITION, text.getvalue())
+
+    def finish(self, record: Mapping[str, Any]) -> None:
+        """`result.json` marks the run as finished, so it comes after every other file."""
+        self._write_text(RESULT, json.dumps(record, indent=2) + "\n")
+        (self.path / CHECKPOINT).unlink(missing_ok=True)
+
+    def read_results(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        try:
+            record = json.loads((self.path / RESULT).read_text(encoding="utf-8"))
+            metrics = [json.loads(line) for line in (self.path / METRICS).read_text("utf-8").splitlines()]
+        except (OSError, ValueError) as error:
+            raise UsageError(
+                f"{RESULT} or {METRICS} in {self.path} is missing or damaged ({error})."
+            ) from None
+        require_known_format(record.get("format_version"), self.path / RESULT)
+        return record, metrics
+
+    def _write_text(self, name: str, text: str) -> None:
+        self.write(name, lambda path: path.write_text(text, encoding="utf-8", newline=""))
+
+    def write(self, name: str, writer: Callable[[Path], object]) -> None:
+        partial = self.path / f".{name}.partial"
+        with self._reporting(name):
+            try:
+                writer(partial)
+                with partial.open("rb+") as file:
+                    os.fsync(file.fileno())
+                partial.replace(self.path / name)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    @contextmanager
+    def _reporting(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, SafetensorError) as error:
+            raise TrainingError(
+                f"Cannot write {self.path / name} ({error}). The last checkpoint is whole; make room on the disk."
+            ) from error
+
+
+def as_text(cell: str) -> str:
+    """An apostrophe stops a spreadsheet from running a name as a formula. Readers drop one."""
+    formula = re.match(r"[=+\-@\t\r']", cell) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
+    return f"'{cell}" if formula else cell

@@ -1,0 +1,82 @@
+"""A backbone with its preprocessing and a linear head."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+from nlcore.batch import Output
+
+
+@attrs.frozen
+class InputSpec:
+    """What a backbone wants. Images are resized to `shape`, and a grey one is repeated to fill it."""
+
+    shape: tuple[int, ...]
+    mean: Sequence[float] | None = attrs.field(default=None, kw_only=True)
+    """Per channel, for images in [0, 1]. Without `mean` and `std`, the training data's own are used."""
+    std: Sequence[float] | None = attrs.field(default=None, kw_only=True)
+
+
+class Network(nn.Module):
+    """`network(batch.inputs)` gives an `Output` for the whole batch.
+
+    Mixed precision and the split over processes happen inside the call. Get one from `Context`.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, backbone: nn.Module, shape: tuple[int, ...], outputs: int) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self._shape = shape
+        self._execute: Callable[[Callable[[Tensor], Tensor], Tensor], Tensor] | None = None
+        per_channel = (shape[0],) + (1,) * (len(shape) - 1)
+        self.register_buffer("mean", torch.zeros(per_channel))
+        self.register_buffer("std", torch.ones(per_channel))
+        # A model's own account of its width is not always right, so ask it.
+        with evaluating(backbone):
+            width = backbone(torch.zeros(2, *shape)).shape[1]
+        self.head = nn.Linear(width, outputs)
+
+    def _encode(self, inputs: Tensor) -> Tensor:
+        if inputs.ndim == 4 and inputs.shape[2:] != self._shape[1:]:
+            inputs = nn.functional.interpolate(inputs, self._shape[1:], mode="bilinear", antialias=True)
+        inputs = (inputs - self.mean).div_(self.std)  # broadcasting also repeats a grey channel
+        if inputs.ndim == 4:
+            inputs = inputs.contiguous(memory_format=torch.channels_last)
+        features: Tensor = self.backbone(inputs)
+        return features
+
+    def forward(self, inputs: Tensor) -> Output:
+        features = self._execute(self._encode, inputs) if self._execute else self._encode(inputs)
+        return Output(self.head(features), features)
+
+    __call__: Callable[[Tensor], Output]
+
+
+class Model(nn.Module):
+    """A run's classifier: float inputs, (B, C, H, W) in [0, 1] or (B, D), to its networks' mean logits."""
+
+    def __init__(self, networks: Sequence[Network]) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(networks)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.stack([network(inputs).logits for network in self.networks]).mean(0)
+
+
+@contextmanager
+def evaluating(*modules: nn.Module) -> Iterator[None]:
+    modes = [module.training for module in modules]
+    try:
+        for module in modules:
+            module.eval()
+        with torch.no_grad():
+            yield
+    finally:
+        for module, mode in zip(modules, modes, strict=True):
+            module.train(mode)

@@ -1,0 +1,124 @@
+"""Finds installed plugins, and turns a name into a class. Listing them imports no torch."""
+
+from collections.abc import Iterable
+from functools import cache
+from importlib import metadata
+from pkgutil import resolve_name
+
+import attrs
+import pluggy
+
+from nlcore.errors import UsageError, suggestion
+from nlcore.hooks import API_VERSION, ENTRY_POINT_GROUP, HOOKS, Registration, Specifications
+from nlcore.plugin import Plugin
+
+
+@attrs.frozen
+class Entry:
+    kind: str
+    package: str
+    registration: Registration
+
+    @property
+    def name(self) -> str:
+        return self.registration.name
+
+    def load(self) -> type[Plugin]:
+        where = f"The {self.kind} '{self.name}' of {self.package}"
+        try:
+            cls = resolve_name(self.registration.target)
+        except (Exception, SystemExit) as error:
+            raise UsageError(
+                f"{where} is broken ({type(error).__name__}: {error}). Repair or reinstall that package."
+            ) from error
+        if not (isinstance(cls, type) and issubclass(cls, Plugin) and cls.kind == self.kind):
+            raise UsageError(f"{where} does not subclass nlcore's {self.kind} interface.")
+        return cls
+
+
+@attrs.frozen
+class Broken:
+    package: str
+    entry_point: str
+    reason: str
+
+
+@attrs.frozen
+class Registry:
+    entries: tuple[Entry, ...]
+    broken: tuple[Broken, ...]
+
+    def named(self, name: str, kind: str | None = None) -> list[Entry]:
+        name = name.strip().lower()
+        return [
+            entry
+            for entry in self.entries
+            if kind in (None, entry.kind) and name in (entry.name, *entry.registration.aliases)
+        ]
+
+    def find(self, kind: str, text: str) -> tuple[Entry, str | None]:
+        """The plugin that `NAME` or `NAME:ARGUMENT` means, and the argument."""
+        name, colon, argument = text.partition(":")
+        matches = self.named(name, kind)
+        if len(matches) > 1:
+            packages = " and ".join(entry.package for entry in matches)
+            raise UsageError(f"{packages} each register the {kind} '{name}'. Uninstall or rename one.")
+        if matches:
+            return matches[0], argument if colon else None
+        known = [entry.name for entry in self.entries if entry.kind == kind]
+        for entry in self.entries:
+            if entry.kind == kind and entry.registration.open_ended:
+                try:
+                    cls = entry.load()
+                except UsageError:
+                    continue  # a broken plugin is fatal only when chosen by name
+                if cls.accepts(text):
+                    return entry, text
+                known += cls.known_names()
+        raise self.unknown(kind, text, known)
+
+    def unknown(self, kind: str, text: str, known: Iterable[str]) -> UsageError:
+        name = text.partition(":")[0]
+        message = f"There is no {kind} '{text}'. {suggestion(name, known)}"
+        if kind == "data":
+            message = f"'{text}' is no data set's name and no path that nl reads. {suggestion(name, known)}"
+        elif others := self.named(name):
+            message = f"There is no {kind} '{text}', but there is one of that name for --{others[0].kind}."
+        for broken in self.broken:
+            message += f" It may belong to {broken.package}, which failed to load ({broken.reason})."
+        return UsageError(message)
+
+
+def _entries_of(entry_point: metadata.EntryPoint, package: str) -> list[Entry]:
+    module = entry_point.load()
+    needed = getattr(module, "NL_API_VERSION", 1)
+    if needed > API_VERSION:
+        raise UsageError(f"it needs plugin API {needed} and this nlcore offers {API_VERSION}; upgrade nlcore")
+    # A manager each: pluggy's own loader stops at the first broken plugin and drops repeated names.
+    manager = pluggy.PluginManager("nl")
+    manager.add_hookspecs(Specifications)
+    manager.register(module)
+    manager.check_pending()
+    entries = [
+        Entry(kind, package, registration)
+        for kind, hook in HOOKS.items()
+        for registrations in getattr(manager.hook, hook)()
+        for registration in registrations
+    ]
+    if not all(isinstance(entry.registration, Registration) for entry in entries):
+        raise TypeError("a hook must return a list of nlcore.Registration")
+    return entries
+
+
+@cache
+def discover() -> Registry:
+    entries: list[Entry] = []
+    broken = []
+    for entry_point in metadata.entry_points(group=ENTRY_POINT_GROUP):
+        package = entry_point.dist.name if entry_point.dist else entry_point.module
+        try:
+            entries += _entries_of(entry_point, package)
+        except (Exception, SystemExit) as error:
+            broken.append(Broken(package, entry_point.name, f"{type(error).__name__}: {error}"))
+    entries.sort(key=lambda entry: (list(HOOKS).index(entry.kind), entry.name, entry.package))
+    return Registry(tuple(entries), tuple(broken))

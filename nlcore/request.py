@@ -1,0 +1,130 @@
+"""What the user asked for, as layers of `section.option` values: a config file, then flags, then `--set`."""
+
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TypedDict
+
+import attrs
+
+from nlcore.data import Data
+from nlcore.errors import UsageError
+from nlcore.methods import Estimator, Strategy, Utilizer
+from nlcore.sources import Backbone, DataSource, NoiseModel
+
+FORMAT_VERSION = 1
+FILE, FLAG, SET = range(3)
+AnyPath = str | PathLike[str]
+
+
+class Parts(TypedDict, total=False):
+    """Each is a name as on the command line, or an instance."""
+
+    data: AnyPath | DataSource | Data | None
+    noise: str | NoiseModel | None
+    estimator: str | Estimator | None
+    utilizer: str | Utilizer | None
+    strategy: str | Strategy | None
+    backbone: str | Backbone | None
+
+
+class Arguments(Parts, total=False):
+    """The flags of `nl run`. None is the same as leaving one out."""
+
+    data_dir: AnyPath | None
+    label_column: str | None
+    clean_column: str | None
+    revise: bool | None
+    pretrained: bool | None
+    epochs: int | None
+    warmup_epochs: int | None
+    batch_size: int | None
+    lr: float | None
+    image_size: int | None
+    precision: str | None
+    seed: int | None
+    config: AnyPath | None
+    set: Mapping[str, object] | None
+    out: AnyPath | None
+
+
+_SECTION_OF_FLAG = {
+    **dict.fromkeys([*Parts.__annotations__, "revise", "seed"], "run"),
+    **dict.fromkeys(["epochs", "warmup_epochs", "batch_size", "lr", "precision"], "train"),
+    "image_size": "data",
+}
+_KIND_OF_FLAG = {"data_dir": "data", "label_column": "data", "clean_column": "data", "pretrained": "backbone"}
+
+
+@attrs.frozen
+class Given:
+    value: object
+    layer: int
+
+
+@attrs.define
+class Request:
+    sections: dict[str, dict[str, Given]] = attrs.Factory(dict)
+    plugin_flags: dict[str, dict[str, object]] = attrs.Factory(dict)
+    """By kind: flags that set an option of whichever plugin is chosen."""
+
+    @classmethod
+    def of(cls, arguments: Arguments) -> "Request":
+        request = cls()
+        if unknown := arguments.keys() - Arguments.__annotations__.keys():
+            raise TypeError(f"Unexpected keyword argument '{min(unknown)}'.")
+        if config := arguments.get("config"):
+            for key, value in read_config(Path(config)).items():
+                request._add(key, value, FILE)
+        for flag, value in arguments.items():
+            if value is None:
+                continue
+            if flag in _SECTION_OF_FLAG:
+                request._add(f"{_SECTION_OF_FLAG[flag]}.{flag}", value, FLAG)
+            elif flag in _KIND_OF_FLAG:
+                request.plugin_flags.setdefault(_KIND_OF_FLAG[flag], {})[flag] = value
+        for key, value in (arguments.get("set") or {}).items():
+            request._add(key, value, SET)
+        return request
+
+    def _add(self, key: str, value: object, layer: int) -> None:
+        section, _, name = key.strip().lower().rpartition(".")
+        if not (section and name):
+            raise UsageError(
+                f"The setting '{key}' must be named SECTION.OPTION, such as train.lr or dws.alpha."
+            )
+        self.sections.setdefault(section, {})[name.replace("-", "_")] = Given(value, layer)
+
+    def given(self, section: str, name: str) -> Given | None:
+        return self.sections.get(section, {}).get(name)
+
+    def named(self, kind: str) -> Given | None:
+        given = self.given("run", kind)
+        unnamed = given is None or (isinstance(given.value, str) and given.value.lower() == "none")
+        return None if unnamed else given
+
+    def values(self, section: str) -> dict[str, object]:
+        return {name: given.value for name, given in self.sections.get(section, {}).items()}
+
+
+def read_config(path: Path) -> dict[str, object]:
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"Cannot read the config {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    require_known_format(tables.pop("format_version", FORMAT_VERSION), path)
+    for key, table in tables.items():
+        if not isinstance(table, dict):
+            section = _SECTION_OF_FLAG.get(key, "run")
+            raise UsageError(f"In {path}, '{key}' stands outside any table. Put it under [{section}].")
+    return {f"{section}.{name}": value for section, table in tables.items() for name, value in table.items()}
+
+
+def require_known_format(version: object, path: Path) -> None:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise UsageError(
+            f"{path} has format version {version}, and this nl reads up to {FORMAT_VERSION}. Upgrade nlcore."
+        )

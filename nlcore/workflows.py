@@ -1,0 +1,203 @@
+"""Run, resume, plan and load. The CLI calls these same functions."""
+
+import copy
+import platform
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Unpack
+
+import attrs
+import torch
+
+from nlcore.chooser import Chooser
+from nlcore.engine import capacity
+from nlcore.engine.checkpoint import Checkpoint
+from nlcore.engine.hardware import Hardware
+from nlcore.engine.job import Job
+from nlcore.engine.loop import Loop
+from nlcore.engine.recorder import Recorder, require_trackers
+from nlcore.engine.scoring import Scorer
+from nlcore.errors import TrainingError, UsageError
+from nlcore.folder import CONFIG, MODEL, RunFolder
+from nlcore.model_file import ModelFile
+from nlcore.network import Model
+from nlcore.observer import Observer, Silent
+from nlcore.request import FORMAT_VERSION, AnyPath, Arguments, Parts, Request
+from nlcore.results import Plan, Result
+from nlcore.sources import Backbone
+
+
+def run(**arguments: Unpack[Arguments]) -> Result:
+    """Train. The arguments are the flags of `nl run`, with `set` as a dict; without `out`, nothing is written.
+
+    `data`, `noise`, `estimator`, `utilizer`, `strategy` and `backbone` also take instances.
+    """
+    return start(arguments, Observer())
+
+
+def resume(out: AnyPath, /, **parts: Unpack[Parts]) -> Result:
+    """Go on with an interrupted run. Any part that was an unregistered instance must be passed again."""
+    return carry_on(Path(out), parts, Observer())
+
+
+def plan(**arguments: Unpack[Arguments]) -> Plan:
+    """What `run` would do with these arguments and roughly what it would cost, without training."""
+    hardware = Hardware()
+    if out := arguments.get("out"):
+        RunFolder(Path(out)).require_unused()
+    with hardware.own_generators():
+        job = Job(Request.of(arguments), hardware, Silent())
+        require_trackers(job.settings.train.trackers)
+        seconds, memory = capacity.estimate(job)
+    return attrs.evolve(job.plan(), seconds=seconds, memory=memory)
+
+
+def load(out: AnyPath, /, *, backbone: Backbone | None = None) -> Result:
+    """A finished run's model, class names, T and figures. `backbone` is for an unregistered one."""
+    folder = RunFolder(Path(out))
+    folder.require_run()
+    if not folder.finished:
+        raise UsageError(f"The run in {folder.path} has not finished. Finish it with `nl resume`.")
+    request = Request.of({"config": folder.path / CONFIG, "backbone": backbone})
+    saved = ModelFile.read(folder.path / MODEL, Chooser(request).choose(Backbone, ""))
+    return _result(saved, folder, *folder.read_results())
+
+
+def start(arguments: Arguments, observer: Observer) -> Result:
+    started = time.perf_counter()
+    request, hardware = Request.of(arguments), Hardware()
+    folder = RunFolder(Path(out)) if (out := arguments.get("out")) else None
+    if folder:
+        hardware.on_main(folder.require_unused)
+    with _session(hardware, folder):
+        job = _announced_job(request, hardware, observer)
+        if folder:
+            hardware.on_main(lambda: folder.create(job.config.tables()))
+        return _train(job, folder, None, started)
+
+
+def carry_on(out: Path, parts: Parts, observer: Observer) -> Result:
+    started = time.perf_counter()
+    folder, hardware = RunFolder(out), Hardware()
+    folder.require_run()
+    if folder.finished:
+        observer.noted(f"The run in {out} had already finished.")
+        backbone = parts.get("backbone")
+        return load(out, backbone=backbone if isinstance(backbone, Backbone) else None)
+    with _session(hardware, folder):
+        hardware.on_main(folder.lock)
+        checkpoint = hardware.on_main(folder.read_checkpoint)
+        job = _announced_job(Request.of({**parts, "config": out / CONFIG}), hardware, observer)
+        return _train(job, folder, checkpoint, started)
+
+
+@contextmanager
+def _session(hardware: Hardware, folder: RunFolder | None) -> Iterator[None]:
+    try:
+        with hardware.own_generators(), torch.enable_grad():
+            yield
+    except torch.OutOfMemoryError as error:
+        raise TrainingError("The device ran out of memory. Lower --batch-size or --image-size.") from error
+    finally:
+        if folder:
+            folder.unlock()
+
+
+def _announced_job(request: Request, hardware: Hardware, observer: Observer) -> Job:
+    job = Job(request, hardware, observer if hardware.is_main else Silent())
+    require_trackers(job.settings.train.trackers)
+    job.observer.planned(job.plan())
+    return job
+
+
+def _train(job: Job, folder: RunFolder | None, checkpoint: Checkpoint | None, started: float) -> Result:
+    fingerprint = job.splits.fingerprint() if folder else 0
+    if checkpoint:
+        _require_same_job(job, checkpoint, fingerprint)
+        job.context._progress = checkpoint.progress
+    progress = job.context._progress
+    writable = folder if job.hardware.is_main else None
+    if writable:
+        writable.reset_metrics(progress.metrics)
+        job.observer.folder_opened(writable.path)
+    scorer, recorder = Scorer(job), Recorder(job, writable, fingerprint, started)
+    try:
+        Loop(job, scorer, recorder).run(checkpoint)
+    finally:
+        recorder.close()
+    transition, error = scorer.transition()
+    record = _record(job, scorer.test_accuracy(), error) | {"seconds": round(recorder.seconds, 2)}
+    saved = ModelFile(_portable_model(job), job.context.classes, job.context.input_shape, transition)
+    if writable:
+        writable.write(MODEL, saved.write)
+        if transition is not None:
+            writable.write_transition(transition, saved.classes)
+        writable.finish(record)
+    return _result(saved, folder, record, progress.metrics)
+
+
+def _require_same_job(job: Job, checkpoint: Checkpoint, fingerprint: int) -> None:
+    if checkpoint.fingerprint != fingerprint:
+        raise UsageError(
+            f"The data ({job.config.label(job.config.source)}) or its labels have changed since this run began. "
+            "Put the original back, or start a new run."
+        )
+    if checkpoint.progress.stage not in (stage.name for stage in job.stages):
+        raise UsageError(
+            f"The checkpoint is in the stage '{checkpoint.progress.stage}', which {CONFIG} no longer leads to. "
+            "Put the original config back, or start a new run."
+        )
+
+
+def _portable_model(job: Job) -> Model:
+    networks = copy.deepcopy(list(job.strategy.predictors()))
+    for network in networks:
+        network._execute = None
+    return Model(networks).cpu().eval()
+
+
+def _record(job: Job, accuracy: float | None, transition_error: float | None) -> dict[str, Any]:
+    progress, truth = job.context._progress, job.splits.truth
+    versions = {name: metadata.version(name) for name in ("nlcore", "torch", "timm", "accelerate")}
+    return {
+        "format_version": FORMAT_VERSION,
+        **job.config.labels(),
+        "seed": job.config.seed,
+        "test_accuracy": accuracy,
+        "test_accuracy_last": accuracy
+        if progress.test_accuracy_last is None
+        else progress.test_accuracy_last,
+        "validation_accuracy": job.context.validation_accuracy(job.strategy.predictors()),
+        "chosen_epoch": progress.chosen_epoch,
+        "chosen_by": "last epoch" if progress.best_epoch is None else "noisy validation accuracy",
+        "transition_error": transition_error,
+        "noise_rate": truth.rate if truth else None,
+        "nominal_noise_rate": truth.nominal_rate if truth else None,
+        "oracles": progress.oracles,
+        "notes": progress.notes,
+        "warnings": progress.warnings,
+        "processes": job.hardware.processes,
+        "versions": {"python": platform.python_version(), **versions},
+        "hardware": {**job.hardware.describe(), "precision": job.settings.train.precision},
+    }
+
+
+def _result(
+    saved: ModelFile,
+    folder: RunFolder | None,
+    record: Mapping[str, Any],
+    metrics: Sequence[Mapping[str, Any]],
+) -> Result:
+    figures = ("test_accuracy", "test_accuracy_last", "transition_error", "noise_rate", "seconds")
+    return Result(
+        model=saved.model,
+        classes=tuple(saved.classes),
+        transition=saved.transition,
+        out=folder.path if folder else None,
+        record=record,
+        metrics=tuple(metrics),
+        **{name: record[name] for name in figures},
+    )

@@ -1,0 +1,22 @@
+"""Inputs to features."""
+
+from nlcore import Registration, hookimpl
+
+NL_API_VERSION = 1
+
+
+@hookimpl
+def nl_backbones() -> list[Registration]:
+    return [
+        Registration("linear", "No hidden layer", f"{__name__}.linear:Linear"),
+        Registration("mlp", "One hidden layer", f"{__name__}.mlp:Mlp"),
+        Registration(
+            "small-cnn", "Six convolutions; a quick, fixed yardstick", f"{__name__}.small_cnn:SmallCnn"
+        ),
+        Registration(
+            "timm",
+            "Any timm model by its own name, such as resnet34",
+            f"{__name__}.timm_model:Timm",
+            open_ended=True,
+        ),
+    ]

@@ -1,0 +1,23 @@
+"""Ways to estimate T."""
+
+from nlcore import Registration, hookimpl
+
+NL_API_VERSION = 1
+
+
+@hookimpl
+def nl_estimators() -> list[Registration]:
+    return [
+        Registration("true", "The T that made the noise (an oracle)", f"{__name__}.true:TrueTransition"),
+        Registration("fixed", "A T of your own, from a file", f"{__name__}.fixed:Fixed"),
+        Registration("anchor", "Predictions at each class's anchor point", f"{__name__}.anchor:Anchor"),
+        Registration("dual-t", "Anchor points, times counted confusions", f"{__name__}.dual_t:DualT"),
+        Registration("volminnet", "Learns the T of least volume", f"{__name__}.volminnet:VolMinNet"),
+        Registration(
+            "bltm", "A network learns T(x) on distilled samples", f"{__name__}.bltm:Bltm", aliases=("tmdnn",)
+        ),
+        Registration("meidtm", "Learns a T(x) that is alike for neighbours", f"{__name__}.meidtm:Meidtm"),
+        Registration(
+            "kmeidtm", "MEIDTM with neighbours weighted by a kernel", f"{__name__}.meidtm:KernelMeidtm"
+        ),
+    ]

@@ -1,0 +1,83 @@
+from typing import Literal
+
+import attrs
+import torch
+from attrs.validators import ge, gt, le, lt
+from torch import Tensor
+
+from nl_plugins.confidence import distil, most_confident
+from nlcore import Batch, Estimator, Network, Output, Stage, Trainable, Transition, WarmUp, option, state
+
+
+@attrs.define
+class Bltm(Estimator):
+    """A second network learns T(x) on distilled samples, whose predicted class stands in for the clean one.
+
+    The paper distils where max p > (1 + rho) / 2, with rho a known bound on the flip rate; without `rho`,
+    the surest share of each predicted class is taken. The transition network steps on every batch, where the
+    released code steps once an epoch. Its head starts at the distilled set's counted T, so that a row says
+    something sensible on samples of other classes, where it is never trained. The warm-up's epoch is chosen
+    on noisy validation labels, not on the test set. The classifier then trains at the run's own rate; the
+    authors' 5e-7 leaves it where the warm-up did.
+    """
+
+    paper = "Yang, Yang, Han, Liu, Xu, Niu and Liu, ICML 2022"
+    per_sample = True
+    frozen = True
+
+    rho: float | None = option(
+        None, "A bound on the flip rate: 0.3 in the paper, 0.1 in the code.", ge(0), lt(1)
+    )
+    share: float = option(0.8, "Without rho: the share of each predicted class to distil.", gt(0), le(1))
+    epochs: float = option(0.1, "The transition stage's length, as a share of the main stage's.", gt(0))
+    start: Literal["warm-up", "random"] = option("warm-up", "The transition network's first weights.")
+    lr: float | None = option(None, "Its learning rate; by default a third of the run's.", gt(0))
+    network: Network = state()
+    distilled: Tensor = state()
+    guesses: Tensor = state()
+
+    def setup(self) -> None:
+        self.network = self.context.new_network(self.context.num_classes**2)
+
+    def warm_up(self) -> WarmUp:
+        return WarmUp()
+
+    def after_warm_up(self) -> None:
+        p = self.context.predict(self.learner.network).softmax(1)
+        kept = most_confident(p, self.share) if self.rho is None else p.amax(1) > (1 + self.rho) / 2
+        self.distilled, self.guesses = distil(self.context, p, kept)
+        if self.start == "warm-up":
+            self.network.backbone.load_state_dict(self.learner.network.backbone.state_dict())
+            ids = self.distilled
+            counted = Transition.counted(self.guesses[ids], self.context.labels[ids], p.shape[1])
+            start_at(self.network.head, counted.matrix)
+
+    def stages_before(self) -> list[Stage]:
+        optimiser = attrs.evolve(self.context.optimiser, lr=self.lr or self.context.optimiser.lr / 3)
+        stage = Stage(
+            name="transition",
+            epochs=self.context.share_of_epochs(self.epochs),
+            trains=[Trainable(self.network, optimiser)],
+            samples=lambda epoch: self.distilled,
+            loss=lambda batch: row_loss(self._scores(batch), self.guesses[batch.ids], batch.labels),
+        )
+        return [stage]
+
+    def _scores(self, batch: Batch) -> Tensor:
+        return self.network(batch.inputs).logits.unflatten(1, (self.context.num_classes, -1))
+
+    def transition(self, batch: Batch, output: Output) -> Transition:
+        with torch.no_grad():
+            return Transition(self._scores(batch).softmax(2))
+
+
+def row_loss(scores: Tensor, guesses: Tensor, labels: Tensor) -> Tensor:
+    """-ln T(x)[y*, y], where T(x) is the row softmax of `scores`."""
+    return torch.nn.functional.cross_entropy(Transition(scores).row(guesses), labels)
+
+
+@torch.no_grad()
+def start_at(head: torch.nn.Linear, matrix: Tensor) -> None:
+    """Make a head's row softmax give this T for every input, softened so that no entry is stuck at 0."""
+    head.weight.zero_()
+    head.bias.copy_((matrix + 0.01 / len(matrix)).log().flatten())

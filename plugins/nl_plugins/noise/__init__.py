@@ -1,0 +1,17 @@
+"""Ways to corrupt clean labels."""
+
+from nlcore import Registration, hookimpl
+
+NL_API_VERSION = 1
+
+
+@hookimpl
+def nl_noise_models() -> list[Registration]:
+    return [
+        Registration("symmetric", "Any other class, with equal chance", f"{__name__}.symmetric:Symmetric"),
+        Registration(
+            "asymmetric", "A similar class, by the data set's own map", f"{__name__}.asymmetric:Asymmetric"
+        ),
+        Registration("pairflip", "The next class", f"{__name__}.pairflip:PairFlip"),
+        Registration("instance", "A class that depends on the input", f"{__name__}.instance:Instance"),
+    ]

@@ -1,0 +1,50 @@
+"""Fixtures that tests of several folders share."""
+
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from nlcore import Batch, Data, Samples
+
+# Asymmetric, so that a transposed product shows: P0 @ T0 = (0.675, 0.325), but P0 @ T0.T = (0.65, 0.40).
+T0 = torch.tensor([[0.8, 0.2], [0.3, 0.7]])
+P0 = torch.tensor([0.75, 0.25])
+
+
+def close(expected, tolerance=1e-4):
+    """Compares a number or a tensor with values that were derived by hand."""
+    return pytest.approx(torch.as_tensor(expected).double().numpy(), abs=tolerance)
+
+
+def logits_of(*probabilities):
+    return torch.stack([torch.as_tensor(p) for p in probabilities]).log().requires_grad_()
+
+
+def batch_of(*labels, progress=0.0):
+    return Batch(torch.zeros(len(labels), 1), torch.tensor(labels), torch.arange(len(labels)), progress)
+
+
+def blobs(count=300, classes=3, features=8, *, sizes=None, distance=4.0, seed=0):
+    """Well-separated Gaussian classes with clean labels, and a balanced test set."""
+    generator = torch.Generator().manual_seed(seed)
+    classes = len(sizes) if sizes else classes
+    centres = distance * torch.nn.functional.normalize(torch.randn(classes, features, generator=generator))
+    if classes <= features:
+        centres = distance * torch.linalg.qr(centres.T).Q.T
+
+    def samples(labels):
+        labels = labels[torch.randperm(len(labels), generator=generator)]
+        return Samples(centres[labels] + torch.randn(len(labels), features, generator=generator), labels)
+
+    labels = torch.repeat_interleave(torch.tensor(sizes)) if sizes else torch.arange(count) % classes
+    return Data(samples(labels), range(classes), test=samples(torch.arange(max(500, classes)) % classes))
+
+
+def real_data(variable, *parts):
+    """A path under the folder that an environment variable names; skips the test if it is not there."""
+    path = Path(os.environ.get(variable, "/nonexistent"), *parts)
+    if not path.exists():
+        pytest.skip(f"needs real data: set {variable} (see docs/development.md)")
+    return path
