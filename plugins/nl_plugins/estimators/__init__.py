@@ -12,7 +12,18 @@ def nl_estimators() -> list[Registration]:
         Registration("fixed", "A T of your own, from a file", f"{__name__}.fixed:Fixed"),
         Registration("anchor", "Predictions at each class's anchor point", f"{__name__}.anchor:Anchor"),
         Registration("dual-t", "Anchor points, times counted confusions", f"{__name__}.dual_t:DualT"),
+        Registration("tv", "Learns T while pushing predictions apart", f"{__name__}.tv:TotalVariation"),
         Registration("volminnet", "Learns the T of least volume", f"{__name__}.volminnet:VolMinNet"),
+        Registration("cycle", "Learns T and its reverse, kept consistent", f"{__name__}.cycle:Cycle"),
+        Registration("hoc", "Fits T to how neighbours' labels agree", f"{__name__}.hoc:Hoc"),
+        Registration(
+            "confident-joint",
+            "Counts confident, cross-validated predictions",
+            f"{__name__}.confident_joint:ConfidentJoint",
+        ),
+        Registration(
+            "ptd", "T(x) as a mix of parts, each with its own T", f"{__name__}.ptd:Ptd", aliases=("partt",)
+        ),
         Registration(
             "bltm", "A network learns T(x) on distilled samples", f"{__name__}.bltm:Bltm", aliases=("tmdnn",)
         ),
@@ -20,4 +31,5 @@ def nl_estimators() -> list[Registration]:
         Registration(
             "kmeidtm", "MEIDTM with neighbours weighted by a kernel", f"{__name__}.meidtm:KernelMeidtm"
         ),
+        Registration("revise", "Another estimator's T, plus a learned slack", f"{__name__}.revise:Revise"),
     ]

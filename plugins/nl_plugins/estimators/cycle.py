@@ -1,0 +1,56 @@
+from typing import Literal
+
+import attrs
+from attrs.validators import ge, gt
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from nl_plugins.estimators.volminnet import DominantDiagonal
+from nlcore import Batch, Estimator, Output, Trainable, Transition, WarmUp, option, state
+
+
+@attrs.define
+class Cycle(Estimator):
+    """Learns T and a reverse matrix R from noisy to clean, and asks that p @ T @ R come back to p.
+
+    To the Forward loss it adds H(t, e_y @ R) + lambda H(t, p @ T @ R); the last term trains the classifier
+    alone. The target t is the predicted class, as in the authors' code; the paper and RENT's code use p.
+    The label enters R as a true one-hot, where both codes first flatten it with a softmax. T and R start as
+    in `volminnet`, and have their own Adam on the run's schedule; the authors mostly use SGD.
+    """
+
+    paper = "Cheng, Ning, Wang, Gao, Yang, Du, Han and Liu, NeurIPS 2022"
+
+    weight: float = option(0.3, "The paper's lambda. At 0, hard targets leave the classifier alone.", ge(0))
+    target: Literal["hard", "soft"] = option("hard", "The predicted class, or p itself with its gradient.")
+    label: Literal["one-hot", "softmax"] = option("one-hot", "What R reads; softmax is the codes' reading.")
+    lr: float = option(0.01, "The learning rate of T and R.", gt(0))
+    matrix: DominantDiagonal = state()
+    reverse: DominantDiagonal = state()
+
+    def setup(self) -> None:
+        self.matrix = DominantDiagonal(self.context.num_classes)
+        self.reverse = DominantDiagonal(self.context.num_classes)
+
+    def warm_up(self) -> WarmUp:
+        return WarmUp(share=1 / 6, confidence_penalty=1.0)
+
+    def trains(self) -> list[Trainable]:
+        adam = attrs.evolve(self.context.optimiser, algorithm="adam", lr=self.lr, weight_decay=0.0)
+        return [Trainable(self.matrix, adam), Trainable(self.reverse, adam)]
+
+    def transition(self, batch: Batch, output: Output) -> Transition:
+        return Transition(self.matrix())
+
+    def regulariser(self, batch: Batch, output: Output, transition: Transition) -> Tensor:
+        p, reverse = output.logits.softmax(1), self.reverse()
+        targets = p if self.target == "soft" else one_hot(p.argmax(1), len(reverse))
+        labels = one_hot(batch.labels, len(reverse)).float()
+        if self.label == "softmax":
+            labels = labels.softmax(1)
+        round_trip = p @ transition.matrix.detach() @ reverse.detach()
+        return _cross_entropy(targets, labels @ reverse) + self.weight * _cross_entropy(targets, round_trip)
+
+
+def _cross_entropy(targets: Tensor, probabilities: Tensor) -> Tensor:
+    return -(targets * probabilities.clamp_min(1e-12).log()).sum(1).mean()

@@ -1,0 +1,96 @@
+import attrs
+import torch
+from attrs.validators import ge
+from torch import Tensor
+
+from nl_plugins.estimators.anchor import at_percentile, default_percentiles
+from nlcore import Batch, Estimator, Output, Transition, WarmUp, option, state
+
+_MOST_FACTORISED = 2**26  # feature values held at once
+_TINY = 1e-12
+
+
+def factorise(features: Tensor, parts: int, iterations: int) -> Tensor:
+    """G of features ~ H @ G, with H and G non-negative, by multiplicative updates."""
+    weights = torch.rand(len(features), parts, device=features.device)
+    basis = torch.rand(parts, features.shape[1], device=features.device)
+    for _ in range(iterations):
+        weights = weights * (features @ basis.T) / (weights @ (basis @ basis.T) + _TINY)
+        basis = basis * (weights.T @ features) / (weights.T @ weights @ basis + _TINY)
+    return basis
+
+
+def part_weights(features: Tensor, basis: Tensor, iterations: int) -> Tensor:
+    """h(x): each sample's non-negative fit against G, scaled to sum to 1."""
+    overlaps, gram = features @ basis.T, basis @ basis.T
+    weights = torch.ones_like(overlaps)
+    for _ in range(iterations):
+        weights = weights * overlaps / (weights @ gram + _TINY)
+    return (weights + _TINY) / (weights + _TINY).sum(1, keepdim=True)
+
+
+def fit_parts(weights: Tensor, rows: Tensor, steps: int = 1500) -> Tensor:
+    """P (parts, K, K), such that class i's anchors' `weights[i]` @ P[:, i] comes closest to their `rows[i]`."""
+    scores = rows.mean(1, keepdim=True).clamp_min(_TINY).log().repeat(1, weights.shape[2], 1)
+    for _ in range(steps):
+        scores -= weights.mT @ (weights @ scores.softmax(2) - rows) / rows.shape[1]
+    return scores.softmax(2).transpose(0, 1).contiguous()
+
+
+@attrs.define
+class Ptd(Estimator):
+    """T(x) = sum_m h_m(x) P_m: a sample is a mix of parts, and each part has its own T.
+
+    h comes from a non-negative factorisation of the warmed-up network's features, and row i of the P_m is
+    fitted to the predictions at as many anchors of class i as there are parts. `forward` gives PTD-F,
+    `reweight` PTD-R, and `--revise` their -V forms.
+
+    Features that can be negative are split into their positive and negative halves. The anchors lie between
+    the paper's percentiles 97 and 99, and higher for rare classes, as in `anchor`. The parts start at their
+    anchors' mean and follow exponentiated gradient steps; the released code runs Adam from a random start,
+    which leaves a part random where no anchor uses it. h is looked up by id, so batches may be shuffled.
+    """
+
+    paper = "Xia, Liu, Han, Wang, Gong, Liu, Niu, Tao and Sugiyama, NeurIPS 2020"
+    per_sample = True
+    frozen = True
+
+    parts: int = option(10, "The paper's r; 20 on CIFAR-10. With 1, T(x) is constant.", ge(1))
+    iterations: int = option(20, "Of the factorisation; 10 on CIFAR-10.", ge(1))
+    weights: Tensor = state()
+    matrices: Tensor = state()
+
+    def warm_up(self) -> WarmUp:
+        return WarmUp()
+
+    def after_warm_up(self) -> None:
+        context, network = self.context, self.learner.network
+        drawn = torch.randperm(len(context.labels))[: _MOST_FACTORISED // network.head.in_features]
+        features = torch.cat([output.features for _, output in context.outputs(network, drawn)])
+        signed = bool((features < 0).any())
+        basis = factorise(_non_negative(features, signed), self.parts, self.iterations)
+        passes = [
+            (output.logits, part_weights(_non_negative(output.features, signed), basis, self.iterations))
+            for _, output in context.outputs(network)
+        ]
+        logits, self.weights = map(torch.cat, zip(*passes, strict=True))
+        p = logits.softmax(1)
+        anchors = self.anchors(p)
+        self.matrices = fit_parts(self.weights[anchors], p[anchors])
+
+    def anchors(self, p: Tensor) -> Tensor:
+        """(K, parts): the ids of each class's anchors."""
+        depths = torch.linspace(1, 1 / 3, self.parts).tolist()
+        return torch.stack(
+            [
+                torch.stack([at_percentile(column, 100 - depth * (100 - lowest)) for depth in depths])
+                for column, lowest in zip(p.T, default_percentiles(p), strict=True)
+            ]
+        )
+
+    def transition(self, batch: Batch, output: Output) -> Transition:
+        return Transition(torch.tensordot(self.weights[batch.ids], self.matrices, 1))
+
+
+def _non_negative(features: Tensor, signed: bool) -> Tensor:
+    return (torch.cat([features, -features], 1) if signed else features).relu()

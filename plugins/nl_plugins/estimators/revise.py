@@ -1,0 +1,132 @@
+import math
+from collections.abc import Sequence
+
+import attrs
+import torch
+from attrs.validators import gt
+from torch import Tensor, nn
+
+from nlcore import (
+    Batch,
+    Epoch,
+    Estimator,
+    Network,
+    Optimiser,
+    Output,
+    Stage,
+    Trainable,
+    Transition,
+    WarmUp,
+    option,
+    part,
+    state,
+)
+
+
+class Slack(nn.Module):
+    """|T + D| with rows normalised. T is floored, since the absolute value has no gradient at 0."""
+
+    def __init__(self, num_classes: int) -> None:
+        super().__init__()
+        self.offsets = nn.Parameter(torch.zeros(num_classes, num_classes))
+
+    def forward(self, matrix: Tensor) -> Tensor:
+        revised = (matrix.clamp_min(1e-8) + self.offsets).abs()
+        return revised / revised.sum(-1, keepdim=True)
+
+
+@attrs.define
+class Revise(Estimator):
+    """Runs another estimator as usual, then freezes its T and trains one K x K slack D with the classifier.
+
+    `--revise` wraps the chosen estimator in this one: T-Revision is `anchor` with `reweight`, and PTD-R-V and
+    BLTM-V follow likewise. D learns from Reweight's live weight, or with any other utilizer from the Forward
+    likelihood. It is added once, and the rows are normalised; the released codes skip that or use columns.
+    With two networks, each is revised in turn, on all samples.
+
+    The authors' Adam at 5e-7 moves nothing in a short stage. By default the classifier keeps the run's
+    optimiser at a tenth of its rate, and D's rate lets an entry move by about 1 / K over the stage.
+    """
+
+    paper = "Xia, Liu, Wang, Han, Gong, Niu and Sugiyama, NeurIPS 2019"
+
+    base: Estimator = part("anchor", "The estimator whose T is revised.")
+    epochs: float = option(0.25, "The revision's length, as a share of the main stage's.", gt(0))
+    lr: float | None = option(None, "Train both with the authors' Adam at this rate; theirs is 5e-7.", gt(0))
+    slack: Slack = state()
+    started: bool = state(False)
+    unrevised: Network | None = state()
+    """The classifier as the main stage left it, for a T(x) that reads it and would otherwise drift with it."""
+
+    @property
+    def per_sample(self) -> bool:
+        return self.base.per_sample
+
+    @property
+    def frozen(self) -> bool:
+        return self.base.frozen
+
+    def setup(self) -> None:
+        self.base.setup()
+        self.slack = Slack(self.context.num_classes)
+        if self.per_sample and not self.frozen:
+            self.unrevised = self.context.new_network()
+
+    def warm_up(self) -> WarmUp | None:
+        return self.base.warm_up()
+
+    def after_warm_up(self) -> None:
+        self.base.after_warm_up()
+
+    def stages_before(self) -> Sequence[Stage]:
+        return self.base.stages_before()
+
+    def trains(self) -> Sequence[Trainable]:
+        return self.base.trains()
+
+    def before_epoch(self, epoch: Epoch) -> None:
+        self.base.before_epoch(epoch)
+
+    def choose_samples(self, ids: Tensor) -> Tensor:
+        return self.base.choose_samples(ids)
+
+    def regulariser(self, batch: Batch, output: Output, transition: Transition) -> Tensor | float:
+        return self.base.regulariser(batch, output, transition)
+
+    def transition(self, batch: Batch, output: Output) -> Transition:
+        if not self.started:
+            return self.base.transition(batch, output)
+        with torch.no_grad():
+            fixed = self.base.transition(batch, self.unrevised(batch.inputs) if self.unrevised else output)
+        return Transition(self.slack(fixed.matrix.detach()))
+
+    def stages_after(self) -> list[Stage]:
+        context, network = self.context, self.learner.network
+        epochs = context.share_of_epochs(self.epochs)
+        if self.lr:
+            of_network = of_slack = Optimiser(
+                algorithm="adam", lr=self.lr, weight_decay=1e-4, schedule="constant"
+            )
+        else:
+            steps = epochs * math.ceil(len(context.labels) / context.batch_size)
+            of_network = attrs.evolve(context.optimiser, lr=context.optimiser.lr / 10)
+            of_slack = Optimiser(algorithm="adam", lr=2 / context.num_classes / max(steps, 100))
+        stage = Stage(
+            name="revise",
+            epochs=epochs,
+            trains=[Trainable(network, of_network), Trainable(self.slack, of_slack)],
+            start=self._start,
+            loss=self._loss,
+            scored=[network],
+        )
+        return [*self.base.stages_after(), stage]
+
+    def _start(self) -> None:
+        self.started = True
+        if self.unrevised:
+            self.unrevised.load_state_dict(self.learner.network.state_dict())
+
+    def _loss(self, batch: Batch) -> Tensor:
+        assert self.learner.utilizer
+        output = self.learner.network(batch.inputs)
+        return self.learner.utilizer.live_loss(output.logits, batch, self.transition(batch, output))
