@@ -9,4 +9,16 @@ NL_API_VERSION = 1
 def nl_data_sources() -> list[Registration]:
     return [
         Registration("digits", "1,797 handwritten digits of 8 x 8; no download", f"{__name__}.digits:Digits"),
+        Registration("mnist", "70,000 handwritten digits of 28 x 28", f"{__name__}.mnist:Mnist"),
+        Registration("fashion-mnist", "70,000 garments of 28 x 28", f"{__name__}.mnist:FashionMnist"),
+        Registration("svhn", "99,289 house-number digits of 32 x 32", f"{__name__}.svhn:Svhn"),
+        Registration("cifar10", "60,000 photos of 32 x 32 in 10 classes", f"{__name__}.cifar:Cifar10"),
+        Registration("cifar100", "60,000 photos of 32 x 32 in 100 classes", f"{__name__}.cifar:Cifar100"),
+        Registration("npz", "Your own arrays: give the path", f"{__name__}.npz:Npz", open_ended=True),
+        Registration(
+            "parquet",
+            "Your own Parquet file or folder of shards: give the path",
+            f"{__name__}.parquet:Parquet",
+            open_ended=True,
+        ),
     ]

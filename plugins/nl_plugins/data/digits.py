@@ -2,9 +2,8 @@ import attrs
 import numpy as np
 from sklearn.datasets import load_digits
 
+from nl_plugins.data.confusions import DIGITS
 from nlcore import Data, DataSource, Samples
-
-DIGIT_CONFUSIONS = {2: 7, 3: 8, 5: 6, 6: 5}
 
 
 @attrs.define
@@ -18,4 +17,4 @@ class Digits(DataSource):
         images = (digits.images * 255 / 16).round().astype(np.uint8)
         held_out = np.arange(len(images)) % 5 == 4
         train, test = (Samples(images[rows], digits.target[rows]) for rows in (~held_out, held_out))
-        return Data(train, digits.target_names, test=test, confusions=DIGIT_CONFUSIONS)
+        return Data(train, digits.target_names, test=test, confusions=DIGITS)

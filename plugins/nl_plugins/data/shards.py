@@ -1,0 +1,146 @@
+"""The rows of Parquet files, as Hugging Face writes them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from nl_plugins.data.messages import nearest, reading
+from nlcore import UsageError
+
+_BATCH_ROWS = 512
+
+
+def holds_images(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind):
+        return {"bytes", "path"} <= {field.name for field in kind}
+    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
+
+
+def holds_features(kind: pa.DataType) -> bool:
+    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+    return isinstance(kind, lists) and (
+        pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
+    )
+
+
+@attrs.frozen(eq=False)
+class Shard:
+    """Some rows of one file, in ascending order."""
+
+    path: Path
+    schema: pa.Schema
+    rows: NDArray[np.int64]
+
+    @staticmethod
+    def open(path: Path) -> "Shard":
+        with _reading(path), path.open("rb") as file:
+            parquet = pq.ParquetFile(file)
+            return Shard(path, parquet.schema_arrow, np.arange(parquet.metadata.num_rows))
+
+    def place(self, index: int) -> str:
+        return f"row {self.rows[index]} of {self.path}"
+
+    def column(self, name: str) -> str | None:
+        """The column as this file spells it, whatever the case and the spaces around it."""
+        if name in self.schema.names:
+            return name
+        alike = (other for other in self.schema.names if other.strip().casefold() == name.strip().casefold())
+        return next(alike, None)
+
+    def require(self, name: str) -> str:
+        if (column := self.column(name)) is None:
+            raise UsageError(f"{self.path} has no column '{name}'. {nearest(name, self.schema.names)}")
+        return column
+
+    def class_names(self, name: str) -> tuple[str, ...]:
+        with _reading(self.path):
+            metadata = json.loads((self.schema.metadata or {}).get(b"huggingface", "{}"))
+            feature = metadata.get("info", {}).get("features", {}).get(self.column(name), {})
+            return tuple(map(str, feature.get("names", ()))) if isinstance(feature, dict) else ()
+
+    def batches(self, name: str) -> Iterator[pa.Array]:
+        column, start = self.require(name), 0
+        with _reading(self.path), pq.ParquetFile(self.path, pre_buffer=False) as file:
+            for batch in file.iter_batches(_BATCH_ROWS, columns=[column]):
+                first, last = np.searchsorted(self.rows, [start, start + len(batch)])
+                if first < last:
+                    yield batch.column(0).take(self.rows[first:last] - start)
+                start += len(batch)
+
+
+def _reading(path: Path) -> Any:
+    return reading(path, "a Parquet file", "Download or write it again.")
+
+
+@attrs.frozen(eq=False)
+class Rows:
+    """Several shards, end to end."""
+
+    shards: Sequence[Shard]
+
+    def __len__(self) -> int:
+        return sum(len(shard.rows) for shard in self.shards)
+
+    def place(self, index: int) -> str:
+        for shard in self.shards:
+            if index < len(shard.rows):
+                return shard.place(index)
+            index -= len(shard.rows)
+        raise IndexError(index)
+
+    def batches(self, name: str) -> Iterator[pa.Array]:
+        return (batch for shard in self.shards for batch in shard.batches(name))
+
+    def cells(self, name: str) -> list[Any]:
+        return [cell for batch in self.batches(name) for cell in batch.to_pylist()]
+
+    def image_files(self, name: str) -> Iterator[Path | bytes]:
+        """An empty cell comes as an empty file, to be named with the other broken ones."""
+        for shard in self.shards:
+            self._require_kind(shard, name, images=True)
+            for cell in (cell for batch in shard.batches(name) for cell in batch.to_pylist()):
+                if isinstance(cell, dict):
+                    cell = cell["bytes"] or (cell["path"] and shard.path.parent / cell["path"])
+                yield cell or b""
+
+    def features(self, name: str) -> NDArray[np.float32]:
+        for shard in self.shards:
+            self._require_kind(shard, name, images=False)
+        features, start = np.empty((0, 0), np.float32), 0
+        for batch in self.batches(name):
+            widths = pc.list_value_length(batch).fill_null(0).to_numpy()
+            if not start:
+                features = np.empty((len(self), widths.max()), np.float32)
+            if len(uneven := np.flatnonzero(widths != features.shape[1])):
+                raise UsageError(
+                    f"'{name}' has {widths[uneven[0]]} values in {self.place(start + uneven[0])}, and "
+                    f"{features.shape[1]} in other rows. Give every sample the same number."
+                )
+            block = features[start : start + len(batch)]
+            with np.errstate(over="ignore"):
+                block[:] = batch.flatten().to_numpy(zero_copy_only=False).reshape(block.shape)
+            if len(faults := np.argwhere(~np.isfinite(block))):
+                row, feature = faults[0]
+                raise UsageError(
+                    f"Value {feature} of '{name}' in {self.place(start + row)} is missing, NaN or infinite. "
+                    "Fill it in, or remove the sample."
+                )
+            start += len(batch)
+        return features
+
+    @staticmethod
+    def _require_kind(shard: Shard, name: str, images: bool) -> None:
+        kind = shard.schema.field(shard.require(name)).type
+        if not (holds_images if images else holds_features)(kind):
+            raise UsageError(
+                f"The column '{name}' of {shard.path} has the type {kind}. "
+                "It must hold images in every shard, or a list of numbers a row in every shard."
+            )
