@@ -18,4 +18,13 @@ def nl_utilizers() -> list[Registration]:
         ),
         Registration("rent", "Resamples each batch by those weights", f"{__name__}.rent:Rent"),
         Registration("dws", "Dirichlet weights between reweight and rent", f"{__name__}.dws:Dws"),
+        Registration("snl", "Cross-entropy with fresh Gaussian noise on each label", f"{__name__}.snl:Snl"),
+        Registration("rw-eps", "Reweight plus the label noise of snl", f"{__name__}.rw_eps:RwEps"),
+        Registration("gce", "Generalised cross-entropy", f"{__name__}.gce:Gce"),
+        Registration("sce", "Cross-entropy plus its reverse", f"{__name__}.sce:Sce", aliases=("sl",)),
+        Registration("apl", "Normalised plus reverse cross-entropy", f"{__name__}.apl:Apl"),
+        Registration("dmi", "Determinant-based mutual information", f"{__name__}.dmi:Dmi"),
+        Registration("peer", "Cross-entropy minus that of a random peer's label", f"{__name__}.peer:Peer"),
+        Registration("elr", "Holds the network to its early predictions", f"{__name__}.elr:Elr"),
+        Registration("cores", "Rewards confidence and sieves out doubted samples", f"{__name__}.cores:Cores"),
     ]

@@ -3,54 +3,62 @@ import torch
 from attrs.validators import ge, lt
 from torch import Tensor
 
+from nl_plugins.utilizers.shared import bounded_losses
 from nlcore import Batch, Epoch, Transition, UsageError, Utilizer, option
+
+_REMEDY = "Use --set backward.shrinkage=0.2, or --utilizer forward."
 
 
 @attrs.define
 class Backward(Utilizer):
-    """sum_k inv(T)[y, k] l_k: on average over the noise, the clean loss. It is unbounded below.
+    """sum_k inv(T)[y, k] l_k: on average over the noise, the clean loss.
 
-    A fixed T that cannot be inverted is refused. A learned or per-sample T may be nearly singular for
-    single samples or steps; their weights are scaled down to `largest_weight`, which the paper does not do.
+    Some weights are negative, so with l_k = -ln p_k a network that can memorise drives the loss down without
+    limit. Here l_k is -ln(p_k + floor), for which the correction is just as unbiased. It still overfits more
+    than `forward`; a floor of 0.01 restrains that.
+
+    T is ill-conditioned for a label whose |weights| sum to more than `largest_weight`. Such a T is refused if
+    it is known before training. Otherwise the samples concerned get plain cross-entropy, with a warning
+    if T is fixed. The paper does neither.
     """
 
     paper = "Patrini, Rozza, Menon, Nock and Qu, CVPR 2017"
 
+    floor: float = option(1e-5, "Added to p inside the log, which bounds the loss.", ge(1e-30), lt(1))
     shrinkage: float = option(0.0, "Invert (1 - s) T + s I in place of T.", ge(0), lt(1))
     largest_weight: float = option(20.0, "The most that a sample's |weights| may sum to.", ge(1))
 
     def setup(self) -> None:
         estimator = self.learner.estimator
-        if estimator and not (estimator.warm_up() or estimator.stages_before()):
-            self._require_invertible()  # such a T is known before any training
+        if (
+            estimator
+            and not (estimator.warm_up() or estimator.stages_before())
+            and self._is_ill_conditioned()
+        ):
+            raise UsageError(f"T is singular or nearly so, and backward must invert it. {_REMEDY}")
 
     def before_epoch(self, epoch: Epoch) -> None:
-        if epoch.index == 0:
-            self._require_invertible()
+        if epoch.index == 0 and self._is_ill_conditioned():
+            self.context.warn(
+                "The estimated T is singular or nearly so, and backward uses plain cross-entropy for the "
+                f"labels that it cannot correct. {_REMEDY}"
+            )
 
     @torch.no_grad()
-    def _require_invertible(self) -> None:
+    def _is_ill_conditioned(self) -> bool:
         estimator = self.learner.estimator
         if estimator is None or estimator.per_sample or not estimator.frozen:
-            return
-        ((batch, output),) = self.context.outputs(self.learner.network, torch.tensor([0]))
-        condition = float(torch.linalg.cond(self._shrunk(estimator.transition(batch, output).matrix)))
-        if condition < 1e4:
-            return
-        problem = (
-            f"T is singular or nearly so (condition number {condition:.2g}), and backward must invert it."
-        )
-        remedy = "Use --set backward.shrinkage=0.2, or --utilizer forward."
-        if not (estimator.warm_up() or estimator.stages_before()):
-            raise UsageError(f"{problem} {remedy}")
-        self.context.warn(f"The estimated {problem} Its weights are capped. {remedy}")
+            return False
+        batch, output = next(self.context.outputs(self.learner.network, torch.tensor([0])))
+        return not self._inverse(estimator.transition(batch, output).matrix)[1].all()
 
-    def _shrunk(self, matrix: Tensor) -> Tensor:
-        return matrix.lerp(torch.eye(matrix.shape[-1], device=matrix.device), self.shrinkage)
+    def _inverse(self, matrix: Tensor) -> tuple[Tensor, Tensor]:
+        """The inverse with the identity's rows in place of those unfit for use, and which rows were fit."""
+        identity = torch.eye(matrix.shape[-1], device=matrix.device)
+        inverse, failure = torch.linalg.inv_ex(matrix.lerp(identity, self.shrinkage))
+        fit = (inverse.abs().sum(-1) <= self.largest_weight) & (failure == 0).unsqueeze(-1)
+        return inverse.where(fit.unsqueeze(-1), identity), fit
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
-        inverse, _ = torch.linalg.inv_ex(self._shrunk(transition.matrix))
-        weights = Transition(inverse).row(batch.labels)
-        size = weights.abs().sum(1, keepdim=True)
-        weights = torch.where(size.isfinite(), weights * (self.largest_weight / size).clamp(max=1), 0)
-        return -(weights * logits.log_softmax(1)).sum(1).mean()
+        weights = Transition(self._inverse(transition.matrix)[0]).row(batch.labels)
+        return (weights * bounded_losses(logits, self.floor)).sum(1).mean()

@@ -12,8 +12,9 @@ from nlcore import Batch, Transition, UsageError, Utilizer, option, state
 
 def resample(log_weights: Tensor, draws: int) -> Tensor:
     """Indices drawn with replacement. Unlike `torch.multinomial`, this never waits for the device."""
-    ends = log_weights.softmax(0).cumsum(0)
-    points = torch.rand(draws, device=ends.device) * ends[-1]
+    # In float32, neither the running sum nor the draws could resolve one sample among a million.
+    ends = log_weights.double().softmax(0).cumsum(0)
+    points = torch.rand(draws, dtype=ends.dtype, device=ends.device) * ends[-1]
     return torch.searchsorted(ends, points, right=True).clamp(max=len(ends) - 1)
 
 
