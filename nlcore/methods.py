@@ -122,7 +122,8 @@ class Strategy(Method):
         """By default, what the estimators and utilizers choose. It may be (n, m), as in `Stage.samples`."""
         if len(self.learners) == 1:
             return self.learners[0].choose_samples(ids, shared=False)
-        return torch.cat([learner.choose_samples(ids, shared=True) for learner in self.learners]).unique()
+        chosen = torch.cat([learner.choose_samples(ids, shared=True) for learner in self.learners])
+        return ids[torch.isin(ids, chosen)]
 
     def predictors(self) -> Sequence[Network]:
         """The networks whose mean logits are the run's model."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import attrs
 import torch
@@ -55,7 +56,9 @@ class Network(nn.Module):
         features = self._execute(self._encode, inputs) if self._execute else self._encode(inputs)
         return Output(self.head(features), features)
 
-    __call__: Callable[[Tensor], Output]
+    if TYPE_CHECKING:
+
+        def __call__(self, inputs: Tensor) -> Output: ...
 
 
 class Model(nn.Module):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import attrs
 import torch
@@ -90,7 +90,9 @@ def carry_on(out: Path, parts: Parts, observer: Observer) -> Result:
     with _session(hardware, folder):
         hardware.on_main(folder.lock)
         checkpoint = hardware.on_main(folder.read_checkpoint)
-        job = _announced_job(Request.of({**parts, "config": out / CONFIG}), hardware, observer)
+        job = _announced_job(
+            Request.of({**cast(Arguments, parts), "config": out / CONFIG}), hardware, observer
+        )
         return _train(job, folder, checkpoint, started)
 
 
@@ -145,7 +147,7 @@ def _require_same_job(job: Job, checkpoint: Checkpoint, fingerprint: int) -> Non
             f"The data ({job.config.label(job.config.source)}) or its labels have changed since this run began. "
             "Put the original back, or start a new run."
         )
-    if checkpoint.progress.stage not in (stage.name for stage in job.stages):
+    if checkpoint.progress.stage not in [stage.name for stage in job.stages]:
         raise UsageError(
             f"The checkpoint is in the stage '{checkpoint.progress.stage}', which {CONFIG} no longer leads to. "
             "Put the original config back, or start a new run."

@@ -68,11 +68,12 @@ class Timm(Backbone):
         return InputSpec((3, max(64, shape[1]), max(64, shape[2])), mean=config.mean, std=config.std)
 
     def build(self, shape: tuple[int, ...]) -> nn.Module:
-        model = timm.create_model(self.model, num_classes=0, in_chans=shape[0])
+        model: nn.Module = timm.create_model(self.model, num_classes=0, in_chans=shape[0])
         tiny = self.stem == "auto" and not self.pretrained and max(shape[1:]) <= 64
         if isinstance(model, ResNet) and (tiny or self.stem == "small"):
-            model.conv1 = nn.Conv2d(shape[0], model.bn1.num_features, 3, padding=1, bias=False)
-            model.maxpool = nn.Identity()  # type: ignore[assignment]
+            width = len(model.get_parameter("bn1.weight"))
+            model.add_module("conv1", nn.Conv2d(shape[0], width, 3, padding=1, bias=False))
+            model.add_module("maxpool", nn.Identity())
         elif self.stem == "small":
             raise UsageError(f"timm.stem=small is for ResNets, and {self.model} is none. Use --image-size.")
         return model

@@ -1,0 +1,62 @@
+"""What a plugin's own class says about it, for `list-plugins NAME` and the method reference."""
+
+import inspect
+
+import attrs
+
+import nlcore
+from nlcore.methods import Method
+from nlcore.options import options_of, storable, type_name
+from nlcore.registry import Entry
+
+
+@attrs.frozen
+class Option:
+    name: str
+    type: str
+    default: str
+    help: str
+
+
+@attrs.frozen
+class Description:
+    text: str
+    paper: str
+    traits: list[str]
+    options: list[Option]
+
+
+def describe(entry: Entry) -> Description:
+    cls = entry.load()
+    options = [
+        Option(
+            f"{entry.name}.{name}",
+            "name" if field.metadata.get("part") else type_name(field.type),
+            str(storable(field.default)).lower()
+            if isinstance(field.default, bool)
+            else str(storable(field.default)),
+            field.metadata.get("help", ""),
+        )
+        for name, field in options_of(cls).items()
+    ]
+    traits = [f"also called {alias}" for alias in entry.registration.aliases]
+    if cls.argument:
+        traits.append(f"written as {entry.name}:{cls.argument.upper()}")
+    if issubclass(cls, nlcore.Estimator):
+        if isinstance(cls.per_sample, bool) or cls.per_sample is nlcore.Estimator.per_sample:
+            traits.append("gives a T for each sample" if cls.per_sample is True else "gives one T")
+    elif issubclass(cls, nlcore.Utilizer):
+        traits.append("needs no T" if cls.reads == "nothing" else "needs T")
+    elif issubclass(cls, nlcore.Strategy):
+        uses = {
+            "required": "takes any utilizer",
+            "optional": "may take a utilizer",
+            "unused": "has its own loss",
+        }
+        traits += [f"trains {cls.networks} network{'s' * (cls.networks > 1)}", uses[cls.utilizer]]
+    if issubclass(cls, Method) and cls.warm_up is not Method.warm_up:
+        traits.append("may need a warm-up")
+    paragraphs = (
+        " ".join(paragraph.split()) for paragraph in inspect.cleandoc(cls.__doc__ or "").split("\n\n")
+    )
+    return Description("\n\n".join(paragraphs), cls.paper, traits, options)

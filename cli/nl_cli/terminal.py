@@ -1,0 +1,34 @@
+"""Writing to the terminal. Names from users' files stay text: no markup, and no control characters."""
+
+import re
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+def text(value: object, style: str = "") -> Text:
+    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda m: repr(m[0])[1:-1], str(value)), style)
+
+
+def say(message: str, label: str = "", style: str = "") -> None:
+    """One message on standard error, never wrapped, so that a path or a command in it can be copied."""
+    err.print(text(f"{label}: " if label else "", style) + text(message), soft_wrap=True)
+
+
+def facts(rows: list[tuple[str, str]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, value in rows:
+        table.add_row(text(name), text(value))
+    return table
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

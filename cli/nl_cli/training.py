@@ -1,0 +1,47 @@
+"""Runs a workflow under the display, and turns an interruption into the command that resumes it."""
+
+import os
+import shlex
+import signal
+from collections.abc import Callable
+from types import FrameType
+
+from nl_cli.display import Display, summary_table
+from nl_cli.terminal import out, say
+from nlcore import Result, TrainingError
+
+
+class _Terminated(KeyboardInterrupt):
+    pass
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    raise _Terminated
+
+
+def is_first_process() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def train(workflow: Callable[[Display], Result]) -> None:
+    display = Display()
+    previous = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        try:
+            result = workflow(display)
+        finally:
+            display.close()
+            signal.signal(signal.SIGTERM, previous)
+    except (KeyboardInterrupt, TrainingError) as error:
+        if isinstance(error, TrainingError):
+            say(str(error), "Error", "bold red")
+            code = 1
+        else:
+            say("Interrupted.")
+            code = 128 + (signal.SIGTERM if isinstance(error, _Terminated) else signal.SIGINT)
+        if display.resumable:
+            launcher = " (under the same launcher)" if int(os.environ.get("WORLD_SIZE", 1)) > 1 else ""
+            say(f"Go on{launcher} with: nl resume {shlex.quote(str(display.resumable))}")
+        raise SystemExit(code) from None
+    if is_first_process():
+        out.print(summary_table(result))
