@@ -14,6 +14,9 @@ def nl_data_sources() -> list[Registration]:
         Registration("svhn", "99,289 house-number digits of 32 x 32", f"{__name__}.svhn:Svhn"),
         Registration("cifar10", "60,000 photos of 32 x 32 in 10 classes", f"{__name__}.cifar:Cifar10"),
         Registration("cifar100", "60,000 photos of 32 x 32 in 100 classes", f"{__name__}.cifar:Cifar100"),
+        Registration(
+            "clothing1m", "A million shop photos, from your own copy", f"{__name__}.clothing1m:Clothing1M"
+        ),
         Registration("npz", "Your own arrays: give the path", f"{__name__}.npz:Npz", open_ended=True),
         Registration(
             "parquet",

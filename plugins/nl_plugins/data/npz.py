@@ -3,7 +3,6 @@ from typing import Any
 from zipfile import ZipFile
 
 import attrs
-import numpy as np
 from numpy.lib.format import read_array
 from numpy.typing import NDArray
 

@@ -14,4 +14,5 @@ def nl_noise_models() -> list[Registration]:
         ),
         Registration("pairflip", "The next class", f"{__name__}.pairflip:PairFlip"),
         Registration("instance", "A class that depends on the input", f"{__name__}.instance:Instance"),
+        Registration("human", "People's own mistakes on CIFAR-10 and CIFAR-100", f"{__name__}.human:Human"),
     ]

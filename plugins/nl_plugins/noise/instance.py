@@ -27,9 +27,13 @@ class Instance(NoiseModel):
     scale: float = option(1.0, "Multiplies the inputs. Smaller values spread the flips over classes.", ge(0))
     shared_map: bool = option(False, "Use one linear map for all classes, as MEIDTM's code does.")
 
+    def __attrs_post_init__(self) -> None:
+        if self.rate > self.largest_rate:
+            raise ValueError(f"'rate' must be <= largest_rate ({self.largest_rate}): {self.rate}")
+
     def flip_rates(self, count: int) -> Tensor:
         if not self.spread:
-            return torch.full((count,), min(self.rate, self.largest_rate))
+            return torch.full((count,), float(self.rate))
         low, high = torch.special.ndtr(
             (torch.tensor([0, self.largest_rate]).double() - self.rate) / self.spread
         )
@@ -38,11 +42,8 @@ class Instance(NoiseModel):
 
     def corrupt(self, data: Data) -> Noise:
         samples, num_classes = data.train, len(data.classes)
-        width, rates, seed = (
-            math.prod(samples.shape),
-            self.flip_rates(len(samples)),
-            int(torch.randint(2**40, ())),
-        )
+        width = math.prod(samples.shape)
+        rates, seed = self.flip_rates(len(samples)), int(torch.randint(2**40, ()))
 
         # All K maps together are d x K x K, so only as many as fit in 256 MB are kept.
         @lru_cache(maxsize=max(1, 2**26 // (width * num_classes)))
