@@ -1,9 +1,13 @@
 """What all six kinds of plugin share."""
 
 from collections.abc import Iterable, Mapping
-from typing import ClassVar
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
 
 import attrs
+
+if TYPE_CHECKING:
+    from nlcore.data import Data
 
 
 @attrs.define
@@ -28,3 +32,11 @@ class Plugin:
     def known_names(cls) -> Iterable[str]:
         """For an open-ended registration: names to suggest after a misspelling."""
         return ()
+
+    @classmethod
+    def example_options(cls, folder: Path, data: "Data") -> Mapping[str, object]:
+        """Options for the contract to check it with. One that needs files writes small ones into `folder`.
+
+        `data` is what the contract trains on: features with noisy `labels` and their `clean` ones.
+        """
+        return {}

@@ -1,0 +1,96 @@
+"""What an estimator promises."""
+
+import torch
+from torch import Tensor
+
+from nlcore.testing.checks.methods import long_run, short_run, trains, undone
+from nlcore.testing.planted import CLASSES, PLANTED
+from nlcore.testing.promises import promise, require
+from nlcore.testing.trial import Trial
+
+
+def require_stochastic(matrix: Tensor) -> None:
+    require(
+        matrix.isfinite().all() and (matrix >= 0).all(),
+        "T has entries that are negative or not finite. Clamp it, and then normalise its rows.",
+    )
+    gap = float((matrix.sum(-1) - 1).abs().max())
+    transposed = bool(((matrix.sum(-2) - 1).abs() < 1e-3).all())
+    remedy = "Its columns do: transpose it" if transposed else "Divide each row by its sum"
+    require(
+        gap < 1e-3,
+        f"The rows of T do not sum to 1 (off by {gap:.2g}). {remedy}, so that T[i, j] = P(noisy j | clean i).",
+    )
+
+
+@promise(after=trains)
+def rows_sum_to_one(trial: Trial) -> None:
+    run = trial.shared(short_run)
+    estimator = run.job.learners[0].estimator
+    assert estimator
+    with undone(run.job):
+        last = estimator.transition(*run.probe()).matrix.detach().clone()
+    for matrix in (*run.transitions, last):
+        require_stochastic(matrix)
+
+
+@promise(after=trains)
+def per_sample_is_true(trial: Trial) -> None:
+    run = trial.shared(short_run)
+    estimator, (batch, _) = run.job.learners[0].estimator, run.probe()
+    assert estimator
+    expected = (len(batch), CLASSES, CLASSES) if estimator.per_sample else (CLASSES, CLASSES)
+    for matrix in run.transitions:
+        require(
+            matrix.shape == expected,
+            f"It declares per_sample = {estimator.per_sample}, so T must be {expected} for {len(batch)} samples "
+            f"of {CLASSES} classes, but it is {tuple(matrix.shape)}. Change per_sample, or the shape.",
+        )
+
+
+@promise(after=trains, when=lambda estimator: estimator.frozen)
+def frozen_is_true(trial: Trial) -> None:
+    run = trial.shared(short_run)
+    estimator, (batch, output) = run.job.learners[0].estimator, run.probe()
+    assert estimator
+    remedy = "nl may cache a frozen T and never call the estimator again. Declare frozen = False."
+    require(
+        all(torch.allclose(matrix, run.transitions[0], atol=1e-6) for matrix in run.transitions),
+        f"It declares frozen, but T changes in the main stage. {remedy}",
+    )
+    with undone(run.job):
+        penalty = estimator.regulariser(batch, output, estimator.transition(batch, output))
+    require(penalty == 0, f"It declares frozen, but has a regulariser. {remedy}")
+
+
+@promise(after=rows_sum_to_one)
+def recovers_planted_t(trial: Trial) -> None:
+    run = trial.shared(long_run)
+    estimator, error = run.job.learners[0].estimator, run.result.transition_error
+    assert estimator
+    assert error is not None
+    require(
+        error <= estimator.tolerance,
+        f"Its T error on planted noise is {error:.2f}, above its tolerance of {estimator.tolerance}. "
+        f"{_compared(run.result.transition)} Correct the estimate, or declare the tolerance that it can keep.",
+    )
+
+
+@promise(after=rows_sum_to_one)
+def t_is_not_transposed(trial: Trial) -> None:
+    matrix = trial.shared(long_run).result.transition
+    assert matrix is not None
+    require(
+        (matrix - PLANTED).abs().sum() < (matrix - PLANTED.T).abs().sum() - 1e-3,
+        f"Its T is no nearer the planted one than its transpose. {_compared(matrix)} "
+        "Rows must be clean classes and columns noisy labels.",
+    )
+
+
+def _compared(matrix: Tensor | None) -> str:
+    assert matrix is not None
+    found, planted = (each.double().round(decimals=2).tolist() for each in (matrix, PLANTED))
+    return f"It gives {found} for {planted}."
+
+
+CHECKS = (rows_sum_to_one, per_sample_is_true, frozen_is_true, recovers_planted_t, t_is_not_transposed)

@@ -1,0 +1,38 @@
+"""What a check is, and the two ways in which it can end other than by passing."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+if TYPE_CHECKING:
+    from nlcore.testing.trial import Trial
+
+
+class Violation(Exception):
+    """The plugin breaks a promise. The message says what to change."""
+
+
+class Unchecked(BaseException):
+    """The check cannot be made, and the message says why. A plugin's `except Exception` must not hide it."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise Violation(message)
+
+
+@attrs.frozen(eq=False)
+class Check:
+    name: str
+    run: Callable[["Trial"], None]
+    after: "Check | None"
+    """Without this one passed, a failure here would only repeat it."""
+    when: Callable[[Any], bool]
+    """Whether it applies, given what the plugin declares."""
+
+
+def promise(
+    after: Check | None = None, when: Callable[[Any], bool] = lambda plugin: True
+) -> Callable[[Callable[["Trial"], None]], Check]:
+    return lambda function: Check(function.__name__, function, after, when)

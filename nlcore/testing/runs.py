@@ -1,0 +1,179 @@
+"""Real runs, watched from the inside, and how two of them are compared."""
+
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+from unittest.mock import patch
+
+import attrs
+import torch
+from torch import Tensor
+
+from nlcore import workflows
+from nlcore.batch import Batch
+from nlcore.engine.job import MAIN_STAGE, Job
+from nlcore.engine.recorder import Recorder
+from nlcore.engine.snapshot import Snapshot
+from nlcore.errors import UsageError
+from nlcore.observer import Silent
+from nlcore.request import Arguments, Parts
+from nlcore.results import Result
+from nlcore.stage import Stage
+from nlcore.testing.promises import Unchecked, require
+
+PROCESS_TOLERANCE = 1e-4
+_PROBED_SAMPLES = 17
+
+
+@contextmanager
+def sandbox() -> Iterator[None]:
+    """No downloads, one thread, and the caller's random state left as it was."""
+
+    def refuse(*arguments: object, **keywords: object) -> None:
+        raise Unchecked("It needs a download, which the contract never starts. Use it once, then check it.")
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with (
+            patch.object(socket, "getaddrinfo", refuse),
+            patch.object(socket.socket, "connect", refuse),
+            torch.random.fork_rng(devices=[]),
+            torch.enable_grad(),
+        ):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether the plugin itself declined the job. nlcore's own complaints are about the plugin."""
+    trace, module = error.__traceback__, ""
+    while trace:
+        trace, module = trace.tb_next, trace.tb_frame.f_globals.get("__name__", "")
+    return isinstance(error, UsageError) and not module.startswith("nlcore.")
+
+
+def unchecked(refusal: BaseException) -> Unchecked:
+    return Unchecked(
+        f"It refuses the contract's job: {refusal} (If it needs files, name them in its options, "
+        "or have its example_options write small ones.)"
+    )
+
+
+@attrs.frozen(eq=False)
+class Learned:
+    """What two runs must agree on."""
+
+    tensors: dict[str, Tensor]
+    losses: list[tuple[str, int, float]]
+
+    @classmethod
+    def of(cls, result: Result) -> "Learned":
+        tensors = dict(result.model.state_dict())
+        if result.transition is not None:
+            tensors["T"] = result.transition
+        return cls(tensors, [(line["stage"], line["epoch"], line["loss"]) for line in result.metrics])
+
+    def difference(self, other: "Learned", tolerance: float) -> str | None:
+        """A phrase that says how far apart they are, or None if they agree."""
+        if [line[:2] for line in self.losses] != [line[:2] for line in other.losses]:
+            return "other stages or epochs"
+        gaps = [(tensor.double() - other.tensors[name]).abs().max() for name, tensor in self.tensors.items()]
+        if (gap := float(torch.stack(gaps).max())) <= tolerance:
+            return None
+        phrase = f"weights or a T that differ by {gap:.2g}"
+        for (stage, epoch, first), (_, _, second) in zip(self.losses, other.losses, strict=True):
+            if abs(first - second) > tolerance:
+                return f"{phrase}, with losses that part in epoch {epoch} of the stage '{stage}'"
+        return phrase
+
+
+@attrs.define(eq=False)
+class Run:
+    result: Result = attrs.field(init=False)
+    job: Job = attrs.field(init=False)
+    transitions: list[Tensor] = attrs.Factory(list)
+    """The first network's T for `probe`, after each epoch of the main stage."""
+    changed: set[str] = attrs.Factory(set)
+    """The fields of a batch that a step wrote to."""
+    last_batch: Batch | None = None
+    """Of the main stage."""
+
+    @property
+    def learned(self) -> Learned:
+        return Learned.of(self.result)
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.job.hardware.device.type == "cpu"
+
+    def difference(self, other: "Run") -> str | None:
+        """Only a CPU repeats itself bit for bit."""
+        return self.learned.difference(other.learned, 0 if self.on_cpu else PROCESS_TOLERANCE)
+
+    def probe(self) -> Any:
+        """A few training samples, and the first network's output for them."""
+        ids = torch.arange(min(_PROBED_SAMPLES, len(self.job.context.labels)))
+        return next(self.job.context.outputs(self.job.learners[0].network, ids))
+
+
+class _Interrupted(BaseException):
+    pass
+
+
+class _Watcher(Recorder):
+    """Saves where the run is to be stopped, and not by the clock, and then stops it."""
+
+    def __init__(self, run: Run, stops: set[tuple[str | None, int]], job: Job, *rest: Any) -> None:
+        super().__init__(job, *rest)
+        self._run, self._stops, run.job = run, stops, job
+        job.stages[:] = [attrs.evolve(stage, loss=partial(self._step, stage)) for stage in job.stages]
+
+    def _step(self, stage: Stage, batch: Batch) -> Tensor:
+        before = {name: getattr(batch, name).clone() for name in ("inputs", "labels", "ids")}
+        loss = stage.loss(batch)
+        require(
+            isinstance(loss, Tensor) and loss.ndim == 0,
+            f"The loss of the stage '{stage.name}' is no scalar tensor. Return the mean over the batch.",
+        )
+        self._run.changed |= {
+            f"batch.{n}" for n, value in before.items() if not value.equal(getattr(batch, n))
+        }
+        if stage.name == MAIN_STAGE:
+            self._run.last_batch = batch
+        return loss
+
+    def epoch_ended(self, metrics: dict[str, Any]) -> None:
+        super().epoch_ended(metrics)
+        if metrics["stage"] == MAIN_STAGE and (estimator := self._job.learners[0].estimator):
+            with torch.no_grad():
+                self._run.transitions.append(estimator.transition(*self._run.probe()).matrix.cpu().clone())
+
+    def checkpoint_is_due(self) -> bool:
+        return (self._progress.stage, self._progress.epochs_done) in self._stops
+
+    def save(self, parts: dict[str, Snapshot]) -> None:
+        super().save(parts)
+        raise _Interrupted
+
+
+def watch(arguments: Mapping[str, Any], stops: set[tuple[str | None, int]] | None = None) -> Run:
+    """Train. After each (stage, epoch) of `stops`, all is dropped and the run is resumed from its folder."""
+    run = Run()
+    parts = cast(Parts, {kind: value for kind, value in arguments.items() if kind in Parts.__annotations__})
+    advance: Callable[[], Result] = partial(workflows.start, cast(Arguments, arguments), Silent())
+    with patch.object(workflows, "Recorder", partial(_Watcher, run, stops or set())):
+        while True:
+            try:
+                run.result = advance()
+                return run
+            except _Interrupted:
+                advance = partial(workflows.carry_on, Path(arguments["out"]), parts, Silent())
+            except UsageError as error:
+                if is_refusal(error) and not hasattr(run, "job"):
+                    raise unchecked(error) from None
+                raise

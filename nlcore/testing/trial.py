@@ -1,0 +1,77 @@
+"""One plugin under the contract, with the costly things that its checks share."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nlcore import defaults
+from nlcore.chooser import Chooser
+from nlcore.options import build
+from nlcore.request import FLAG, Given, Request
+from nlcore.testing import planted
+from nlcore.testing.subject import Subject
+
+T = TypeVar("T")
+
+
+class Trial:
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self._shared: dict[object, Any] = {}
+
+    @cached_property
+    def folder(self) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="nl-contract-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+    @cached_property
+    def options(self) -> dict[str, object]:
+        """The caller's options, over the plugin's own example unless they replace a part of it."""
+        given, folder = dict(self.subject.options), self.folder / "example"
+        folder.mkdir(exist_ok=True)
+        example = dict(self.subject.load().example_options(folder, planted.blobs(planted.MANY)))
+        return given if given.keys() & example.keys() else example | given
+
+    def plugin(self) -> Any:
+        """A new instance, as a user would hand it to `nlcore.run`."""
+        return build(self.subject.load(), self.subject.name, self.options)
+
+    def declared(self) -> Any:
+        """A new instance with its parts built, since what it declares may depend on them."""
+        plugin = self.plugin()
+        interface = next(cls for cls in reversed(type(plugin).__mro__) if "kind" in vars(cls))
+        return Chooser(Request()).create(interface, Given(plugin, FLAG), {})
+
+    def shared(self, make: Callable[["Trial"], T]) -> T:
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        value: T = self._shared[make]
+        return value
+
+    def method_run(self, count: int, **arguments: Any) -> dict[str, Any]:
+        """The arguments of a run on blobs, with whatever other parts this method needs."""
+        kind, parts = self.subject.kind, dict[str, object]()
+        if kind == "estimator":
+            parts["utilizer"] = defaults.UTILIZER_FOR_AN_ESTIMATOR
+        elif kind == "utilizer" and self.declared().reads != "nothing":
+            parts["estimator"] = planted.Planted()
+        # `mlp`, because `linear` has weights only in the head, which no two processes split.
+        return {"data": planted.blobs(count), "backbone": "mlp", kind: self.plugin(), **parts, **arguments}
+
+    def short_run(self, **arguments: Any) -> dict[str, Any]:
+        # Adam would hide a gradient of the wrong scale, and keeping the best epoch would hide the later ones.
+        settings = {
+            "mlp.width": 32,
+            "train.algorithm": "sgd",
+            "validation.fraction": 0.1,
+            "validation.keep": "last",
+        }
+        return self.method_run(planted.FEW, epochs=4, batch_size=32, lr=0.03, set=settings, **arguments)
+
+    def long_run(self) -> dict[str, Any]:
+        return self.method_run(planted.MANY, epochs=16, batch_size=64, set={"mlp.width": 64}, lr=3e-3)
