@@ -29,6 +29,9 @@ from nlcore.request import FORMAT_VERSION, AnyPath, Arguments, Parts, Request
 from nlcore.results import Plan, Result
 from nlcore.sources import Backbone
 
+# What a run that moves to another machine may need changed in its config.toml.
+_MAY_CHANGE = ("run.data", "data.workers", "train.precision", "train.compile", "train.trackers")
+
 
 def run(**arguments: Unpack[Arguments]) -> Result:
     """Train. The arguments are the flags of `nl run`, with `set` as a dict; without `out`, nothing is written.
@@ -147,11 +150,15 @@ def _require_same_job(job: Job, checkpoint: Checkpoint, fingerprint: int) -> Non
             f"The data ({job.config.label(job.config.source)}) or its labels have changed since this run began. "
             "Put the original back, or start a new run."
         )
-    if checkpoint.progress.stage not in [stage.name for stage in job.stages]:
-        raise UsageError(
-            f"The checkpoint is in the stage '{checkpoint.progress.stage}', which {CONFIG} no longer leads to. "
-            "Put the original config back, or start a new run."
-        )
+    tables = job.config.tables()
+    for section, before in checkpoint.config.items():
+        for name, value in before.items() if isinstance(before, dict) else ():
+            movable = f"{section}.{name}" in _MAY_CHANGE or name == "data_dir"
+            if not movable and tables.get(section, {}).get(name, value) != value:
+                raise UsageError(
+                    f"{section}.{name} was {value} when this run began, and has been changed in {CONFIG}. "
+                    "Put it back, or start a new run."
+                )
 
 
 def _portable_model(job: Job) -> Model:

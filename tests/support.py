@@ -2,11 +2,17 @@
 
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 
-from nlcore import Batch, Data, Samples
+from nlcore import Batch, Data, Samples, workflows
+from nlcore.engine.hardware import Hardware
+from nlcore.engine.job import Job
+from nlcore.engine.recorder import Recorder
+from nlcore.observer import Observer, Silent
+from nlcore.request import Request
 
 # Asymmetric, so that a transposed product shows: P0 @ T0 = (0.675, 0.325), but P0 @ T0.T = (0.65, 0.40).
 T0 = torch.tensor([[0.8, 0.2], [0.3, 0.7]])
@@ -48,3 +54,36 @@ def real_data(variable, *parts):
     if not path.exists():
         pytest.skip(f"needs real data: set {variable} (see docs/development.md)")
     return path
+
+
+def job_for(**arguments):
+    """A run that is set up and has not trained."""
+    return Job(Request.of(arguments), Hardware(), Silent())
+
+
+def same_weights(first, second):
+    ours, theirs = first.model.state_dict(), second.model.state_dict()
+    return ours.keys() == theirs.keys() and all(ours[name].equal(theirs[name]) for name in ours)
+
+
+class Interrupt(Observer):
+    """Stops a run as Ctrl-C would, during the step that follows that many whole epochs."""
+
+    def __init__(self, epochs):
+        self.left = epochs
+
+    def epoch_ended(self, metrics):
+        self.left -= 1
+
+    def advanced(self, epochs_done):
+        if self.left <= 0:
+            raise KeyboardInterrupt
+
+
+def interrupted(epochs_done, **arguments):
+    with (
+        mock.patch.object(Recorder, "checkpoint_is_due", return_value=True),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        workflows.start(arguments, Interrupt(epochs_done))
+    return arguments["out"]

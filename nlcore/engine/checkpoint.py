@@ -29,6 +29,7 @@ class Progress:
 @attrs.frozen
 class Checkpoint:
     fingerprint: int
+    config: dict[str, Any]
     progress: Progress
     parts: dict[str, Snapshot]
     """`state`, `optimisers` and, once an epoch has been scored, `best`."""
@@ -40,7 +41,8 @@ class Checkpoint:
             for name, tensor in snapshot.tensors.items()
         }
         values = {part: snapshot.values for part, snapshot in self.parts.items()}
-        body = {"data": self.fingerprint, "progress": attrs.asdict(self.progress), "values": values}
+        progress = attrs.asdict(self.progress)
+        body = {"data": self.fingerprint, "config": self.config, "progress": progress, "values": values}
         write_tensors(path, body, tensors)
 
     @classmethod
@@ -50,4 +52,4 @@ class Checkpoint:
         for key, tensor in tensors.items():
             part, _, name = key.partition("/")
             parts[part].tensors[name] = tensor
-        return cls(body["data"], Progress(**body["progress"]), parts)
+        return cls(body["data"], body["config"], Progress(**body["progress"]), parts)

@@ -68,7 +68,9 @@ class Recorder:
         assert self._folder
         started = time.perf_counter()
         self._progress.seconds = self.seconds
-        self._folder.write_checkpoint(Checkpoint(self._fingerprint, self._progress, parts))
+        self._folder.write_checkpoint(
+            Checkpoint(self._fingerprint, self._job.config.tables(), self._progress, parts)
+        )
         self._next_save = started + (time.perf_counter() - started) / SAVING_SHARE
 
     def close(self) -> None:

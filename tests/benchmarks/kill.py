@@ -1,0 +1,76 @@
+"""Kills real `nl` processes at random moments, resumes them, and compares the end with an unbroken run.
+
+python tests/benchmarks/kill.py --kills 20
+"""
+
+import argparse
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from common import print_table
+
+METHODS = {
+    "meidtm + rent": ["--estimator", "meidtm", "--utilizer", "rent"],
+    "bltm + forward": ["--estimator", "bltm", "--set", "bltm.epochs=0.4"],
+    "co-teaching": ["--strategy", "co-teaching"],
+}
+
+
+def start(*arguments):
+    command = [sys.executable, "-m", "nl_cli", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def wait_until_training(process, metrics):
+    """Each start rewrites the metrics. A kill before that would only hit the imports."""
+    before = metrics.stat().st_mtime_ns if metrics.exists() else None
+    while process.poll() is None and (metrics.stat().st_mtime_ns if metrics.exists() else None) == before:
+        time.sleep(0.005)
+
+
+def metrics_of(out):
+    lines = map(json.loads, (out / "metrics.jsonl").read_text().splitlines())
+    return [{key: value for key, value in line.items() if key != "seconds"} for line in lines]
+
+
+def trial(flags, kills, folder, chance):
+    unbroken, broken = folder / "unbroken", folder / "broken"
+    assert start("run", *flags, "--out", unbroken).wait() == 0
+    lines = map(json.loads, (unbroken / "metrics.jsonl").read_text().splitlines())
+    seconds = sum(line["seconds"] for line in lines)
+    stages = []
+    while len(stages) < kills:
+        process = start("resume", broken) if stages else start("run", *flags, "--out", broken)
+        wait_until_training(process, broken / "metrics.jsonl")
+        time.sleep(chance.uniform(0, 2.5 * seconds / kills))
+        process.kill()
+        process.wait()
+        if (broken / "result.json").exists():
+            break
+        stages.append(([{"stage": "start"}, *metrics_of(broken)])[-1]["stage"])
+    assert start("resume", broken).wait() == 0
+    same_model = (unbroken / "model.safetensors").read_bytes() == (broken / "model.safetensors").read_bytes()
+    where = ", ".join(f"{stage} {stages.count(stage)}" for stage in dict.fromkeys(stages))
+    return [len(stages), where, same_model, metrics_of(unbroken) == metrics_of(broken)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=0)
+    flags = parser.parse_args()
+    rows, chance = [], random.Random(flags.seed)
+    for name, method in METHODS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            rows.append([name, *trial([*method, "--epochs", 80], flags.kills, Path(folder), chance)])
+    print_table(["Method", "Kills", "Last stage logged", "Same weights and T", "Same metrics"], rows)
+    sys.exit(not all(row[-1] and row[-2] for row in rows))
+
+
+if __name__ == "__main__":
+    main()
