@@ -45,7 +45,8 @@ class Revise(Estimator):
     With two networks, each is revised in turn, on all samples.
 
     The authors' Adam at 5e-7 moves nothing in a short stage. By default the classifier keeps the run's
-    optimiser at a tenth of its rate, and D's rate lets an entry move by about 1 / K over the stage.
+    optimiser at a tenth of its rate, and D's rate lets an entry move by 1 / K, or at most 0.1, over the
+    stage. The bound matters: once the classifier has memorised labels, the likelihood pulls T towards I.
     """
 
     paper = "Xia, Liu, Wang, Han, Gong, Niu and Sugiyama, NeurIPS 2019"
@@ -110,7 +111,8 @@ class Revise(Estimator):
         else:
             steps = epochs * math.ceil(len(context.labels) / context.batch_size)
             of_network = attrs.evolve(context.optimiser, lr=context.optimiser.lr / 10)
-            of_slack = Optimiser(algorithm="adam", lr=2 / context.num_classes / max(steps, 100))
+            # An Adam step is about as long as its rate, and one cycle averages half its peak.
+            of_slack = Optimiser(algorithm="adam", lr=2 / max(context.num_classes, 10) / max(steps, 100))
         stage = Stage(
             name="revise",
             epochs=epochs,
