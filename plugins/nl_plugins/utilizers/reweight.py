@@ -21,7 +21,7 @@ class Reweight(Utilizer):
     reads = "column"
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
-        weights = log_importance(logits.detach(), batch.labels, transition).exp()
+        weights = log_importance(logits.detach(), batch.labels, transition.detach()).exp()
         return (weights * cross_entropy(logits, batch.labels, reduction="none")).mean()
 
     def live_loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
