@@ -35,6 +35,7 @@ class ConfidentJoint(ConstantEstimator):
     """
 
     paper = "Northcutt, Jiang and Chuang, JAIR 2021"
+    tolerance = 0.2
 
     folds: int = option(5, "Of the cross-validation, each with its share of every label.", ge(2))
     epochs: float = option(0.25, "Each fold's length, as a share of the main stage's.", gt(0))

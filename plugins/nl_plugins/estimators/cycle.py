@@ -17,9 +17,11 @@ class Cycle(Estimator):
     alone. The target t is the predicted class, as in the authors' code; the paper and RENT's code use p.
     The label enters R as a true one-hot, where both codes first flatten it with a softmax. T and R start as
     in `volminnet`, and have their own Adam on the run's schedule; the authors mostly use SGD.
+    T settles later than accuracy does: where T itself is the aim, set `validation.keep = last`.
     """
 
     paper = "Cheng, Ning, Wang, Gao, Yang, Du, Han and Liu, NeurIPS 2022"
+    tolerance = 0.45
 
     weight: float = option(0.3, "The paper's lambda. At 0, hard targets leave the classifier alone.", ge(0))
     target: Literal["hard", "soft"] = option("hard", "The predicted class, or p itself with its gradient.")

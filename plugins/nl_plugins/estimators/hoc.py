@@ -23,7 +23,7 @@ def count_triples(features: Tensor, labels: Tensor, num_classes: int) -> Tensor:
         nearest.append(similarities.topk(2).indices)
     first, second = labels[torch.cat(nearest)].T
     triples = (labels * num_classes + first) * num_classes + second
-    return triples.bincount(minlength=num_classes**3).unflatten(0, (num_classes,) * 3)
+    return triples.bincount(minlength=num_classes**3).view(num_classes, num_classes, num_classes)
 
 
 def consensus(prior: Tensor, matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -61,6 +61,7 @@ class Hoc(ConstantEstimator):
     """
 
     paper = "Zhu, Song and Liu, ICML 2021"
+    tolerance = 0.2
 
     samples: int = option(15_000, "Drawn in each round, to look for neighbours among.", ge(3))
     rounds: int | None = option(None, "By default, enough to draw each sample twice, up to 50.", ge(1))

@@ -43,9 +43,11 @@ class TotalVariation(Estimator):
     for two classes. The Dirichlet variant draws T from concentrations that count (drawn class, label) pairs.
     The reward reaches the classifier, as in the paper; RENT's code detaches it, which `weight = 0` mimics.
     The paper's rates suit its 4000 steps of 512 samples, so by default they are rescaled to this run's.
+    T settles later than accuracy does: where T itself is the aim, set `validation.keep = last`.
     """
 
     paper = "Zhang, Niu and Sugiyama, ICML 2021"
+    tolerance = 0.4
 
     variant: Literal["gradient", "dirichlet"] = option("gradient", "How T is learned.")
     weight: float = option(0.1, "The paper's gamma.", ge(0))
