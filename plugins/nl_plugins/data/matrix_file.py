@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,7 +53,10 @@ def _read_csv(path: Path, classes: Sequence[str]) -> NDArray[np.float64]:
     for number, cells in lines.items():
         if (cell := next((cell for cell in cells if _number(cell) is None), None)) is not None:
             what = f"'{cell}'" if cell else "an empty cell"
-            raise UsageError(f"Line {number} of {path} has {what} in place of a number. Correct it.")
+            raise UsageError(
+                f"Line {number} of {path} has {what} in place of a number. "
+                "Correct it; text may stand only in the header and the first column."
+            )
     matrix = np.array([[_number(cell) for cell in cells] for cells in lines.values()], float)
     _require_shape(path, matrix.shape, classes)
     return matrix[np.ix_(_order(path, rows or columns, classes), _order(path, columns or rows, classes))]
@@ -117,15 +121,21 @@ def _require_shape(path: Path, shape: Sequence[int], classes: Sequence[str]) -> 
 def _order(path: Path, names: Sequence[str] | None, classes: Sequence[str]) -> list[int]:
     if names is None:
         return list(range(len(classes)))
-    position, known = {name: index for index, name in enumerate(names)}, set(classes)
-    for index, name in enumerate(names):
-        if name not in known:
+    known, alike = set(classes), {_folded(name): name for name in classes}
+    position: dict[str, int] = {}
+    for index, spelling in enumerate(names):
+        name = spelling if spelling in known else alike.get(_folded(spelling))
+        if name is None:
             raise UsageError(
-                f"{path} names the class '{name}', which the data lacks. {nearest(name, classes)} "
+                f"{path} names the class '{spelling}', which the data lacks. {nearest(spelling, classes)} "
                 "A matrix without names is taken in the data's order."
             )
-        if position[name] != index:
+        if position.setdefault(name, index) != index:
             raise UsageError(
                 f"{path} names the class '{name}' twice. Give each class one row and one column."
             )
     return [position[name] for name in classes]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

@@ -37,7 +37,10 @@ class Parquet(DataSource):
     @classmethod
     def accepts(cls, text: str) -> bool:
         path = Path(text).expanduser()
-        return path.suffix.lower() in _SUFFIXES or bool(_files_in(path))
+        try:
+            return path.suffix.lower() in _SUFFIXES or bool(_files_in(path))
+        except OSError:
+            return False
 
     def load(self) -> Data:
         if self.path is None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ class Shard:
                 start += len(batch)
 
 
-def _reading(path: Path) -> Any:
+def _reading(path: Path) -> AbstractContextManager[None]:
     return reading(path, "a Parquet file", "Download or write it again.")
 
 

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+import nlcore
+from nl_plugins.data.npz import Npz
+from nlcore import UsageError
+
+X, Y = np.arange(12.0).reshape(4, 3), np.array([10, 2, 2, 7])
+
+
+def load(folder, options=None, **arrays):
+    np.savez(folder / "a.npz", **{k: v for k, v in ({"x": X, "y": Y} | arrays).items() if v is not None})
+    return Npz(path=folder / "a.npz", **options or {}).load()
+
+
+def test_one_class_map_serves_every_array(tmp_path):
+    data = load(tmp_path, y_clean=[10, 2, 7, 7], x_test=X[:1], y_test=[10])
+    assert data.classes == ("2", "7", "10")
+    assert (data.train.labels.tolist(), data.train.clean.tolist()) == ([2, 0, 0, 1], [2, 0, 1, 1])
+    assert data.test.labels.tolist() == [2]
+
+
+def test_images_with_text_labels_under_other_names(tmp_path):
+    options = {"label_column": "crowd", "clean_column": "expert"}
+    data = load(tmp_path, options, x=np.zeros((2, 5, 4), np.uint8), crowd=["b", "a"], expert=["a", "a"])
+    assert (data.classes, data.train.shape, data.test) == (("a", "b"), (1, 5, 4), None)
+    assert (data.train.labels.tolist(), data.train.clean.tolist()) == ([1, 0], [0, 0])
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": None, "images": X}, "no array 'x'. It holds y, images"),
+        ({"x_test": X}, "no array 'y_test'"),
+        ({"y": Y[:3]}, "'x': There are 4 inputs but 3 labels"),
+        ({"y": Y.astype(object)}, "'y'.*Python objects"),
+        ({"y": Y / 4}, "regression"),
+        ({"y": np.eye(4)}, "one-hot"),
+        ({"y": 3}, "no rows"),
+        ({"y": [1, 1, 1, 1]}, "at least two classes"),
+        ({"x_test": X * np.nan, "y_test": Y}, "'x_test': Feature 0 of row 0.*NaN"),
+        ({"x_test": X, "y_test": Y + 1}, "'11' in row 0 of 'y_test'"),
+        ({"x": np.zeros((4, 5, 5))}, "must be uint8"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, arrays, message):
+    with pytest.raises(UsageError, match=message):
+        load(tmp_path, **arrays)
+
+
+def test_missing_and_damaged_files(tmp_path):
+    with pytest.raises(UsageError, match="needs a file"):
+        nlcore.run(data="npz")
+    with pytest.raises(UsageError, match="There is no file"):
+        nlcore.run(data=tmp_path / "a.npz")
+    (tmp_path / "a.npz").write_text("x,y")
+    with pytest.raises(UsageError, match=r"Cannot read.*numpy\.savez"):
+        nlcore.run(data=tmp_path / "a.npz")
