@@ -22,7 +22,7 @@ def count_triples(features: Tensor, labels: Tensor, num_classes: int) -> Tensor:
         similarities.diagonal(start).fill_(-torch.inf)
         nearest.append(similarities.topk(2).indices)
     first, second = labels[torch.cat(nearest)].T
-    triples = (labels * num_classes + first) * num_classes + second
+    triples: Tensor = (labels * num_classes + first) * num_classes + second
     return triples.bincount(minlength=num_classes**3).view(num_classes, num_classes, num_classes)
 
 
