@@ -9,7 +9,7 @@ from typing import Protocol
 import attrs
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from nl_plugins.data.messages import listed
 from nlcore import UsageError
@@ -125,7 +125,7 @@ class Images:
 
 
 def _reason(error: Exception) -> str:
-    if isinstance(error, Image.UnidentifiedImageError):
+    if isinstance(error, UnidentifiedImageError):
         return f"not one of {'/'.join(_FORMATS)}"
     if isinstance(error, Image.DecompressionBombError):
         return "too many pixels"
