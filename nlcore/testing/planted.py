@@ -13,10 +13,10 @@ from nlcore.options import option
 from nlcore.transition import Transition
 
 # Far from its transpose and from the identity, and with a zero for logarithms to trip over.
-PLANTED = torch.tensor([[0.75, 0.25, 0.00], [0.05, 0.65, 0.30], [0.30, 0.05, 0.65]])
+PLANTED = torch.tensor([[0.80, 0.20, 0.00], [0.02, 0.74, 0.24], [0.24, 0.02, 0.74]])
 CLASSES = len(PLANTED)
 FEATURES = 8
-FEW, MANY = 113, 1500
+FEW, MANY = 113, 3000
 """Of `FEW`, an odd number is left after validation, so two processes cannot share them evenly."""
 
 

@@ -74,4 +74,4 @@ class Trial:
         return self.method_run(planted.FEW, epochs=4, batch_size=32, lr=0.03, set=settings, **arguments)
 
     def long_run(self) -> dict[str, Any]:
-        return self.method_run(planted.MANY, epochs=16, batch_size=64, set={"mlp.width": 64}, lr=3e-3)
+        return self.method_run(planted.MANY, epochs=12, batch_size=128, lr=0.02, set={"mlp.width": 32})

@@ -173,7 +173,7 @@ def learns_easy_classes(trial: Trial) -> None:
     accuracy = trial.shared(long_run).result.test_accuracy or 0
     require(
         accuracy >= _LEAST_ACCURACY,
-        f"It reaches {accuracy:.0%} on three well-separated classes with 32% wrong labels, where "
+        f"It reaches {accuracy:.0%} on three well-separated classes with 24% wrong labels, where "
         f"{_LEAST_ACCURACY:.0%} is easy. Check the loss's sign, and that no detach cuts it from the logits.",
     )
 
