@@ -14,4 +14,29 @@ def nl_strategies() -> list[Registration]:
             "Two networks train on each other's small losses",
             f"{__name__}.co_teaching:CoTeaching",
         ),
+        Registration(
+            "mentornet", "One network trains on its own small losses", f"{__name__}.mentornet:MentorNet"
+        ),
+        Registration(
+            "decoupling", "Two networks train where they disagree", f"{__name__}.decoupling:Decoupling"
+        ),
+        Registration(
+            "co-teaching-plus",
+            "Co-teaching where the two networks disagree",
+            f"{__name__}.co_teaching_plus:CoTeachingPlus",
+        ),
+        Registration(
+            "jocor", "Two networks select on one loss that rewards agreement", f"{__name__}.jocor:Jocor"
+        ),
+        Registration("s2e", "Co-teaching with a searched forget rate", f"{__name__}.s2e:S2e"),
+        Registration(
+            "joint-opt",
+            "Learns soft labels, then trains anew on them",
+            f"{__name__}.joint_opt:JointOpt",
+            aliases=("joint",),
+        ),
+        Registration("cal", "A peer loss with a covariance correction", f"{__name__}.cal:Cal"),
+        Registration(
+            "dividemix", "Two networks treat suspect samples as unlabelled", f"{__name__}.dividemix:DivideMix"
+        ),
     ]

@@ -3,17 +3,26 @@
 import math
 
 import attrs
+import torch
 from attrs.validators import ge, le, lt
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from nl_plugins.confidence import most_confident
-from nlcore import Epoch, Strategy, WarmUp, option, state
+from nl_plugins.strategies.shared import rise
+from nlcore import Batch, Context, Output, Strategy, WarmUp, option, state
 
 
-def smallest(losses: Tensor, forget_rate: float) -> Tensor:
+def label_losses(batch: Batch, output: Output) -> Tensor:
+    return cross_entropy(output.logits, batch.labels, reduction="none")
+
+
+def smallest(context: Context, losses: Tensor, forget_rate: float) -> Tensor:
     """The rows of the floor((1 - r) n) smallest losses, and at least one."""
-    kept = max(1, math.floor((1 - forget_rate) * len(losses) + 1e-9))
-    return losses.detach().argsort(stable=True)[:kept]
+    kept = math.floor((1 - forget_rate) * len(losses) + 1e-9)
+    if not kept:
+        context.warn("The forget rate left no sample in a selection, so the smallest loss was kept.")
+    return losses.detach().argsort(stable=True)[: max(1, kept)]
 
 
 @attrs.define
@@ -25,9 +34,10 @@ class SmallLossStrategy(Strategy):
         ge(0),
         lt(1),
     )
-    ramp: float = option(0.05, "The share of the stage over which the rate rises from 0.", ge(0), le(1))
+    ramp: float = option(
+        0.2, "The share of the stage over which the rate rises from 0; the papers' is 0.05.", ge(0), le(1)
+    )
     final_rate: float | None = state()
-    current_rate: float = state(0.0)
 
     def setup(self) -> None:
         self.final_rate = self.context.oracle_noise_rate() if self.forget_rate is None else self.forget_rate
@@ -36,15 +46,22 @@ class SmallLossStrategy(Strategy):
         return WarmUp() if self.final_rate is None else None
 
     def after_warm_up(self) -> None:
-        if self.final_rate is not None:
-            return
-        p = sum(self.context.predict(learner.network).softmax(1) for learner in self.learners)
-        assert isinstance(p, Tensor)
+        if self.final_rate is None:
+            self.final_rate = self._estimated_noise_rate()
+            self.context.note(
+                f"The noise rate is estimated at {self.final_rate:.1%}; that is the forget rate."
+            )
+        if not self.final_rate:
+            self.context.warn("The forget rate is 0, so no sample is dropped for its loss.")
+
+    def _estimated_noise_rate(self) -> float:
+        p = torch.stack([self.context.predict(learner.network).softmax(1) for learner in self.learners]).mean(
+            0
+        )
         # Where the networks are surest they are seldom wrong, so a disagreement is the label's fault.
         sure = most_confident(p, 0.8)
-        self.final_rate = min(0.9, float((p.argmax(1) != self.context.labels)[sure].float().mean()))
-        self.context.note(f"The noise rate is estimated at {self.final_rate:.1%}; that is the forget rate.")
+        return min(0.9, float((p.argmax(1) != self.context.labels)[sure].float().mean()))
 
-    def before_epoch(self, epoch: Epoch) -> None:
+    def rate_at(self, progress: float) -> float:
         assert self.final_rate is not None
-        self.current_rate = self.final_rate * (min(1, epoch.progress / self.ramp) if self.ramp else 1)
+        return self.final_rate * rise(progress, 0, self.ramp)
