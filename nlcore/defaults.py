@@ -25,8 +25,7 @@ def settings_for(data: Data) -> dict[str, object]:
     count, shape = len(data.train), data.train.shape
     settings: dict[str, object] = {
         "train.batch_size": 128 if count >= 8000 else 64 if count >= 1000 else 32,
-        # Fewer passes over more data, but more steps in all.
-        "train.epochs": min(40, max(5, round(20 * (50_000 / count) ** 0.25))),
+        "train.epochs": _epochs(count, shape),
         "train.weight_decay": 0.05,
         "validation.fraction": 0.0 if count < 200 else round(min(0.1, 5000 / count), 4),
     }
@@ -34,6 +33,12 @@ def settings_for(data: Data) -> dict[str, object]:
         settings["data.shift"] = min(shape[1:]) // 14
         settings["data.flip"] = _classes_survive_mirroring(data.train, len(data.classes))
     return settings
+
+
+def _epochs(count: int, shape: tuple[int, ...]) -> int:
+    """Fewer passes over more samples, though more steps in all; up to twice as many for richer images."""
+    richness = min(2, max(1, math.sqrt(math.prod(shape) / 800))) if len(shape) == 3 else 1
+    return min(40, max(5, round(14 * richness * (50_000 / count) ** 0.25)))
 
 
 def _classes_survive_mirroring(samples: Samples, num_classes: int) -> bool:

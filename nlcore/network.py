@@ -44,12 +44,16 @@ class Network(nn.Module):
         self.head = nn.Linear(width, outputs)
 
     def _encode(self, inputs: Tensor) -> Tensor:
-        if inputs.ndim == 4 and inputs.shape[2:] != self._shape[1:]:
-            inputs = nn.functional.interpolate(inputs, self._shape[1:], mode="bilinear", antialias=True)
-        inputs = (inputs - self.mean).div_(self.std)  # broadcasting also repeats a grey channel
+        mean, std = self.mean, self.std
         if inputs.ndim == 4:
-            inputs = inputs.contiguous(memory_format=torch.channels_last)
-        features: Tensor = self.backbone(inputs)
+            if inputs.shape[2:] != self._shape[1:]:
+                inputs = nn.functional.interpolate(inputs, self._shape[1:], mode="bilinear", antialias=True)
+            # A grey channel is repeated. Full-size constants let the arithmetic run along whole rows.
+            inputs, mean, std = (
+                tensor.expand(-1, *self._shape).contiguous(memory_format=torch.channels_last)
+                for tensor in (inputs, mean.unsqueeze(0), std.unsqueeze(0))
+            )
+        features: Tensor = self.backbone((inputs - mean).div_(std))
         return features
 
     def forward(self, inputs: Tensor) -> Output:

@@ -50,7 +50,7 @@ class Validation:
     fraction: float = option(
         0.1, "The share held out, with its noisy labels. 0 holds out none.", ge(0), lt(1)
     )
-    keep: Literal["best", "last"] = option("best", "The main stage's epoch to keep.")
+    keep: Literal["best", "last"] = option("best", "The epoch to keep, from the main stage on.")
     curves: bool = option(False, "Also record test accuracy and T error after every epoch; slower.")
 
 

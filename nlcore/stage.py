@@ -86,5 +86,5 @@ class Stage:
     scored: Sequence[Network] = ()
     """Networks whose mean logits are scored on the noisy validation labels after each epoch."""
     keep: Literal["best", "last"] = "best"
-    """`best` returns all state to the best-scored epoch. With nothing to score, the last is kept."""
+    """`best` returns all state to the latest epoch that scored about as well as any. Unscored, the last is kept."""
     finish: Callable[[], None] = lambda: None

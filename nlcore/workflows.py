@@ -181,7 +181,7 @@ def _record(job: Job, accuracy: float | None, transition_error: float | None) ->
         else progress.test_accuracy_last,
         "validation_accuracy": job.context.validation_accuracy(job.strategy.predictors()),
         "chosen_epoch": progress.chosen_epoch,
-        "chosen_by": "last epoch" if progress.best_epoch is None else "noisy validation accuracy",
+        "chosen_by": progress.chosen_by,
         "transition_error": transition_error,
         "noise_rate": truth.rate if truth else None,
         "nominal_noise_rate": truth.nominal_rate if truth else None,

@@ -15,14 +15,13 @@ class Progress:
 
     stage: str | None = None
     epochs_done: int = 0
-    best_epoch: int | None = None
-    best_score: float | None = None
     seconds: float = 0.0
     metrics: list[dict[str, Any]] = attrs.Factory(list)
     notes: list[str] = attrs.Factory(list)
     warnings: list[str] = attrs.Factory(list)
     oracles: list[str] = attrs.Factory(list)
     chosen_epoch: int | None = None
+    chosen_by: str | None = None
     test_accuracy_last: float | None = None
 
 
@@ -32,7 +31,7 @@ class Checkpoint:
     config: dict[str, Any]
     progress: Progress
     parts: dict[str, Snapshot]
-    """`state`, `optimisers` and, once an epoch has been scored, `best`."""
+    """`state`, `optimisers` and, once an epoch has been scored, `kept` and `selection`."""
 
     def write(self, path: Path) -> None:
         tensors = {

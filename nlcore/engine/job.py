@@ -113,7 +113,7 @@ class Job:
             epochs = max((self.context.share_of_epochs(request.share) for request in requests), default=0)
         given = self.config.request.given("train", "warmup_epochs")
         if requests and not epochs and given and given.layer > FILE:
-            self.context.warn("With no warm-up, this method starts from an untrained network's predictions.")
+            self.context.warn("With no warm-up, this method starts from the network's first weights.")
         penalty = max((request.confidence_penalty for request in requests), default=0)
         networks = [learner.network for learner in self.learners]
 
@@ -154,7 +154,6 @@ class Job:
             start=start,
             samples=samples,
             scored=self.strategy.predictors(),
-            keep=self.settings.validation.keep,
             finish=finish,
         )
 

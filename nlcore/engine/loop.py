@@ -16,7 +16,7 @@ from nlcore.engine.job import MAIN_STAGE, Job
 from nlcore.engine.optimisers import Optimisers
 from nlcore.engine.recorder import Recorder
 from nlcore.engine.scoring import Scorer
-from nlcore.engine.snapshot import Snapshot
+from nlcore.engine.selection import Selection
 from nlcore.errors import UsageError
 from nlcore.stage import Epoch, Stage
 
@@ -39,30 +39,24 @@ class Loop:
     def _run_stage(self, stage: Stage, checkpoint: Checkpoint | None) -> None:
         job, progress = self._job, self._progress
         optimisers = Optimisers(stage.trains, job.context.optimiser, job.hardware)
-        best = None
+        selection = Selection.from_parts(checkpoint.parts if checkpoint else {})
         if checkpoint:
             snapshot.restore(job.owners, checkpoint.parts.pop("state"), job.hardware.device)
             optimisers.restore(checkpoint.parts.pop("optimisers"))
-            best = checkpoint.parts.pop("best", None)
         else:
             progress.stage, progress.epochs_done = stage.name, 0
-            progress.best_epoch = progress.best_score = None
             job.call(stage.start, stage.name, "start")
         job.observer.stage_started(stage.name, stage.epochs, progress.epochs_done)
         for index in range(progress.epochs_done, stage.epochs):
             started = time.perf_counter()
             metrics = self._run_epoch(stage, Epoch(index, stage.epochs), optimisers)
-            score = job.context.validation_accuracy(stage.scored) if stage.scored else None
             progress.epochs_done = index + 1
-            if score is not None and stage.keep == "best" and score >= (progress.best_score or 0):
-                progress.best_epoch, progress.best_score = index + 1, score
-                best = snapshot.capture(job.owners).cloned()
-            metrics |= {"validation_accuracy": score, **self._curves(stage)}
+            metrics |= {"validation_accuracy": self._validate(stage, selection), **self._curves(stage)}
             self._recorder.epoch_ended({**metrics, "seconds": round(time.perf_counter() - started, 4)})
             if self._recorder.checkpoint_is_due():
-                parts = {"state": snapshot.capture(job.owners), "optimisers": optimisers.capture()}
-                self._recorder.save(parts | ({"best": best} if best else {}))
-        self._keep(stage, best)
+                state = snapshot.capture(job.owners)
+                self._recorder.save({"state": state, "optimisers": optimisers.capture(), **selection.parts()})
+        self._keep(stage, selection)
         job.call(stage.finish, stage.name, "finish")
 
     def _run_epoch(self, stage: Stage, epoch: Epoch, optimisers: Optimisers) -> dict[str, Any]:
@@ -133,14 +127,25 @@ class Loop:
         _, error = self._scorer.transition(_CURVE_SAMPLES)
         return {"test_accuracy": self._scorer.test_accuracy(), "transition_error": error}
 
-    def _keep(self, stage: Stage, best: Snapshot | None) -> None:
+    def _validate(self, stage: Stage, selection: Selection) -> float | None:
+        context = self._job.context
+        if not (stage.scored and context.has_validation):
+            return None
+        hits = context._hits(stage.scored, context._validation)
+        last_wanted = self._shapes_the_model(stage) and self._job.settings.validation.keep == "last"
+        if stage.keep == "best" and not last_wanted:
+            selection.consider(self._progress.epochs_done, hits, self._job.owners)
+        return int(hits.sum()) / len(hits)
+
+    def _keep(self, stage: Stage, selection: Selection) -> None:
         progress = self._progress
-        kept = progress.best_epoch or stage.epochs
+        kept = selection.epoch or stage.epochs
         if self._shapes_the_model(stage):
             progress.chosen_epoch = kept
+            progress.chosen_by = "noisy validation accuracy" if selection.epoch else "last epoch"
             progress.test_accuracy_last = self._scorer.test_accuracy() if kept < stage.epochs else None
-        if best and kept < stage.epochs:
-            snapshot.restore(self._job.owners, best, self._job.hardware.device)
+        if selection.state and kept < stage.epochs:
+            snapshot.restore(self._job.owners, selection.state, self._job.hardware.device)
 
 
 def _statistics(module: torch.nn.Module) -> Sequence[Tensor]:

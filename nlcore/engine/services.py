@@ -91,10 +91,13 @@ class Services(Context):
         return self._accuracy(networks, self._validation) if self.has_validation else None
 
     def _accuracy(self, networks: Sequence[Network], feed: Feed) -> float:
+        return int(self._hits(networks, feed).sum()) / len(feed)
+
+    def _hits(self, networks: Sequence[Network], feed: Feed) -> Tensor:
         model = Model(networks)
         with evaluating(*networks):
             hits = [model(b.inputs).argmax(1) == b.labels for b in feed.in_order(self._evaluation_batch)]
-        return int(torch.cat(hits).sum()) / len(feed)
+        return torch.cat(hits).cpu()
 
     def oracle_transition(self) -> Callable[[Tensor], Transition] | None:
         if (truth := self._splits.truth) is None:

@@ -6,6 +6,7 @@ python tests/benchmarks/kill.py --kills 20
 import argparse
 import json
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -27,10 +28,15 @@ def start(*arguments):
 
 
 def wait_until_training(process, metrics):
-    """Each start rewrites the metrics. A kill before that would only hit the imports."""
-    before = metrics.stat().st_mtime_ns if metrics.exists() else None
-    while process.poll() is None and (metrics.stat().st_mtime_ns if metrics.exists() else None) == before:
-        time.sleep(0.005)
+    """A start rewrites the metrics, and its first epoch adds a line. A kill before that would hit the imports."""
+
+    def written():
+        return metrics.stat().st_mtime_ns if metrics.exists() else None
+
+    for _ in range(2):
+        before = written()
+        while process.poll() is None and written() == before:
+            time.sleep(0.002)
 
 
 def metrics_of(out):
@@ -42,17 +48,18 @@ def trial(flags, kills, folder, chance):
     unbroken, broken = folder / "unbroken", folder / "broken"
     assert start("run", *flags, "--out", unbroken).wait() == 0
     lines = map(json.loads, (unbroken / "metrics.jsonl").read_text().splitlines())
-    seconds = sum(line["seconds"] for line in lines)
+    epochs = [line["seconds"] for line in lines]
+    seconds = statistics.median(epochs) * len(epochs)
     stages = []
     while len(stages) < kills:
         process = start("resume", broken) if stages else start("run", *flags, "--out", broken)
         wait_until_training(process, broken / "metrics.jsonl")
-        time.sleep(chance.uniform(0, 2.5 * seconds / kills))
+        time.sleep(chance.uniform(0, 1.2 * seconds / kills))
         process.kill()
         process.wait()
         if (broken / "result.json").exists():
             break
-        stages.append(([{"stage": "start"}, *metrics_of(broken)])[-1]["stage"])
+        stages.append(metrics_of(broken)[-1]["stage"])
     assert start("resume", broken).wait() == 0
     same_model = (unbroken / "model.safetensors").read_bytes() == (broken / "model.safetensors").read_bytes()
     where = ", ".join(f"{stage} {stages.count(stage)}" for stage in dict.fromkeys(stages))
@@ -67,7 +74,7 @@ def main():
     rows, chance = [], random.Random(flags.seed)
     for name, method in METHODS.items():
         with tempfile.TemporaryDirectory() as folder:
-            rows.append([name, *trial([*method, "--epochs", 80], flags.kills, Path(folder), chance)])
+            rows.append([name, *trial([*method, "--epochs", 60], flags.kills, Path(folder), chance)])
     print_table(["Method", "Kills", "Last stage logged", "Same weights and T", "Same metrics"], rows)
     sys.exit(not all(row[-1] and row[-2] for row in rows))
 

@@ -11,6 +11,7 @@ import nlcore
 from nl_plugins.estimators.constant import ConstantEstimator
 from nl_plugins.utilizers.ce import CrossEntropy
 from nlcore import Data, Noise, Samples, UsageError
+from nlcore.engine.selection import Selection
 from support import T0, blobs, close, job_for, same_weights
 
 
@@ -205,3 +206,13 @@ def test_a_launch_that_did_not_join_up_is_refused(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(UsageError, match="WORLD_SIZE is 2"):
         nlcore.run(data=blobs())
+
+
+@pytest.mark.parametrize(
+    ("third", "kept"), [("0011111100", 3), ("0000011111", 3), ("0000111100", 2), ("1111110000", 2)]
+)
+def test_a_later_epoch_is_kept_unless_it_is_a_standard_error_behind(third, kept):
+    selection = Selection()
+    for epoch, hits in enumerate(["1000000000", "1111111100" if kept == 2 else "1111111000", third], 1):
+        selection.consider(epoch, torch.tensor([hit == "1" for hit in hits]), {})
+    assert selection.epoch == kept
