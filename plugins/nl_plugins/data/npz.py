@@ -3,6 +3,7 @@ from typing import Any
 from zipfile import ZipFile
 
 import attrs
+import numpy as np
 from numpy.lib.format import read_array
 from numpy.typing import NDArray
 
@@ -28,6 +29,11 @@ class Npz(DataSource):
     @classmethod
     def accepts(cls, text: str) -> bool:
         return Path(text).suffix.lower() == ".npz"
+
+    @classmethod
+    def example_options(cls, folder: Path, data: Data) -> dict[str, object]:
+        np.savez(folder / "example.npz", x=np.asarray(data.train.inputs), y=data.train.labels.numpy())
+        return {"path": folder / "example.npz"}
 
     def load(self) -> Data:
         if self.path is None:

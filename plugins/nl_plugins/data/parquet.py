@@ -4,6 +4,8 @@ from typing import Any
 
 import attrs
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from attrs.validators import ge
 
 from nl_plugins.data import images
@@ -41,6 +43,12 @@ class Parquet(DataSource):
             return path.suffix.lower() in _SUFFIXES or bool(_files_in(path))
         except OSError:
             return False
+
+    @classmethod
+    def example_options(cls, folder: Path, data: Data) -> dict[str, object]:
+        columns = {"embedding": list(np.asarray(data.train.inputs)), "label": data.train.labels.numpy()}
+        pq.write_table(pa.table(columns), folder / "example.parquet")
+        return {"path": folder / "example.parquet"}
 
     def load(self) -> Data:
         if self.path is None:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nl_plugins.data.matrix_file import read_matrix
 from nl_plugins.estimators.constant import ConstantEstimator
-from nlcore import UsageError, option
+from nlcore import Data, Transition, UsageError, option
 
 
 @attrs.define
@@ -23,6 +23,13 @@ class Fixed(ConstantEstimator):
     tolerance = 0.05
 
     path: Path | None = option(None, "The .npy or CSV file that holds T.")
+
+    @classmethod
+    def example_options(cls, folder: Path, data: Data) -> dict[str, object]:
+        assert data.train.clean is not None
+        counted = Transition.counted(data.train.clean, data.train.labels, len(data.classes))
+        np.save(folder / "transition.npy", counted.matrix.numpy())
+        return {"path": folder / "transition.npy"}
 
     def setup(self) -> None:
         if self.path is None:

@@ -44,6 +44,13 @@ class Human(NoiseModel):
         None, "The authors' .pt file or its folder. By default it is found beside the data, or downloaded."
     )
 
+    @classmethod
+    def example_options(cls, folder: Path, data: Data) -> dict[str, object]:
+        assert data.train.clean is not None
+        sets = {"clean_label": data.train.clean.numpy(), "noisy_label": data.train.labels.numpy()}
+        torch.save(sets, folder / "labels.pt")
+        return {"path": folder / "labels.pt"}
+
     def corrupt(self, data: Data) -> Noise:
         path = self._file(data)
         sets = _read(path)
