@@ -4,7 +4,7 @@ from attrs.validators import ge, le
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from nl_plugins.utilizers.shared import bounded_losses, prior_weight, ramp
+from nl_plugins.utilizers.shared import PRIOR_WEIGHT_HELP, bounded_losses, prior_weight, ramp
 from nlcore import Batch, Epoch, Transition, Utilizer, option, state
 
 
@@ -22,9 +22,7 @@ class Cores(Utilizer):
     paper = "Cheng, Zhu, Li, Gong, Sun and Liu, ICLR 2021"
     reads = "nothing"
 
-    beta: float | None = option(
-        None, "The final weight. By default 0.25 over the commonest label's share, and at most 2.", ge(0)
-    )
+    beta: float | None = option(None, PRIOR_WEIGHT_HELP, ge(0))
     sieve_start: float = option(0.3, "The share of the stage that keeps every sample.", ge(0), le(1))
     final_beta: float = state(0.0)
     prior: Tensor = state()
@@ -34,10 +32,10 @@ class Cores(Utilizer):
     emptied_a_batch: Tensor | bool = state(False)
 
     def setup(self) -> None:
-        labels = self.context.labels
-        self.final_beta = prior_weight(labels) if self.beta is None else self.beta
-        self.prior = labels.bincount(minlength=self.context.num_classes) / len(labels)
-        self.kept_labels = labels.new_zeros(self.context.num_classes)
+        labels, classes = self.context.labels, self.context.num_classes
+        self.final_beta = prior_weight(labels, classes) if self.beta is None else self.beta
+        self.prior = labels.bincount(minlength=classes) / len(labels)
+        self.kept_labels = labels.new_zeros(classes)
 
     def before_epoch(self, epoch: Epoch) -> None:
         if self.emptied_a_batch:

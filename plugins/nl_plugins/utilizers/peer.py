@@ -3,7 +3,7 @@ import torch
 from attrs.validators import ge
 from torch import Tensor
 
-from nl_plugins.utilizers.shared import bounded_losses, prior_weight, ramp
+from nl_plugins.utilizers.shared import PRIOR_WEIGHT_HELP, bounded_losses, prior_weight, ramp
 from nlcore import Batch, Transition, Utilizer, option, state
 
 
@@ -20,13 +20,12 @@ class Peer(Utilizer):
     paper = "Liu and Guo, ICML 2020"
     reads = "nothing"
 
-    alpha: float | None = option(
-        None, "The final weight. By default 0.25 over the commonest label's share, and at most 2.", ge(0)
-    )
+    alpha: float | None = option(None, PRIOR_WEIGHT_HELP, ge(0))
     final_alpha: float = state(0.0)
 
     def setup(self) -> None:
-        self.final_alpha = prior_weight(self.context.labels) if self.alpha is None else self.alpha
+        default = prior_weight(self.context.labels, self.context.num_classes)
+        self.final_alpha = default if self.alpha is None else self.alpha
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
         alpha = self.final_alpha * (ramp(batch.progress, 0.2, 0.4) + ramp(batch.progress, 0.4, 0.9)) / 2

@@ -2,8 +2,12 @@
 
 import math
 
-import torch
 from torch import Tensor
+
+PRIOR_WEIGHT_HELP = (
+    "The final weight. By default 2 up to 10 classes, falling to 1 at 100, and at most 0.25 over the "
+    "commonest label's share."
+)
 
 
 def by_class_count(num_classes: int, at_ten: float, at_hundred: float) -> float:
@@ -21,10 +25,15 @@ def bounded_losses(logits: Tensor, floor: float) -> Tensor:
     return -(logits.softmax(1) + floor).log()
 
 
-def prior_weight(labels: Tensor) -> float:
-    """The default weight of a term that rewards being unlike the label prior pi.
+def commonest_share(labels: Tensor) -> float:
+    return int(labels.bincount().max()) / len(labels)
 
-    Such a term takes weight x pi_k off the evidence for class k. Up to a quarter, that is the published 2 on
-    ten even classes. Much more, and a common class loses its own samples to a rare one.
+
+def prior_weight(labels: Tensor, num_classes: int) -> float:
+    """The default weight of a term that rewards being unlike the label prior pi: 2 on ten even classes.
+
+    Such a term takes weight x pi_k off the evidence for class k; much more than a quarter, and a common class
+    loses its samples to a rare one. A weight above 1 also rewards any confident prediction, right or not,
+    and among many classes one then takes over.
     """
-    return min(2.0, 0.25 * len(labels) / int(torch.bincount(labels).max()))
+    return min(by_class_count(num_classes, 2, 1), 0.25 / commonest_share(labels))

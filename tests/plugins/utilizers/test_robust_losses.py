@@ -118,9 +118,9 @@ def test_defaults_follow_the_number_of_classes():
     assert loss_of(Apl(), torch.zeros(1, 100), batch_of(0)).item() == close(10 / 100 + 0.91182)
 
 
-def test_the_prior_weight_falls_as_one_label_dominates():
+def test_the_prior_weight_falls_with_many_classes_and_as_one_label_dominates():
     labels = [torch.arange(100), torch.arange(10), torch.arange(2), torch.tensor([0] * 9 + [1])]
-    assert [prior_weight(each) for each in labels] == close([2, 2, 0.5, 0.2778])
+    assert [prior_weight(each, len(each.unique())) for each in labels] == close([1, 2, 0.5, 0.2778])
 
 
 def test_snl_has_the_mean_of_cross_entropy_and_a_known_variance():
@@ -225,21 +225,26 @@ def test_the_peer_weight_follows_the_stage(progress, alpha):
 
 
 def test_elr_updates_its_targets_and_then_uses_them():
-    elr = set_up(Elr())
+    elr = set_up(Elr(weight=3))
     assert loss_at_p0(elr, 0) == close(-0.3352)
     assert elr.targets.numpy() == close([[0.225, 0.075], [0, 0]])
     assert loss_at_p0(elr, 0) == close(-0.8638)  # 0.2877 + 3 ln(1 - 0.51 x 0.625)
 
 
 def test_elr_sends_no_gradient_through_its_targets():
-    elr, logits = set_up(Elr()), logits_of(P0)
+    elr, logits = set_up(Elr(weight=3)), logits_of(P0)
     loss_of(elr, logits, batch_of(0)).backward()
     assert logits.grad[0, 0].item() == close(-0.25 - 3 * 0.75 * (0.225 - 0.1875) / 0.8125)
     assert not elr.targets.requires_grad
 
 
+def test_the_default_elr_weight_does_not_lock_in_the_common_class():
+    result = nlcore.run(data=blobs(sizes=[400, 40]), noise="pairflip:0.2", utilizer="elr", epochs=20)
+    assert result.test_accuracy_last > 0.85
+
+
 def test_elr_updates_a_repeated_sample_once():
-    elr, batch = set_up(Elr()), attrs.evolve(batch_of(0, 0), ids=torch.tensor([1, 1]))
+    elr, batch = set_up(Elr(weight=3)), attrs.evolve(batch_of(0, 0), ids=torch.tensor([1, 1]))
     loss_of(elr, logits_of(P0, P0.flip(0)), batch)
     assert elr.targets.numpy() == close([[0, 0], [0.225, 0.075]])
 
