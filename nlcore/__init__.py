@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from nlcore.batch import Batch, Output
     from nlcore.context import Context
     from nlcore.data import Data, Samples
-    from nlcore.errors import TrainingError, UsageError
+    from nlcore.errors import TrainingError, UsageError, suggestion
     from nlcore.hooks import Registration, hookimpl
     from nlcore.learner import Learner
     from nlcore.methods import Estimator, Strategy, Utilizer
@@ -27,7 +27,7 @@ _HOMES = {
     "batch": ("Batch", "Output"),
     "context": ("Context",),
     "data": ("Data", "Samples"),
-    "errors": ("TrainingError", "UsageError"),
+    "errors": ("TrainingError", "UsageError", "suggestion"),
     "hooks": ("Registration", "hookimpl"),
     "learner": ("Learner",),
     "methods": ("Estimator", "Strategy", "Utilizer"),
@@ -44,7 +44,7 @@ __all__ = [
     "Backbone", "Batch", "Context", "Data", "DataSource", "Epoch", "Estimator", "InputSpec", "Learner",
     "Network", "Noise", "NoiseModel", "Optimiser", "Output", "Plan", "Registration", "Result", "Samples",
     "Stage", "Strategy", "Trainable", "TrainingError", "Transition", "UsageError", "Utilizer", "WarmUp",
-    "hookimpl", "load", "option", "part", "plan", "resume", "run", "state",
+    "hookimpl", "load", "option", "part", "plan", "resume", "run", "state", "suggestion",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

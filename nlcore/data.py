@@ -131,6 +131,8 @@ class Data:
     """Each class's group."""
     folder: Path | None = attrs.field(default=None, kw_only=True)
     """Where the files are, and so where to look for files that go with them."""
+    notes: Sequence[str] = attrs.field(default=(), kw_only=True)
+    """What the user should know about how the data was read. They are shown with the plan."""
 
     def __attrs_post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.classes).items() if count > 1]:

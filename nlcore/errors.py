@@ -14,9 +14,10 @@ class TrainingError(RuntimeError):
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of `known`, or lists them if none is near."""
-    names = sorted(known)
-    if nearest := get_close_matches(word.lower(), names, n=1):
-        return f"Did you mean '{nearest[0]}'?"
+    names = {name.casefold(): name for name in known}
+    if nearest := get_close_matches(word.casefold(), names, n=1):
+        return f"Did you mean '{names[nearest[0]]}'?"
     if not names:
         return "There are none."
-    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else '.'}"
+    listed = list(names.values())
+    return f"Choose from: {', '.join(listed[:20])}{', ...' if len(listed) > 20 else '.'}"

@@ -58,7 +58,7 @@ def _convert(value: Any, annotation: Any) -> Any:
         unset = value is None or word == "none" or (word == "auto" and str not in arguments)
         if unset and types.NoneType in arguments:
             return None
-        for alternative in arguments:
+        for alternative in (argument for argument in arguments if argument is not types.NoneType):
             try:
                 return _convert(value, alternative)
             except ValueError:

@@ -171,7 +171,7 @@ class Job:
             },
             noise_rate=truth.rate if truth else None,
             oracles=tuple(self.context._progress.oracles),
-            notes=tuple(self.config.notes),
+            notes=(*self.config.notes, *data.notes),
             device=str(self.hardware.describe()["device"]),
             processes=self.hardware.processes,
         )

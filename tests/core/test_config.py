@@ -101,6 +101,7 @@ def test_a_runs_config_repeats_it(tmp_path):
         ({"set": {"alpha": 1}}, "SECTION.OPTION"),
         ({"epochs": 0}, "train.epochs must be >= 1"),
         ({"epochs": 2.5}, "Expected: int"),
+        ({"warmup_epochs": "few"}, r"Expected: int \| none"),
         ({"precision": "fp8"}, r"auto \| fp32"),
         ({"estimator": "anchor", "utilizer": "ce"}, "does not read T"),
         ({"estimator": "true"}, "--noise or --clean-column"),

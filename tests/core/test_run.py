@@ -209,10 +209,10 @@ def test_a_launch_that_did_not_join_up_is_refused(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("third", "kept"), [("0011111100", 3), ("0000011111", 3), ("0000111100", 2), ("1111110000", 2)]
+    ("third", "kept"), [("1111111110", 3), ("0001111111", 3), ("0000111100", 2), ("1111110000", 2)]
 )
 def test_a_later_epoch_is_kept_unless_it_is_a_standard_error_behind(third, kept):
     selection = Selection()
-    for epoch, hits in enumerate(["1000000000", "1111111100" if kept == 2 else "1111111000", third], 1):
+    for epoch, hits in enumerate(["1000000000", "1111111100", third], 1):
         selection.consider(epoch, torch.tensor([hit == "1" for hit in hits]), {})
     assert selection.epoch == kept

@@ -8,8 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from nl_plugins.data.messages import nearest
-from nlcore import UsageError
+from nlcore import UsageError, suggestion
 
 MOST_CLASSES = 10_000
 
@@ -64,7 +63,7 @@ class Labels:
             (name,) = error.args
             raise UsageError(
                 f"The label '{name}' in {self._first(name)} is not a class of the training labels. "
-                f"Correct it or remove the sample. {nearest(name, classes)}"
+                f"Correct it or remove the sample. {suggestion(name, classes)}"
             ) from None
 
     def _first(self, name: str) -> str:

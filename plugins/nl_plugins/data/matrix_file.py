@@ -11,8 +11,8 @@ import numpy as np
 from numpy.lib.format import read_array
 from numpy.typing import NDArray
 
-from nl_plugins.data.messages import listed, nearest, reading
-from nlcore import UsageError
+from nl_plugins.data.messages import listed, reading
+from nlcore import UsageError, suggestion
 
 Lines = dict[int, list[str]]
 """The cells of each line that has any, by line number."""
@@ -127,7 +127,7 @@ def _order(path: Path, names: Sequence[str] | None, classes: Sequence[str]) -> l
         name = spelling if spelling in known else alike.get(_folded(spelling))
         if name is None:
             raise UsageError(
-                f"{path} names the class '{spelling}', which the data lacks. {nearest(spelling, classes)} "
+                f"{path} names the class '{spelling}', which the data lacks. {suggestion(spelling, classes)} "
                 "A matrix without names is taken in the data's order."
             )
         if position.setdefault(name, index) != index:

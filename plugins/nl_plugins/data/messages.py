@@ -1,8 +1,7 @@
 """Wording that the readers share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from difflib import get_close_matches
 from pathlib import Path
 
 from nlcore import UsageError
@@ -11,15 +10,6 @@ from nlcore import UsageError
 def listed(names: Sequence[str], most: int = 20) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
-
-
-def nearest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the closest of `known`, or lists them if none is close."""
-    names = list(known)
-    by_spelling = {candidate.casefold(): candidate for candidate in names}
-    if matches := get_close_matches(name.casefold(), by_spelling, n=1):
-        return f"Did you mean '{by_spelling[matches[0]]}'?"
-    return f"Choose from: {listed(names)}." if names else "There are none."
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from nl_plugins.data.classes import Labels
 from nl_plugins.data.confusions import cifar10_confusions
-from nl_plugins.data.messages import listed, nearest, reading
-from nlcore import Data, DataSource, Samples, UsageError, option
+from nl_plugins.data.messages import listed, reading
+from nlcore import Data, DataSource, Samples, UsageError, option, suggestion
 
 
 @attrs.define
@@ -62,7 +62,7 @@ class _Archive:
 
     def array(self, key: str) -> NDArray[Any]:
         if key not in self.keys:
-            advice = nearest(key, self.keys)
+            advice = suggestion(key, self.keys)
             if key in ("x", "y", "x_test", "y_test"):
                 advice = f"It holds {listed(self.keys) or 'nothing'}; save one under that name."
             raise UsageError(f"{self.path} has no array '{key}'. {advice}")

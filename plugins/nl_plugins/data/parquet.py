@@ -68,6 +68,10 @@ class Parquet(DataSource):
         if test and (self.clean_column or _is_labelled(test, self.label_column, declared)):
             test_labels = _labels(test, self.clean_column or self.label_column, declared).positions(classes)
 
+        unscored = (
+            f"The test split has no labels in the column '{self.label_column}', so there will be no test "
+            "accuracy. If another column holds the right labels, name it with --clean-column."
+        )
         ids, column = _ids(train), self._input_column(first)
         inputs = self._inputs(column, [train] if test_labels is None else [train, test])
         return Data(
@@ -77,6 +81,7 @@ class Parquet(DataSource):
             validation_rows=np.arange(trained, len(train)) if splits["val"] else None,
             confusions=cifar10_confusions(classes),
             folder=self.path if self.path.is_dir() else self.path.parent,
+            notes=[unscored] if test and test_labels is None else [],
         )
 
     def _input_column(self, shard: Shard) -> str:

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from nl_plugins.data.messages import nearest, reading
-from nlcore import UsageError
+from nl_plugins.data.messages import reading
+from nlcore import UsageError, suggestion
 
 _BATCH_ROWS = 512
 
@@ -58,7 +58,7 @@ class Shard:
 
     def require(self, name: str) -> str:
         if (column := self.column(name)) is None:
-            raise UsageError(f"{self.path} has no column '{name}'. {nearest(name, self.schema.names)}")
+            raise UsageError(f"{self.path} has no column '{name}'. {suggestion(name, self.schema.names)}")
         return column
 
     def class_names(self, name: str) -> tuple[str, ...]:

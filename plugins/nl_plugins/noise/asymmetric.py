@@ -5,8 +5,7 @@ import attrs
 import torch
 from attrs.validators import ge, le
 
-from nl_plugins.data.messages import nearest
-from nlcore import Data, Noise, NoiseModel, UsageError, option
+from nlcore import Data, Noise, NoiseModel, UsageError, option, suggestion
 
 
 @attrs.define
@@ -71,7 +70,9 @@ def _positions(pair: str, classes: Sequence[str]) -> tuple[int, int]:
     source, target = max(readings, key=lambda names: sum(name in classes for name in names))
     for name in (source, target):
         if name not in classes:
-            raise UsageError(f"asymmetric.pairs names '{name}', which is no class. {nearest(name, classes)}")
+            raise UsageError(
+                f"asymmetric.pairs names '{name}', which is no class. {suggestion(name, classes)}"
+            )
     if source == target:
         raise UsageError(f"asymmetric.pairs sends '{source}' to itself. Name another class, or leave it out.")
     return classes.index(source), classes.index(target)

@@ -1,0 +1,155 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import attrs
+import psutil
+import pytest
+
+import nlcore
+from nl_cli import app, display, terminal
+from support import blobs, same_weights
+
+
+@pytest.fixture
+def nl(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["nl", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            app.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return call
+
+
+def test_help_and_the_list_import_no_torch():
+    script = (
+        "import sys; from nl_cli.app import app\n"
+        "for call in (['--help'], ['run', '--help'], ['list-plugins']): app(call, standalone_mode=False)\n"
+        "assert not {'torch', 'numpy'} & set(sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "meidtm" in done.stdout
+
+
+def test_a_run_shows_its_plan_and_summary_and_equals_the_python_call(nl, tmp_path):
+    code, out, err = nl(
+        "run", "--estimator", "anchor", "--backbone", "mlp", "--epochs", 8, "--set", "mlp.width=64"
+    )
+    assert code == 0
+    assert "uses the embedded digits with instance:0.3" in err
+    assert "warm-up 2, train 8" in err
+    (folder,) = (tmp_path / "runs").iterdir()
+    result = nlcore.run(estimator="anchor", backbone="mlp", epochs=8, set={"mlp.width": 64})
+    assert same_weights(nlcore.load(folder), result)
+    assert f"{result.test_accuracy:.2%}" in out
+    assert "is labelled" in out
+
+
+def test_a_dry_run_estimates_and_writes_nothing(nl, tmp_path):
+    code, out, _ = nl("run", "--estimator", "bltm", "--epochs", 20, "--dry-run")
+    assert code == 0
+    assert all(words in out for words in ("warm-up 5, transition 2, train 20", "Time", " GB"))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "--utilizer", "rnet"], "Did you mean 'rent'?"),
+        (["run", "--set", "train.lr"], "has no value"),
+        (["run", "--data", "[bold]nowhere.npz"], "[bold]nowhere.npz"),
+        (["resume", "nowhere"], "holds no run"),
+        (["list-plugins", "volmin"], "Did you mean 'volminnet'?"),
+        (["check-plugin", "volmin"], "volminnet"),
+        (["new-plugin", "mine", "--kind", "utiliser"], "utilizer"),
+    ],
+)
+def test_a_mistake_is_one_message_and_exit_2(nl, arguments, message):
+    code, out, err = nl(*arguments)
+    assert (code, out) == (2, "")
+    (line,) = err.splitlines()
+    assert message in line
+
+
+def test_plugins_are_listed_and_described(nl):
+    listed = json.loads(nl("list-plugins", "--json")[1])
+    assert {"kind": "utilizer", "name": "rent", "package": "nlcore"} in [
+        {key: plugin[key] for key in ("kind", "name", "package")} for plugin in listed
+    ]
+    assert all(nl("list-plugins", plugin["name"])[0] == 0 for plugin in listed)
+    (dws,) = json.loads(nl("list-plugins", "dws", "--json")[1])
+    assert [dws["options"][0][key] for key in ("name", "type", "default")] == ["dws.alpha", "float", "10.0"]
+    assert "timm.stem" in nl("list-plugins", "resnet34")[1]
+
+
+def test_check_plugin_counts_its_checks(nl):
+    code, out, _ = nl("check-plugin", "pairflip", "--set", "rate=0.3")
+    assert code == 0
+    assert f"{out.count('passed ')} passed, 0 failed" in out
+
+
+def test_class_names_stay_text_on_the_terminal(capsys):
+    data = attrs.evolve(blobs(), classes=["[red]a[/blue]", "\x1b[2J", ":smile:"])
+    terminal.out.print(display.summary_table(nlcore.run(data=data, noise="pairflip:0.3", epochs=2)))
+    printed = capsys.readouterr().out
+    assert all(name in printed for name in ("[red]a[/blue]", r"\x1b[2J", ":smile:"))
+
+
+def started(command, out):
+    flags = [
+        "-m",
+        "nl_cli",
+        "run",
+        "--backbone",
+        "mlp",
+        "--utilizer",
+        "ce",
+        "--epochs",
+        "100000",
+        "--out",
+        out,
+    ]
+    process = subprocess.Popen([*command, *flags], stderr=subprocess.PIPE, text=True, start_new_session=True)
+    while not (out / "checkpoint.safetensors").exists():
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.05)
+    return process
+
+
+def ended(process):
+    try:
+        return process.communicate(timeout=120)[1]
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_with_the_resume_command(number, tmp_path):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
+    process = started([sys.executable], tmp_path / "my run")
+    signal.signal(signal.SIGINT, previous)
+    process.send_signal(number)
+    err = ended(process)
+    assert process.returncode == 128 + number
+    assert err.splitlines()[-1] == f"Go on with: nl resume '{tmp_path}/my run'"
+    assert "Traceback" not in err
+
+
+def test_a_process_that_dies_ends_the_other(tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+    process = started([*torchrun, "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"], tmp_path / "run")
+    workers = psutil.Process(process.pid).children()
+    next(worker for worker in workers if worker.environ()["RANK"] == "1").kill()
+    err = ended(process)
+    assert process.returncode != 0
+    assert "2 process(es)" in err
+    assert "nl resume" in err
+    assert not any(worker.is_running() for worker in workers)
