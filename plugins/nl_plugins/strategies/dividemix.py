@@ -35,10 +35,11 @@ class DivideMix(Strategy):
     Targets are averaged over two views, sharpened, and mixed along with the inputs. An epoch is one pass
     over the smaller labelled set, with as many unlabelled samples. The model is the mean of both logits.
 
-    The defaults depart from the paper where it assumes a long run on equal classes; each has an option.
-    The mixture reads a label's margin against its strongest rival. On cross-entropies it splits off only
-    the few absurd labels, and keeps those that go to one similar class. The mean prediction is held to the
-    labelled set's class shares, not to equal ones. alpha is the paper's for Clothing1M, and the ramp is longer.
+    The defaults depart from the paper where it assumes a long run on equal classes; options lead back.
+    Each label has its own mixture, as a shared one drops rare classes. It reads the margin against the
+    strongest rival class: on cross-entropies it splits off only the few absurd labels, and keeps those that
+    go to one similar class. The mean prediction is held to the labelled set's class shares, not to equal
+    ones. alpha is the paper's for Clothing1M, and the warm-up and the ramp take larger shares.
 
     A class with no clean-looking label keeps its better half. An unlabelled set that is too small, or
     empty, is filled up with labelled samples; the released code repeats it.
@@ -53,8 +54,8 @@ class DivideMix(Strategy):
     networks = 2
     utilizer = "optional"
 
-    divide_by: Literal["margin", "cross-entropy"] = option(
-        "margin", "The mixture's loss; the paper's is cross-entropy."
+    division: Literal["margin", "cross-entropy"] = option(
+        "margin", "One mixture over each label's margins, or the paper's one over all cross-entropies."
     )
     threshold: float = option(
         0.5, "The clean probability above which a sample keeps its label.", gt(0), lt(1)
@@ -96,11 +97,14 @@ class DivideMix(Strategy):
     def _divide(self, network: Network) -> Tensor:
         labels = self.context.labels
         logits = self.context.predict(network)
-        by_margin = self.divide_by == "margin"
-        losses = (
-            margin_losses(logits, labels) if by_margin else cross_entropy(logits, labels, reduction="none")
-        )
-        clean = clean_probability(losses)
+        if self.division == "margin":
+            losses = margin_losses(logits, labels)
+            clean = torch.empty_like(losses)
+            for label in labels.unique():
+                clean[labels == label] = clean_probability(losses[labels == label])
+        else:
+            losses = cross_entropy(logits, labels, reduction="none")
+            clean = clean_probability(losses)
         for label in labels[~torch.isin(labels, labels[clean > self.threshold])].unique():
             self.context.warn("No label of a class looked clean, so its smaller-loss half stays labelled.")
             members = labels == label

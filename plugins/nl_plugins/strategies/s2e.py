@@ -12,6 +12,7 @@ from nlcore import Batch, Network, Output, Stage, Strategy, Trainable, UsageErro
 
 _PAPER_EPOCHS = 200
 _RANGES = dict(x1=1, x2=1, b=0.5, c=1, d=0.5, f=1, g=1, h=0.5, u=0.5, v=2, s=0.5, z=2)  # noqa: C408
+_FORGET_NOTHING = [1.0, 1.0, 0.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.0, 1.0, 0.0, 1.0]
 
 
 def forget_rate(schedule: Sequence[float], progress: float) -> float:
@@ -48,7 +49,8 @@ class S2e(Strategy):
     stage uses the best schedule of all. A schedule's 200 epochs are stretched over whichever stage runs it.
 
     Schedules are scored on the noisy validation labels; the released code scores them on the clean test set.
-    The paper's budget, 60 full runs, is rounds=10, draws=6, trial_length=1; the default costs two.
+    The paper's budget, 60 full runs, is rounds=10, draws=6, trial_length=1; the default costs about two.
+    As so few draws may all be harmful, we add a last trial that forgets nothing.
     The rate stays within 0 and 0.99, and a selection keeps at least one sample.
     """
 
@@ -83,14 +85,15 @@ class S2e(Strategy):
                 start=self._start_trial,
                 finish=self._finish_trial,
             )
-            for trial in range(self.rounds * self.draws)
+            for trial in range(self.rounds * self.draws + 1)
         ]
 
     def _start_trial(self) -> None:
         for network in self.trial_networks:
             self.context.reset(network)
         draw = torch.distributions.Beta(*self.betas.unbind(1)).sample()
-        self.schedules = [*self.schedules, draw.clamp(1e-6, 1 - 1e-6).tolist()]
+        last = len(self.schedules) == self.rounds * self.draws
+        self.schedules = [*self.schedules, _FORGET_NOTHING if last else draw.clamp(1e-6, 1 - 1e-6).tolist()]
 
     def _trial_loss(self, batch: Batch) -> Tensor:
         outputs = [network(batch.inputs) for network in self.trial_networks]
@@ -102,7 +105,7 @@ class S2e(Strategy):
         done = len(self.scores)
         if done % self.draws == 0:
             self.betas = newton_step(self.betas, self.betas.new_tensor(self._best(since=done - self.draws)))
-        if done == self.rounds * self.draws:
+        if done > self.rounds * self.draws:
             rates = [forget_rate(self._best(), step / 100) for step in range(1, 101)]
             self.context.note(
                 f"The best schedule forgets {max(rates):.1%} at most and {rates[-1]:.1%} at the end."
