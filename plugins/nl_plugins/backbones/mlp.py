@@ -14,7 +14,7 @@ class Mlp(Backbone):
     width: int = option(256, "The hidden layer's width.", ge(1))
 
     def recipe(self) -> dict[str, object]:
-        return {"train.precision": "fp32", "train.lr": 1e-3}
+        return {"train.precision": "fp32", "train.lr": 1e-3, "train.weight_decay": 0.5}
 
     def build(self, shape: tuple[int, ...]) -> nn.Module:
         return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), self.width), nn.ReLU())
