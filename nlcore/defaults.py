@@ -27,7 +27,9 @@ def settings_for(data: Data) -> dict[str, object]:
         "train.batch_size": 128 if count >= 8000 else 64 if count >= 1000 else 32,
         "train.epochs": _epochs(count, shape),
         "train.weight_decay": 0.05,
-        "validation.fraction": 0.0 if count < 200 else round(min(0.1, 5000 / count), 4),
+        "validation.fraction": 0.0
+        if count < 200 and data.validation_rows is None
+        else round(min(0.1, 5000 / count), 4),
     }
     if len(shape) == 3:
         settings["data.shift"] = min(shape[1:]) // 14

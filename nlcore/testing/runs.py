@@ -1,6 +1,7 @@
 """Real runs, watched from the inside, and how two of them are compared."""
 
 import socket
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -51,9 +52,8 @@ def sandbox() -> Iterator[None]:
 
 def is_refusal(error: BaseException) -> bool:
     """Whether the plugin itself declined the job. nlcore's own complaints are about the plugin."""
-    trace, module = error.__traceback__, ""
-    while trace:
-        trace, module = trace.tb_next, trace.tb_frame.f_globals.get("__name__", "")
+    *_, (innermost, _line) = traceback.walk_tb(error.__traceback__)
+    module = innermost.f_globals.get("__name__", "")
     return isinstance(error, UsageError) and not module.startswith("nlcore.")
 
 

@@ -79,6 +79,14 @@ class NotAttrs(Plain):
 CAUGHT.append((NotAttrs, "can_be_built", "@attrs.define"))
 
 
+@attrs.define(slots=False)
+class Unslotted(Plain):
+    weight: float = option(1.0, "Lost in a copy.")
+
+
+CAUGHT.append((Unslotted, "can_be_built", "slots=False"))
+
+
 @faulty("can_be_built", "weight has no default")
 class NoDefault(Plain):
     weight: float

@@ -25,11 +25,8 @@ def arguments(**parts):
 @pytest.mark.parametrize("entry", METHODS, ids=lambda entry: entry.name)
 def test_two_processes_match_one_on_linear_with_default_settings(entry):
     trial = Trial(*subjects_of(entry.load(), {}))
-    job = arguments(**{entry.kind: trial.plugin()})
-    try:
-        alone = watch(job)
-    except Unchecked as reason:
-        pytest.skip(str(reason))
+    job = arguments(**{entry.kind: trial.plugin()}, set={"validation.fraction": 0.1})
+    alone = watch(job)
     assert len(alone.job.context.labels) % 2 == 1
     for learned in workers.run_in_processes(2, job):
         assert alone.learned.difference(learned, PROCESS_TOLERANCE) is None

@@ -1,5 +1,6 @@
 """What every kind of plugin promises."""
 
+import copy
 import tomllib
 from pathlib import Path
 
@@ -27,11 +28,16 @@ def can_be_built(trial: Trial) -> None:
         )
     options = trial.options
     try:
-        trial.declared()
+        copied = copy.deepcopy(trial.declared())
     except UsageError as error:
         if options:
             raise Violation(f"It refuses its own example_options: {error}") from None
         raise unchecked(error) from None
+    for field in attrs.fields(cls):
+        require(
+            field.default is attrs.NOTHING or hasattr(copied, field.name),
+            f"A copy lacks the field {field.name}, and each network gets a copy. Leave out slots=False.",
+        )
 
 
 @promise(after=can_be_built)

@@ -25,6 +25,11 @@ class Meidtm(Estimator):
     This follows the paper: the most confident samples are kept (the released code keeps the least), T(x)
     reads features (the code, p), and the graph links neighbours by noisy label (the code, all pairs by
     predicted label). Neighbours are found within the batch, on features of unit length.
+
+    Three defaults are nl's own. T(x) is a linear head with a softmax on each row, trained by Adam. It starts
+    at the T counted on the distilled set: the warmed-up network already explains the noisy labels, so from
+    the code's near-identity there is little to move it. And a share of each predicted class is distilled,
+    since under heavy noise few samples pass any fixed threshold.
     """
 
     paper = "Cheng, Liu, Ning, Wang, Han, Niu, Gao and Sugiyama, CVPR 2022"

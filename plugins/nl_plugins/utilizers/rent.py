@@ -49,18 +49,16 @@ class Rent(Utilizer):
 
     def setup(self) -> None:
         estimator = self.learner.estimator
-        if self.pool == "dataset" and estimator and estimator.trains():
+        if self.pool == "dataset" and estimator and not estimator.frozen:
             raise UsageError(
                 "rent.pool=dataset hides the doubted labels from an estimator that learns T in the main stage. "
                 "Use rent.pool=batch, or an estimator that fixes T first, such as dual-t or bltm."
             )
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
-        return (
-            cross_entropy(logits, batch.labels)
-            if self.drawn_for_epoch
-            else self._resampled(logits, batch, transition)
-        )
+        if self.drawn_for_epoch:
+            return cross_entropy(logits, batch.labels)
+        return self._resampled(logits, batch, transition)
 
     def live_loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
         # A stage that revises T runs on every sample, so it draws within the batch.

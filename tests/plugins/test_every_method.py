@@ -1,0 +1,102 @@
+"""What holds for every registered method, on data that is not CIFAR."""
+
+import attrs
+import numpy as np
+import pytest
+import torch
+
+import nlcore
+from nlcore import UsageError
+from nlcore.registry import discover
+from support import blobs
+
+
+def entries(*kinds):
+    return [entry for entry in discover().entries if entry.kind in kinds and entry.package == "nlcore"]
+
+
+def choice(entry, classes, folder):
+    if entry.name != "fixed":
+        return {entry.kind: entry.name}
+    np.save(folder / "t.npy", 0.7 * np.eye(classes) + 0.3 * np.roll(np.eye(classes), 1, 1))
+    return {entry.kind: f"fixed:{folder / 't.npy'}"}
+
+
+def assert_finite(result):
+    assert all(tensor.isfinite().all() for tensor in result.model.state_dict().values())
+    if result.transition is not None:
+        assert result.transition.min() >= 0
+        assert result.transition.sum(1).numpy() == pytest.approx(1, abs=1e-4)
+
+
+def each(*kinds):
+    return pytest.mark.parametrize("entry", entries(*kinds), ids=lambda entry: entry.name)
+
+
+every_method = each("estimator", "utilizer", "strategy")
+
+
+@each("estimator")
+def test_each_estimator_trains_with_each_utilizer_that_reads_t(entry, tmp_path):
+    shared = {"data": blobs(60), "noise": "instance:0.3", "epochs": 1, **choice(entry, 3, tmp_path)}
+    for utilizer in entries("utilizer"):
+        if utilizer.load()().reads == "nothing":
+            with pytest.raises(UsageError, match="does not read T"):
+                nlcore.run(**shared, utilizer=utilizer.name)
+        else:
+            assert_finite(nlcore.run(**shared, utilizer=utilizer.name))
+
+
+@each("estimator")
+def test_each_estimator_can_be_revised(entry, tmp_path):
+    shared = {"data": blobs(60), "noise": "instance:0.3", "epochs": 1, **choice(entry, 3, tmp_path)}
+    result = nlcore.run(**shared, utilizer="reweight", revise=True)
+    assert result.metrics[-1]["stage"] == "revise"
+    assert_finite(result)
+
+
+@every_method
+def test_defaults_learn_five_gaussians_under_pair_flips(entry, tmp_path):
+    result = nlcore.run(
+        data=blobs(3000, 5, 32), noise="pairflip:0.3", backbone="mlp", **choice(entry, 5, tmp_path)
+    )
+    assert result.test_accuracy >= 0.85
+    assert (result.transition_error or 0) < 0.5
+
+
+def awkward_data():
+    pictures = nlcore.Samples(torch.arange(210 * 16).view(210, 4, 4).byte(), torch.arange(210) % 3)
+    return {
+        "2 classes": {"data": blobs(220, 2)},
+        "100 classes": {"data": blobs(500, 100, 16)},
+        "10 to 1": {"data": blobs(sizes=[200, 20, 20])},
+        "a class of one": {"data": blobs(sizes=[110, 110, 1]), "noise": "symmetric:0"},
+        "a class of none": {"data": attrs.evolve(blobs(220), classes="abcd"), "noise": "symmetric:0"},
+        "33 samples": {"data": blobs(33)},
+        "images": {"data": nlcore.Data(pictures, "abc"), "precision": "fp32"},
+    }
+
+
+REFUSED = {
+    ("dmi", "100 classes"): "batch",
+    ("s2e", "33 samples"): "validation",
+}
+
+
+@every_method
+def test_awkward_data_trains_or_is_refused_before_training(entry, tmp_path):
+    for name, arguments in awkward_data().items():
+        method = choice(entry, len(arguments["data"].classes), tmp_path)
+        arguments = {"noise": "symmetric:0.2", "epochs": 2, **arguments, **method}
+        if reason := REFUSED.get((entry.name, name)):
+            with pytest.raises(UsageError, match=reason):
+                nlcore.plan(**arguments)
+        else:
+            assert_finite(nlcore.run(**arguments))
+
+
+@every_method
+def test_clean_labels_are_learned_too(entry, tmp_path):
+    noise = "symmetric:0" if entry.name == "true" else None  # others are not told that there is no noise
+    result = nlcore.run(data=blobs(400), noise=noise, epochs=10, lr=0.01, **choice(entry, 3, tmp_path))
+    assert result.test_accuracy >= 0.9
