@@ -65,25 +65,36 @@ class Registry:
             raise UsageError(f"{packages} each register the {kind} '{name}'. Uninstall or rename one.")
         if matches:
             return matches[0], argument if colon else None
-        known = [entry.name for entry in self.entries if entry.kind == kind]
-        for entry in self.entries:
-            if entry.kind == kind and entry.registration.open_ended:
+        entry, known = self.accepting(text, kind)
+        if entry is None:
+            raise self._unknown(kind, text, known)
+        return entry, text
+
+    def accepting(self, text: str, kind: str | None = None) -> tuple[Entry | None, list[str]]:
+        """The open-ended plugin that takes this text, if one does, and the names to suggest if none does."""
+        entries = [entry for entry in self.entries if kind in (None, entry.kind)]
+        known = [entry.name for entry in entries]
+        for entry in entries:
+            if entry.registration.open_ended:
                 try:
                     cls = entry.load()
                 except UsageError:
                     continue  # a broken plugin is fatal only when chosen by name
                 if cls.accepts(text):
-                    return entry, text
+                    return entry, known
                 known += cls.known_names()
-        raise self.unknown(kind, text, known)
+        return None, known
 
-    def unknown(self, kind: str, text: str, known: Iterable[str]) -> UsageError:
+    def _unknown(self, kind: str, text: str, known: Iterable[str]) -> UsageError:
         name = text.partition(":")[0]
         message = f"There is no {kind} '{text}'. {suggestion(name, known)}"
         if kind == "data":
             message = f"'{text}' is no data set's name and no path that nl reads. {suggestion(name, known)}"
         elif others := self.named(name):
             message = f"There is no {kind} '{text}', but there is one of that name for --{others[0].kind}."
+        return self.missing(message)
+
+    def missing(self, message: str) -> UsageError:
         for broken in self.broken:
             message += f" It may belong to {broken.package}, which failed to load ({broken.reason})."
         return UsageError(message)

@@ -18,7 +18,7 @@ from nlcore.stage import Trainable
 if TYPE_CHECKING:
     from nlcore.engine.job import Job
 
-MOST_CLASSES = 25_000
+MOST_CLASSES = 10_000
 
 
 def require_few_enough_classes(count: int) -> None:

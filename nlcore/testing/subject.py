@@ -44,21 +44,11 @@ def _find(text: str) -> list[tuple[Entry, str | None]]:
     registry, name = discover(), text.partition(":")[0]
     if named := registry.named(name):
         return [registry.find(kind, text) for kind in dict.fromkeys(entry.kind for entry in named)]
-    known = [entry.name for entry in registry.entries]
-    for entry in registry.entries:
-        if entry.registration.open_ended:
-            try:
-                cls = entry.load()
-            except UsageError:
-                continue
-            if cls.accepts(text):
-                return [(entry, text)]
-            known += cls.known_names()
-    what = "path that nl reads" if Path(text).suffix or os.sep in text else "plugin"
-    message = f"There is no {what} '{text}'. {suggestion(name, known)}"
-    for broken in registry.broken:
-        message += f" It may belong to {broken.package}, which failed to load ({broken.reason})."
-    raise UsageError(message)
+    entry, known = registry.accepting(text)
+    if entry is None:
+        what = "path that nl reads" if Path(text).suffix or os.sep in text else "plugin"
+        raise registry.missing(f"There is no {what} '{text}'. {suggestion(name, known)}")
+    return [(entry, text)]
 
 
 def _registered(text: str, entry: Entry, argument: str | None, options: Mapping[str, object]) -> Subject:

@@ -3,13 +3,17 @@
     python tests/benchmarks/speed.py --data cifar10 --backbone small-cnn --precision fp32
 
 nl is a real run: after each of its epochs, validation and checkpoint included, the other two take a turn.
+The baseline has a process of its own, since nl's allocator settings would speed it up too.
 """
 
 import argparse
 import itertools
+import multiprocessing
 import os
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -69,7 +73,9 @@ def images_a_second(step, batches, seconds):
     return images / (time.perf_counter() - started)
 
 
-def baseline(backbone, data):
+def start_baseline(backbone, data):
+    global baseline_turn
+    multiprocessing.set_start_method("fork", force=True)  # for the DataLoader, as in the papers' scripts
     model = bare_model(backbone, data)
     optimiser = torch.optim.AdamW(model.parameters())
 
@@ -89,7 +95,17 @@ def baseline(backbone, data):
     counts = [count for count in (0, 1, 2, 4, 8, 16) if count <= os.cpu_count()]
     best = max(counts, key=lambda workers: turn(workers, 2))
     print(f"The baseline is fastest with {best} workers.")
-    return lambda seconds: turn(best, seconds)
+    baseline_turn = partial(turn, best)
+
+
+def time_baseline(seconds):
+    return baseline_turn(seconds)
+
+
+def baseline(backbone, data):
+    process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    process.submit(start_baseline, backbone, data).result()
+    return lambda seconds: process.submit(time_baseline, seconds).result()
 
 
 def limit(backbone, data, precision):

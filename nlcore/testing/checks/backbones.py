@@ -114,10 +114,8 @@ def state_survives_a_save(trial: Trial) -> None:
     run = trial.shared(_saved_run)
     assert run.result.out
     torch.default_generator.manual_seed(1)
-    loaded, inputs = (
-        workflows.load(run.result.out, backbone=trial.plugin()).model,
-        run.probe()[0].inputs.cpu(),
-    )
+    loaded = workflows.load(run.result.out, backbone=trial.plugin()).model
+    inputs = run.probe()[0].inputs.cpu()
     with torch.no_grad():
         require(
             torch.allclose(loaded(inputs), run.result.model(inputs), atol=1e-5),

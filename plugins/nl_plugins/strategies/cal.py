@@ -4,17 +4,13 @@ from attrs.validators import ge
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from nl_plugins.strategies.shared import class_shares, rise
+from nl_plugins.formulas import bounded_losses, ramp
+from nl_plugins.strategies.shared import class_shares
 from nlcore import Batch, Stage, Strategy, Trainable, Transition, option, state
 
 _SIEVE_SHARE = 0.65
 _SURE_MARGIN = -8
 _LARGEST_HANDICAP = 0.2
-
-
-def floored_losses(logits: Tensor, floor: float) -> Tensor:
-    """(B, K): the cross-entropy to every class, bounded so that maximising it comes to an end."""
-    return -(logits.softmax(1) + floor).log()
 
 
 def covariance(losses: Tensor, labels: Tensor, expected: Tensor) -> Tensor:
@@ -77,23 +73,23 @@ class Cal(Strategy):
 
     def sieve_loss(self, batch: Batch) -> Tensor:
         logits = self.learners[0].network(batch.inputs).logits
-        beta = self.sieve_beta * rise(batch.progress * _SIEVE_SHARE, 0.1, 0.4)
-        peer = (floored_losses(logits, 1e-8) @ self.sieve_prior).mean()
+        beta = self.sieve_beta * ramp(batch.progress * _SIEVE_SHARE, 0.1, 0.4)
+        peer = (bounded_losses(logits, 1e-8) @ self.sieve_prior).mean()
         return cross_entropy(logits, batch.labels) - beta * peer
 
     def _guess_bayes_labels(self) -> None:
         network, labels = self.learners[0].network, self.context.labels
         logits = self.context.predict(network)
-        margins = cross_entropy(logits, labels, reduction="none") - floored_losses(logits, 1e-8).mean(1)
+        margins = cross_entropy(logits, labels, reduction="none") - bounded_losses(logits, 1e-8).mean(1)
         self.bayes_labels = torch.where(margins < _SURE_MARGIN, labels, logits.argmax(1))
         self.expected_labels = Transition.counted(self.bayes_labels, labels, self.context.num_classes).matrix
         self.context.reset(network)
 
     def loss(self, batch: Batch) -> Tensor:
         logits = self.learners[0].network(batch.inputs).logits
-        losses = floored_losses(logits, 1e-5)
+        losses = bounded_losses(logits, 1e-5)
         return (
             cross_entropy(logits, batch.labels)
-            - self.main_beta * rise(batch.progress, 0.1, 0.4) * (losses @ self.prior).mean()
+            - self.main_beta * ramp(batch.progress, 0.1, 0.4) * (losses @ self.prior).mean()
             - covariance(losses, batch.labels, self.expected_labels[self.bayes_labels[batch.ids]])
         )

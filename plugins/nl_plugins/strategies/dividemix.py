@@ -6,8 +6,9 @@ from attrs.validators import ge, gt, le, lt
 from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss, one_hot
 
+from nl_plugins.formulas import ramp
 from nl_plugins.strategies.loss_mixture import clean_probability
-from nl_plugins.strategies.shared import class_shares, prior_penalty, rise
+from nl_plugins.strategies.shared import class_shares, prior_penalty
 from nlcore import Batch, Epoch, Network, Strategy, WarmUp, option, state
 
 
@@ -154,7 +155,7 @@ class DivideMix(Strategy):
         loss = (
             cross_entropy(logits[:count], targets[:count])
             + weight
-            * rise(labelled.progress, 0, self.ramp)
+            * ramp(labelled.progress, 0, self.ramp)
             * mse_loss(logits[count:].softmax(1), targets[count:])
             + prior_penalty(logits, self.priors[index])
         )

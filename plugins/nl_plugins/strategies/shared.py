@@ -6,11 +6,6 @@ import torch
 from torch import Tensor
 
 
-def rise(progress: float, start: float, end: float) -> float:
-    """0 until `start`, 1 from `end`, and linear between them."""
-    return 1.0 if progress >= end else max(0.0, progress - start) / ((end - start) or 1)
-
-
 def class_shares(labels: Tensor, num_classes: int) -> Tensor:
     return labels.bincount(minlength=num_classes) / len(labels)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from nl_plugins.confidence import most_confident
-from nl_plugins.strategies.shared import rise
+from nl_plugins.formulas import ramp
 from nlcore import Batch, Context, Output, Strategy, WarmUp, option, state
 
 
@@ -64,4 +64,4 @@ class SmallLossStrategy(Strategy):
 
     def rate_at(self, progress: float) -> float:
         assert self.final_rate is not None
-        return self.final_rate * rise(progress, 0, self.ramp)
+        return self.final_rate * ramp(progress, 0, self.ramp)

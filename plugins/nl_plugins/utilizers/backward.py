@@ -3,7 +3,7 @@ import torch
 from attrs.validators import ge, lt
 from torch import Tensor
 
-from nl_plugins.utilizers.shared import bounded_losses
+from nl_plugins.formulas import bounded_losses
 from nlcore import Batch, Epoch, Transition, UsageError, Utilizer, option
 
 _REMEDY = "Use --set backward.shrinkage=0.2, or --utilizer forward."

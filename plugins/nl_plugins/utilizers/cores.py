@@ -4,7 +4,8 @@ from attrs.validators import ge, le
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from nl_plugins.utilizers.shared import PRIOR_WEIGHT_HELP, bounded_losses, prior_weight, ramp
+from nl_plugins.formulas import bounded_losses, ramp
+from nl_plugins.utilizers.shared import PRIOR_WEIGHT_HELP, prior_weight
 from nlcore import Batch, Epoch, Transition, Utilizer, option, state
 
 

@@ -3,7 +3,8 @@ import torch
 from attrs.validators import ge
 from torch import Tensor
 
-from nl_plugins.utilizers.shared import PRIOR_WEIGHT_HELP, bounded_losses, prior_weight, ramp
+from nl_plugins.formulas import bounded_losses, ramp
+from nl_plugins.utilizers.shared import PRIOR_WEIGHT_HELP, prior_weight
 from nlcore import Batch, Transition, Utilizer, option, state
 
 

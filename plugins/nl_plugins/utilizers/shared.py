@@ -15,16 +15,6 @@ def by_class_count(num_classes: int, at_ten: float, at_hundred: float) -> float:
     return at_ten * math.pow(at_hundred / at_ten, min(1, max(0, math.log10(num_classes) - 1)))
 
 
-def ramp(progress: float, start: float, end: float) -> float:
-    """0 up to `start`, 1 from `end`, and linear between them."""
-    return min(1, max(0, (progress - start) / (end - start)))
-
-
-def bounded_losses(logits: Tensor, floor: float) -> Tensor:
-    """(B, K): -ln(p + floor), for losses that would otherwise gain without limit as some p_k goes to 0."""
-    return -(logits.softmax(1) + floor).log()
-
-
 def commonest_share(labels: Tensor) -> float:
     return int(labels.bincount().max()) / len(labels)
 

@@ -1,6 +1,7 @@
 import torch
 
-from nl_plugins.strategies.cal import Cal, covariance, floored_losses
+from nl_plugins.formulas import bounded_losses
+from nl_plugins.strategies.cal import Cal, covariance
 from nlcore import Transition
 from support import P0, batch_of, close, logits_of
 
@@ -8,7 +9,7 @@ LABELS = torch.tensor([0, 1])
 
 
 def covariance_given(bayes_labels):
-    losses = floored_losses(logits_of(P0, P0.flip(0)), 1e-5)
+    losses = bounded_losses(logits_of(P0, P0.flip(0)), 1e-5)
     return covariance(losses, LABELS, Transition.counted(bayes_labels, LABELS, 2).row(bayes_labels)).item()
 
 
