@@ -154,6 +154,7 @@ def main():
     parser.add_argument("--backbone", default="small-cnn")
     parser.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16"])
     parser.add_argument("--samples", type=int, default=50_000, help="use only the first so many")
+    parser.add_argument("--compile", action="store_true", help="for nl alone")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=4, help="the length of a rival's turn")
     flags = parser.parse_args()
@@ -165,7 +166,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         arguments = {"data": data, "backbone": flags.backbone, "utilizer": "ce", "precision": flags.precision}
         arguments |= {"epochs": flags.rounds + 1, "batch_size": BATCH, "out": Path(folder, "run")}
-        workflows.start({**arguments, "set": {"data.shift": 4, "data.flip": True}}, turns)
+        settings = {"data.shift": 4, "data.flip": True, "train.compile": flags.compile}
+        workflows.start({**arguments, "set": settings}, turns)
     ours, usual, most = turns.rates.values()
     ratios = [spread([a / b for a, b in zip(ours, rival, strict=True)]) for rival in (usual, most)]
     print_table(
