@@ -8,7 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nlcore.auditing.findings import Audit
+    from nlcore.auditing.workflow import audit
     from nlcore.batch import Batch, Output
+    from nlcore.classifier import NoisyLabelClassifier
     from nlcore.context import Context
     from nlcore.data import Data, Samples
     from nlcore.errors import TrainingError, UsageError, suggestion
@@ -17,14 +20,19 @@ if TYPE_CHECKING:
     from nlcore.methods import Estimator, Strategy, Utilizer
     from nlcore.network import InputSpec, Network
     from nlcore.options import option, part, state
+    from nlcore.prediction import Prediction, predict
     from nlcore.results import Plan, Result
-    from nlcore.sources import Backbone, DataSource, Noise, NoiseModel
+    from nlcore.sources import Backbone, DataSource, Noise, NoiseModel, Unlabelled
     from nlcore.stage import Epoch, Optimiser, Stage, Trainable, WarmUp
+    from nlcore.table import Table
     from nlcore.transition import Transition
     from nlcore.workflows import load, plan, resume, run
 
 _HOMES = {
+    "auditing.findings": ("Audit",),
+    "auditing.workflow": ("audit",),
     "batch": ("Batch", "Output"),
+    "classifier": ("NoisyLabelClassifier",),
     "context": ("Context",),
     "data": ("Data", "Samples"),
     "errors": ("TrainingError", "UsageError", "suggestion"),
@@ -33,18 +41,21 @@ _HOMES = {
     "methods": ("Estimator", "Strategy", "Utilizer"),
     "network": ("InputSpec", "Network"),
     "options": ("option", "part", "state"),
+    "prediction": ("Prediction", "predict"),
     "results": ("Plan", "Result"),
-    "sources": ("Backbone", "DataSource", "Noise", "NoiseModel"),
+    "sources": ("Backbone", "DataSource", "Noise", "NoiseModel", "Unlabelled"),
+    "table": ("Table",),
     "stage": ("Epoch", "Optimiser", "Stage", "Trainable", "WarmUp"),
     "transition": ("Transition",),
     "workflows": ("load", "plan", "resume", "run"),
 }
 
 __all__ = [
-    "Backbone", "Batch", "Context", "Data", "DataSource", "Epoch", "Estimator", "InputSpec", "Learner",
-    "Network", "Noise", "NoiseModel", "Optimiser", "Output", "Plan", "Registration", "Result", "Samples",
-    "Stage", "Strategy", "Trainable", "TrainingError", "Transition", "UsageError", "Utilizer", "WarmUp",
-    "hookimpl", "load", "option", "part", "plan", "resume", "run", "state", "suggestion",
+    "Audit", "Backbone", "Batch", "Context", "Data", "DataSource", "Epoch", "Estimator", "InputSpec",
+    "Learner", "Network", "Noise", "NoiseModel", "NoisyLabelClassifier", "Optimiser", "Output", "Plan",
+    "Prediction", "Registration", "Result", "Samples", "Stage", "Strategy", "Table", "Trainable",
+    "TrainingError", "Transition", "Unlabelled", "UsageError", "Utilizer", "WarmUp", "audit", "hookimpl",
+    "load", "option", "part", "plan", "predict", "resume", "run", "state", "suggestion",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
-import attrs
+from torch import nn
+from torch.utils.data import Dataset
 
+from nlcore.adapters import Arrays, Module
 from nlcore.data import Data
 from nlcore.errors import UsageError, suggestion
 from nlcore.options import build, options_of, storable
@@ -13,19 +16,10 @@ from nlcore.plugin import Plugin
 from nlcore.registry import discover
 from nlcore.request import FILE, FLAG, Given, Request
 from nlcore.settings import SECTIONS
-from nlcore.sources import DataSource
 
 _UNREGISTERED = "python-"
-
-
-@attrs.define
-class Arrays(DataSource):
-    """A `Data` that came straight from Python."""
-
-    data: Data = attrs.field(init=False, default=None)
-
-    def load(self) -> Data:
-        return self.data
+_HINTS = ("image_size", "labels_only")
+"""Flags that a plugin may do without."""
 
 
 class Chooser:
@@ -45,7 +39,7 @@ class Chooser:
         for flag, value in flags.items():
             if flag in fields:
                 values[flag] = Given(value, FLAG)
-            elif flag != "image_size" and value is not False:
+            elif flag not in _HINTS and value is not False:
                 raise UsageError(
                     f"--{flag.replace('_', '-')} does not apply to the {cls.kind} {name}. Leave it out."
                 )
@@ -61,8 +55,10 @@ class Chooser:
                     raise UsageError(f"{name}.{key} cannot be {name} itself. Name another {cls.kind}.")
                 options[key] = inner or self.create(interface, part, {})
         plugin = build(cls, name, options)
-        if isinstance(plugin, Arrays) and isinstance(named.value, Data):
-            plugin.data = named.value
+        if isinstance(plugin, Arrays):
+            plugin.data = named.value if isinstance(named.value, Data) else Data.from_datasets(named.value)
+        elif isinstance(plugin, Module) and isinstance(named.value, nn.Module):
+            plugin.module = named.value
         self.chosen.append((name, plugin))
         return plugin
 
@@ -109,7 +105,13 @@ class Chooser:
 
 def _identify(interface: Any, named: Given) -> tuple[str, type[Any], dict[str, Given]]:
     """A choice's name and class, and the options that it sets by itself."""
-    choice = Arrays() if isinstance(named.value, Data) else named.value
+    choice = named.value
+    if isinstance(choice, Data | Dataset) and interface.kind == "data":
+        choice = Arrays()
+    elif isinstance(choice, nn.Module) and interface.kind == "backbone":
+        choice = Module()
+    elif isinstance(choice, os.PathLike):
+        choice = Path(choice).expanduser().absolute()  # so that a folder named like a data set is the folder
     if isinstance(choice, interface):
         cls = type(choice)
         target = f"{cls.__module__}:{cls.__qualname__}"

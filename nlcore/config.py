@@ -5,47 +5,81 @@ from typing import Any
 import attrs
 
 from nlcore import defaults
+from nlcore.adapters import Module
 from nlcore.chooser import Chooser, refuse_unknown
 from nlcore.data import Data
 from nlcore.errors import UsageError
 from nlcore.methods import Estimator, Strategy, Utilizer
 from nlcore.options import build, options_of, storable
+from nlcore.relabel import relabelled
 from nlcore.request import FLAG, FORMAT_VERSION, Given, Parts, Request
 from nlcore.settings import SECTIONS, Inputs, Run, Settings, Train, Validation
 from nlcore.sources import Backbone, DataSource, NoiseModel
+
+
+def has_weights(backbone: Backbone) -> bool:
+    return isinstance(backbone, Module) or type(backbone).load_weights is not Backbone.load_weights
 
 
 class Config:
     """Chooses plugins when it is made; `complete` adds what depends on the data."""
 
     backbone: Backbone
+    head: Backbone | None = None
+    """What trains, if `backbone` is frozen."""
     settings: Settings
 
     def __init__(self, request: Request) -> None:
         self.request = request
         self._chooser = Chooser(request)
         self.label = self._chooser.label
+        self.refuse_unused_sections = self._chooser.refuse_unused_sections
         self.notes: list[str] = []
         for section in SECTIONS:
             refuse_unknown(section, request.values(section), options_of(SECTIONS[section]))
-        scalars = {key: value for key, value in request.values("run").items() if key in ("seed", "revise")}
-        run = build(Run, "run", scalars)
+        scalars = {
+            key: value for key, value in request.values("run").items() if key not in Parts.__annotations__
+        }
+        self._run = run = build(Run, "run", scalars)
         self.seed = run.seed
+        if run.head and not run.freeze:
+            raise UsageError(
+                "run.head would be ignored without --freeze. Add that, or leave the setting out."
+            )
+        if size := self.request.given("data", "image_size"):
+            for kind in ("data", "backbone"):
+                self.request.plugin_flags.setdefault(kind, {})["image_size"] = size.value
         self._choose_data()
         self._choose_methods(run.revise)
         if self.request.named("backbone"):
             self.backbone = self._chooser.choose(Backbone, "")
 
+    def load(self) -> Data:
+        data = self.source.load()
+        return relabelled(data, self._run.labels) if self._run.labels else data
+
+    @property
+    def trained_backbone(self) -> Backbone:
+        return self.head or self.backbone
+
     def complete(self, data: Data, precision: str) -> None:
         """`precision` is what `auto` means on this hardware."""
+        freeze = self._run.freeze
+        if freeze and len(data.train.shape) == 1:
+            raise UsageError(
+                "These inputs are features already, so there is nothing to --freeze. Leave it out."
+            )
         if not self.request.named("backbone"):
-            self.backbone = self._chooser.choose(Backbone, defaults.backbone_for(data))
-        self._chooser.refuse_unused_sections()
-        suggested = defaults.settings_for(data)
-        for _, plugin in sorted(
-            self._chooser.chosen, key=lambda chosen: chosen[1].kind not in ("data", "backbone")
-        ):
+            self.backbone = self._chooser.choose(Backbone, defaults.backbone_for(data, freeze))
+        if freeze:
+            self._freeze()
+        self.refuse_unused_sections()
+        suggested = defaults.settings_for(data, freeze)
+        trained = (plugin for _, plugin in self._chooser.chosen if not (freeze and plugin is self.backbone))
+        for plugin in sorted(trained, key=lambda plugin: plugin.kind not in ("data", "backbone")):
             suggested.update(plugin.recipe())
+        if freeze:
+            suggested.pop("train.precision", None)  # it is the frozen backbone's; a head runs in fp32
         sections: dict[str, dict[str, object]] = {"train": {}, "data": {}, "validation": {}}
         for key, value in suggested.items():
             section, _, name = key.partition(".")
@@ -68,10 +102,20 @@ class Config:
             raise UsageError(
                 "These inputs are features, so --image-size, data.shift and data.flip do not apply."
             )
+        if freeze and (inputs.shift or inputs.flip):
+            raise UsageError("--freeze computes features once, so data.shift and data.flip do not apply.")
+
+    def _freeze(self) -> None:
+        if "pretrained" in options_of(type(self.backbone)):
+            self.backbone.pretrained = True  # type: ignore[attr-defined]
+        if not has_weights(self.backbone):
+            raise UsageError(
+                f"The backbone {self.label(self.backbone)} has no pretrained weights to --freeze. "
+                f"Choose one such as {defaults.FROZEN_BACKBONE}."
+            )
+        self.head = self._chooser.create(Backbone, Given(self._run.head or defaults.HEAD, FLAG), {})
 
     def _choose_data(self) -> None:
-        if size := self.request.given("data", "image_size"):
-            self.request.plugin_flags.setdefault("data", {})["image_size"] = size.value
         self.source: DataSource = self._chooser.choose(DataSource, defaults.DATA)
         demonstration = not self.request.named("data") and not self.request.given("run", "noise")
         wanted = demonstration or self.request.named("noise")
@@ -120,7 +164,10 @@ class Config:
     def tables(self) -> dict[str, Any]:
         """Every resolved setting, as `config.toml` holds them."""
         run = {kind: storable(label) for kind, label in self.labels().items()}
-        tables: dict[str, Any] = {"format_version": FORMAT_VERSION, "run": {**run, "seed": self.seed}}
+        run |= {"labels": storable(self._run.labels), "freeze": self._run.freeze, "seed": self.seed}
+        if self.head:
+            run["head"] = self.label(self.head)
+        tables: dict[str, Any] = {"format_version": FORMAT_VERSION, "run": run}
         for section, values in attrs.asdict(self.settings).items():
             tables[section] = {key: storable(value) for key, value in values.items()}
         for name, plugin in self._chooser.chosen:

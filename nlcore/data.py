@@ -1,7 +1,7 @@
 """Samples as a data source hands them over, checked once for every source."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -75,7 +75,8 @@ class Samples:
     """One split. Arrays and tensors are accepted; any other sequence of inputs is streamed."""
 
     inputs: Tensor | Stream = attrs.field(converter=_inputs_or_stream)
-    """uint8 images (N, H, W) or (N, H, W, C), or features (N, D). A stream's items all have one shape."""
+    """uint8 images (N, H, W) or (N, H, W, C), or features (N, D). A stream's items all have one shape,
+    and its images may be float, which reach the network unscaled."""
     labels: Tensor = attrs.field(converter=_labels)
     """Positions in `Data.classes`."""
     clean: Tensor | None = attrs.field(
@@ -101,7 +102,10 @@ class Samples:
         """The stored inputs of these rows: uint8 (n, H, W, C) or float32 (n, D)."""
         if isinstance(self.inputs, Tensor):
             return self.inputs.index_select(0, rows.cpu())
-        return as_inputs(np.stack([np.asarray(self.inputs[row]) for row in rows.tolist()]))
+        items = np.stack([np.asarray(self.inputs[row]) for row in rows.tolist()])
+        if items.ndim > 2 and items.dtype.kind == "f":
+            return torch.from_numpy(items).float().reshape(*items.shape[:3], -1)
+        return as_inputs(items)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -110,7 +114,34 @@ class Samples:
         return (last, *sides)
 
 
-def _names(values: Sequence[object]) -> tuple[str, ...]:
+def ids_of(samples: Samples) -> Sequence[str]:
+    return samples.ids or [str(row) for row in range(len(samples))]
+
+
+@attrs.frozen(eq=False)
+class _Selected:
+    stream: Stream
+    rows: list[int]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.stream[self.rows[index]]
+
+
+def select(samples: Samples, rows: Tensor) -> Samples:
+    """These rows, which keep their ids."""
+    inputs, ids, listed = samples.inputs, ids_of(samples), rows.tolist()
+    return Samples(
+        inputs[rows] if isinstance(inputs, Tensor) else _Selected(inputs, listed),
+        samples.labels[rows],
+        clean=None if samples.clean is None else samples.clean[rows],
+        ids=[ids[row] for row in listed],
+    )
+
+
+def _names(values: Iterable[object]) -> tuple[str, ...]:
     return tuple(map(str, values))
 
 
@@ -132,7 +163,16 @@ class Data:
     folder: Path | None = attrs.field(default=None, kw_only=True)
     """Where the files are, and so where to look for files that go with them."""
     notes: Sequence[str] = attrs.field(default=(), kw_only=True)
-    """What the user should know about how the data was read. They are shown with the plan."""
+    """What the user should know about how the data was read. They are shown, and kept with the result."""
+    columns: Sequence[str] | None = attrs.field(default=None, kw_only=True)
+    """The features' names, by which `nl predict` finds them in another table."""
+
+    @staticmethod
+    def from_datasets(train: Any, test: Any = None, *, classes: Sequence[object] | None = None) -> "Data":
+        """From torch `Dataset`s of (input, label). `classes` names integer labels; by default `train.classes` does."""
+        from nlcore.adapters import data_of
+
+        return data_of(train, test, classes)
 
     def __attrs_post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.classes).items() if count > 1]:

@@ -14,15 +14,20 @@ UTILIZER = "rent"
 UTILIZER_FOR_AN_ESTIMATOR = "forward"
 UTILIZER_FOR_A_STRATEGY = "ce"
 REVISION = "revise"
+FROZEN_BACKBONE = "hf:facebook/dinov2-small"
+HEAD = "mlp"
+AUDIT_STRATEGY = "auto"
 
 
-def backbone_for(data: Data) -> str:
+def backbone_for(data: Data, frozen: bool) -> str:
     shape = data.train.shape
-    return "mlp" if len(shape) == 1 else "small-cnn" if max(shape[1:]) <= 64 else "resnet18"
+    if frozen:
+        return FROZEN_BACKBONE
+    return HEAD if len(shape) == 1 else "small-cnn" if max(shape[1:]) <= 64 else "resnet18"
 
 
-def settings_for(data: Data) -> dict[str, object]:
-    count, shape = len(data.train), data.train.shape
+def settings_for(data: Data, frozen: bool) -> dict[str, object]:
+    count, shape = len(data.train), () if frozen else data.train.shape
     settings: dict[str, object] = {
         "train.batch_size": 128 if count >= 8000 else 64 if count >= 1000 else 32,
         "train.epochs": _epochs(count, shape),
@@ -31,16 +36,36 @@ def settings_for(data: Data) -> dict[str, object]:
         if count < 200 and data.validation_rows is None
         else round(min(0.1, 5000 / count), 4),
     }
-    if len(shape) == 3:
+    if len(shape) == 3 and not _is_augmented(data.train):
         settings["data.shift"] = min(shape[1:]) // 14
         settings["data.flip"] = _classes_survive_mirroring(data.train, len(data.classes))
     return settings
+
+
+def audit_settings_for(data: Data) -> dict[str, object]:
+    """For a head on features. Five folds must be quick, and a short run has no time to memorise wrong labels."""
+    count = len(data.train)
+    batch_size = 256 if count >= 32_000 else 128 if count >= 8000 else 64 if count >= 2000 else 32
+    width = data.train.shape[0] if len(data.train.shape) == 1 else 512  # a pretrained backbone's, roughly
+    steps = min(300, 100 + 5 * len(data.classes)) * min(4, max(1, 384 / width))
+    return {
+        "train.batch_size": batch_size,
+        "train.epochs": max(2, round(steps / math.ceil(0.8 * count / batch_size))),
+        "train.lr": min(2e-2, max(1e-3, 3e-2 / math.sqrt(width))),
+        f"{HEAD}.width": 128 if len(data.classes) <= 32 else 256,
+    }
 
 
 def _epochs(count: int, shape: tuple[int, ...]) -> int:
     """Fewer passes over more samples, though more steps in all; up to twice as many for richer images."""
     richness = min(2, max(1, math.sqrt(math.prod(shape) / 800))) if len(shape) == 3 else 1
     return min(40, max(5, round(14 * richness * (50_000 / count) ** 0.25)))
+
+
+def _is_augmented(samples: Samples) -> bool:
+    """Whether a stream, such as a `Dataset` with random transforms, gives another picture on each read."""
+    rows = torch.arange(min(16, len(samples)))
+    return not samples.read(rows).equal(samples.read(rows))
 
 
 def _classes_survive_mirroring(samples: Samples, num_classes: int) -> bool:

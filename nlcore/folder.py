@@ -1,12 +1,10 @@
 """The run folder. A file in it is either whole or as it was."""
 
-import csv
-import io
 import json
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +16,11 @@ from torch import Tensor
 from nlcore.engine.checkpoint import Checkpoint
 from nlcore.errors import TrainingError, UsageError
 from nlcore.request import require_known_format
+from nlcore.table import csv_text
 
 CONFIG, METRICS, RESULT = "config.toml", "metrics.jsonl", "result.json"
 TRANSITION, MODEL, CHECKPOINT = "transition.csv", "model.safetensors", "checkpoint.safetensors"
+REPORT, ISSUES, SUGGESTIONS = "report.html", "issues.csv", "suggestions.csv"
 
 
 class RunFolder:
@@ -31,14 +31,16 @@ class RunFolder:
     def require_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"--out {self.path} is a file. Name a new folder.")
-        for name in (CONFIG, METRICS, RESULT, TRANSITION, MODEL, CHECKPOINT):
+        for name in (CONFIG, METRICS, RESULT, TRANSITION, MODEL, CHECKPOINT, REPORT, ISSUES, SUGGESTIONS):
             if (self.path / name).exists():
                 raise UsageError(
-                    f"{self.path} already holds a run ({name}), which nl never overwrites. "
-                    "Name another --out, or go on with that run by `nl resume`."
+                    f"{self.path} already holds a run or an audit ({name}), which nl never overwrites. "
+                    "Name another --out, or go on with an unfinished run by `nl resume`."
                 )
 
     def require_run(self) -> None:
+        if (self.path / ISSUES).is_file():
+            raise UsageError(f"{self.path} holds an audit, which keeps no model. Train one with `nl run`.")
         if not (self.path / CONFIG).is_file():
             raise UsageError(
                 f"{self.path} holds no run: it has no {CONFIG}. Name a folder that `nl run` wrote."
@@ -64,7 +66,7 @@ class RunFolder:
     def create(self, tables: Mapping[str, Any]) -> None:
         self.lock()
         self.require_unused()
-        self._write_text(CONFIG, tomli_w.dumps(tables))
+        self.write_text(CONFIG, tomli_w.dumps(tables))
 
     def read_checkpoint(self) -> Checkpoint | None:
         return Checkpoint.read(self.path / CHECKPOINT) if (self.path / CHECKPOINT).exists() else None
@@ -74,23 +76,22 @@ class RunFolder:
 
     def reset_metrics(self, lines: Sequence[Mapping[str, Any]]) -> None:
         """Epochs after the checkpoint will be run again, so their lines go."""
-        self._write_text(METRICS, "".join(json.dumps(line) + "\n" for line in lines))
+        self.write_text(METRICS, "".join(json.dumps(line) + "\n" for line in lines))
 
     def append_metrics(self, line: Mapping[str, Any]) -> None:
         with self._reporting(METRICS), (self.path / METRICS).open("a", encoding="utf-8") as file:
             file.write(json.dumps(line) + "\n")
 
     def write_transition(self, matrix: Tensor, classes: Sequence[str]) -> None:
-        text, names = io.StringIO(), [as_text(name) for name in classes]
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(["clean\\noisy", *names])
-        for name, row in zip(names, matrix, strict=True):
-            writer.writerow([name, *(f"{value:.7g}" for value in row.tolist())])
-        self._write_text(TRANSITION, text.getvalue())
+        rows = (
+            [name, *(float(f"{value:.7g}") for value in row.tolist())]
+            for name, row in zip(classes, matrix, strict=True)
+        )
+        self.write_text(TRANSITION, csv_text(chain([["clean\\noisy", *classes]], rows)))
 
     def finish(self, record: Mapping[str, Any]) -> None:
         """`result.json` marks the run as finished, so it comes after every other file."""
-        self._write_text(RESULT, json.dumps(record, indent=2) + "\n")
+        self.write_text(RESULT, json.dumps(record, indent=2) + "\n")
         (self.path / CHECKPOINT).unlink(missing_ok=True)
 
     def read_results(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -104,7 +105,7 @@ class RunFolder:
         require_known_format(record.get("format_version"), self.path / RESULT)
         return record, metrics
 
-    def _write_text(self, name: str, text: str) -> None:
+    def write_text(self, name: str, text: str) -> None:
         self.write(name, lambda path: path.write_text(text, encoding="utf-8", newline=""))
 
     def write(self, name: str, writer: Callable[[Path], object]) -> None:
@@ -126,9 +127,3 @@ class RunFolder:
             raise TrainingError(
                 f"Cannot write {self.path / name} ({error}). The last checkpoint is whole; make room on the disk."
             ) from error
-
-
-def as_text(cell: str) -> str:
-    """An apostrophe stops a spreadsheet from running a name as a formula. Readers drop one."""
-    formula = re.match(r"[=+\-@\t\r']", cell) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
-    return f"'{cell}" if formula else cell

@@ -21,16 +21,27 @@ class InputSpec:
     std: Sequence[float] | None = attrs.field(default=None, kw_only=True)
 
 
-class Network(nn.Module):
-    """`network(batch.inputs)` gives an `Output` for the whole batch.
+class KeepsLayout(nn.Module):
+    """Shields a module from channels-last memory, on which its own `view` calls would fail."""
 
-    Mixed precision and the split over processes happen inside the call. Get one from `Context`.
-    """
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        features: Tensor = self.module(inputs.clone(memory_format=torch.contiguous_format))
+        if not isinstance(features, Tensor):
+            raise ValueError(f"it must give a tensor of features or logits, not {type(features).__name__}")
+        return features.flatten(1)
+
+
+class Encoder(nn.Module):
+    """A backbone with its preprocessing."""
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, backbone: nn.Module, shape: tuple[int, ...], outputs: int) -> None:
+    def __init__(self, backbone: nn.Module, shape: tuple[int, ...]) -> None:
         super().__init__()
         self.backbone = backbone
         self._shape = shape
@@ -40,8 +51,7 @@ class Network(nn.Module):
         self.register_buffer("std", torch.ones(per_channel))
         # A model's own account of its width is not always right, so ask it.
         with evaluating(backbone):
-            width = backbone(torch.zeros(2, *shape)).shape[1]
-        self.head = nn.Linear(width, outputs)
+            self.width: int = backbone(torch.zeros(2, *shape)).shape[1]
 
     def _encode(self, inputs: Tensor) -> Tensor:
         mean, std = self.mean, self.std
@@ -56,8 +66,26 @@ class Network(nn.Module):
         features: Tensor = self.backbone((inputs - mean).div_(std))
         return features
 
+    def features(self, inputs: Tensor) -> Tensor:
+        return self._execute(self._encode, inputs) if self._execute else self._encode(inputs)
+
+
+class Network(Encoder):
+    """`network(batch.inputs)` gives an `Output` for the whole batch.
+
+    Mixed precision and the split over processes happen inside the call. Get one from `Context`.
+    """
+
+    def __init__(self, backbone: nn.Module, shape: tuple[int, ...], outputs: int) -> None:
+        super().__init__(backbone, shape)
+        self.head = nn.Linear(self.width, outputs)
+        if isinstance(backbone, KeepsLayout) and self.width == outputs:
+            # The caller's module is a classifier already, and starts as itself. Two copies still differ.
+            self.head.weight.data.mul_(0.1).add_(torch.eye(outputs))
+            self.head.bias.data.zero_()
+
     def forward(self, inputs: Tensor) -> Output:
-        features = self._execute(self._encode, inputs) if self._execute else self._encode(inputs)
+        features = self.features(inputs)
         return Output(self.head(features), features)
 
     if TYPE_CHECKING:
@@ -68,11 +96,13 @@ class Network(nn.Module):
 class Model(nn.Module):
     """A run's classifier: float inputs, (B, C, H, W) in [0, 1] or (B, D), to its networks' mean logits."""
 
-    def __init__(self, networks: Sequence[Network]) -> None:
+    def __init__(self, networks: Sequence[Network], frozen: Encoder | None = None) -> None:
         super().__init__()
         self.networks = nn.ModuleList(networks)
+        self.frozen = frozen
 
     def forward(self, inputs: Tensor) -> Tensor:
+        inputs = self.frozen.features(inputs) if self.frozen else inputs
         return torch.stack([network(inputs).logits for network in self.networks]).mean(0)
 
 

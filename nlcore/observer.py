@@ -21,7 +21,10 @@ class Observer:
     def stage_started(self, name: str, epochs: int, done: int) -> None:
         pass
 
-    def advanced(self, epochs_done: float) -> None:
+    def pass_started(self, name: str, count: int) -> None:
+        """Work that is no training, such as computing features. It advances up to `count`."""
+
+    def advanced(self, done: float) -> None:
         pass
 
     def epoch_ended(self, metrics: Mapping[str, Any]) -> None:

@@ -4,9 +4,11 @@ import tomllib
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import attrs
+from torch import nn
+from torch.utils.data import Dataset
 
 from nlcore.data import Data
 from nlcore.errors import UsageError
@@ -21,12 +23,12 @@ AnyPath = str | PathLike[str]
 class Parts(TypedDict, total=False):
     """Each is a name as on the command line, or an instance."""
 
-    data: AnyPath | DataSource | Data | None
+    data: AnyPath | DataSource | Data | Dataset[Any] | None
     noise: str | NoiseModel | None
     estimator: str | Estimator | None
     utilizer: str | Utilizer | None
     strategy: str | Strategy | None
-    backbone: str | Backbone | None
+    backbone: str | Backbone | nn.Module | None
 
 
 class Arguments(Parts, total=False):
@@ -35,8 +37,11 @@ class Arguments(Parts, total=False):
     data_dir: AnyPath | None
     label_column: str | None
     clean_column: str | None
+    labels: AnyPath | None
+    skip_broken: bool | None
     revise: bool | None
     pretrained: bool | None
+    freeze: bool | None
     epochs: int | None
     warmup_epochs: int | None
     batch_size: int | None
@@ -50,11 +55,14 @@ class Arguments(Parts, total=False):
 
 
 _SECTION_OF_FLAG = {
-    **dict.fromkeys([*Parts.__annotations__, "revise", "seed"], "run"),
+    **dict.fromkeys([*Parts.__annotations__, "labels", "revise", "freeze", "seed"], "run"),
     **dict.fromkeys(["epochs", "warmup_epochs", "batch_size", "lr", "precision"], "train"),
     "image_size": "data",
 }
-_KIND_OF_FLAG = {"data_dir": "data", "label_column": "data", "clean_column": "data", "pretrained": "backbone"}
+_KIND_OF_FLAG = {
+    **dict.fromkeys(["data_dir", "label_column", "clean_column", "skip_broken"], "data"),
+    "pretrained": "backbone",
+}
 
 
 @attrs.frozen
@@ -95,6 +103,11 @@ class Request:
                 f"The setting '{key}' must be named SECTION.OPTION, such as train.lr or dws.alpha."
             )
         self.sections.setdefault(section, {})[name.replace("-", "_")] = Given(value, layer)
+
+    def add_defaults(self, settings: Mapping[str, object]) -> None:
+        for key, value in settings.items():
+            if not self.given(*key.split(".")):
+                self._add(key, value, FILE)
 
     def given(self, section: str, name: str) -> Given | None:
         return self.sections.get(section, {}).get(name)

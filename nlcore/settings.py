@@ -1,5 +1,6 @@
 """The engine's own settings: the sections `run`, `train`, `data` and `validation` of a config."""
 
+from pathlib import Path
 from typing import Literal
 
 import attrs
@@ -12,12 +13,15 @@ from nlcore.stage import Optimiser
 @attrs.frozen
 class Run:
     data: str | None = option(None, "A data set's name, or a path.")
+    labels: Path | None = option(None, "A CSV of id,label that overrides those samples' labels.")
     noise: str | None = option(None, "Noise to add, as NAME or NAME:RATE.")
     estimator: str | None = option(None, "How T is estimated.")
     utilizer: str | None = option(None, "How T, or the labels alone, become a loss.")
     revise: bool = option(False, "Add a last stage that revises T.")
     strategy: str | None = option(None, "Which networks train on which samples.")
     backbone: str | None = option(None, "The network.")
+    freeze: bool = option(False, "Keep the pretrained backbone fixed, and train a head on its features.")
+    head: str | None = option(None, "With freeze: the backbone that reads the features; mlp by default.")
     seed: int = option(0, "Fixes the noise, the split, the weights and every draw.", ge(0))
 
 

@@ -1,7 +1,7 @@
 """The interfaces that supply a run: data, noise and the backbone."""
 
-from collections.abc import Callable
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import attrs
 import torch
@@ -18,7 +18,8 @@ RowsOfT = Callable[[Tensor, Tensor], Tensor]
 class DataSource(Plugin):
     """A name or a path to samples.
 
-    `--data-dir`, `--label-column`, `--clean-column` and `--image-size` set its options of those names.
+    `--data-dir`, `--label-column`, `--clean-column`, `--skip-broken` and `--image-size` set its options of those
+    names. An audit of outside probabilities sets `labels_only`, if there is such an option.
     """
 
     kind: ClassVar[str] = "data"
@@ -26,6 +27,24 @@ class DataSource(Plugin):
     def load(self) -> Data:
         """Raise `UsageError` for anything that the user can put right."""
         raise NotImplementedError
+
+    def unlabelled(self, shape: tuple[int, ...], columns: Sequence[str] | None) -> "Unlabelled":
+        """What `nl predict` classifies; by default the test split, if there is one.
+
+        `shape`, (C, H, W) or (D,), and the features' names are those of the data that the model trained on.
+        """
+        data = self.load()
+        samples = data.test or data.train
+        return Unlabelled(samples.inputs, samples.ids)
+
+
+@attrs.frozen(eq=False)
+class Unlabelled:
+    """Inputs and ids as `Samples` takes them, and notes as in `Data`."""
+
+    inputs: Any
+    ids: Sequence[str] | None = None
+    notes: Sequence[str] = attrs.field(default=(), kw_only=True)
 
 
 @attrs.frozen(eq=False)
@@ -63,7 +82,11 @@ class NoiseModel(Plugin):
 
 @attrs.define
 class Backbone(Plugin):
-    """Inputs to features; the engine adds the linear head. `--pretrained` sets its option of that name."""
+    """Inputs to features; the engine adds the linear head.
+
+    `--pretrained` and `--image-size` set its options of those names. JSON values in its `state` fields are saved
+    with the model, and are back in place when `build` is called to open it.
+    """
 
     kind: ClassVar[str] = "backbone"
 

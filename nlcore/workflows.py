@@ -11,6 +11,7 @@ from typing import Any, Unpack, cast
 
 import attrs
 import torch
+from torch import nn
 
 from nlcore.chooser import Chooser
 from nlcore.engine import capacity
@@ -21,16 +22,17 @@ from nlcore.engine.loop import Loop
 from nlcore.engine.recorder import Recorder, require_trackers
 from nlcore.engine.scoring import Scorer
 from nlcore.errors import TrainingError, UsageError
-from nlcore.folder import CONFIG, MODEL, RunFolder
+from nlcore.folder import CONFIG, MODEL, REPORT, RunFolder
 from nlcore.model_file import ModelFile
-from nlcore.network import Model
+from nlcore.network import Encoder, Model
 from nlcore.observer import Observer, Silent
+from nlcore.report.run import run_page
 from nlcore.request import FORMAT_VERSION, AnyPath, Arguments, Parts, Request
 from nlcore.results import Plan, Result
 from nlcore.sources import Backbone
 
 # What a run that moves to another machine may need changed in its config.toml.
-_MAY_CHANGE = ("run.data", "data.workers", "train.precision", "train.compile", "train.trackers")
+_MAY_CHANGE = ("run.data", "run.labels", "data.workers", "train.precision", "train.compile", "train.trackers")
 
 
 def run(**arguments: Unpack[Arguments]) -> Result:
@@ -52,21 +54,29 @@ def plan(**arguments: Unpack[Arguments]) -> Plan:
     if out := arguments.get("out"):
         RunFolder(Path(out)).require_unused()
     with hardware.own_generators():
-        job = Job(Request.of(arguments), hardware, Silent())
+        job = Job(Request.of(arguments), hardware, Silent(), dry=True)
         require_trackers(job.settings.train.trackers)
         seconds, memory = capacity.estimate(job)
     return attrs.evolve(job.plan(), seconds=seconds, memory=memory)
 
 
-def load(out: AnyPath, /, *, backbone: Backbone | None = None) -> Result:
+def load(out: AnyPath, /, *, backbone: Backbone | nn.Module | None = None) -> Result:
     """A finished run's model, class names, T and figures. `backbone` is for an unregistered one."""
     folder = RunFolder(Path(out))
+    return _result(read_model(folder, backbone), folder, *folder.read_results())
+
+
+def read_model(folder: RunFolder, backbone: Backbone | nn.Module | None) -> ModelFile:
     folder.require_run()
     if not folder.finished:
         raise UsageError(f"The run in {folder.path} has not finished. Finish it with `nl resume`.")
     request = Request.of({"config": folder.path / CONFIG, "backbone": backbone})
-    saved = ModelFile.read(folder.path / MODEL, Chooser(request).choose(Backbone, ""))
-    return _result(saved, folder, *folder.read_results())
+    chooser, head = Chooser(request), request.named("head")
+    return ModelFile.read(
+        folder.path / MODEL,
+        chooser.choose(Backbone, ""),
+        chooser.create(Backbone, head, {}) if head else None,
+    )
 
 
 def start(arguments: Arguments, observer: Observer) -> Result:
@@ -75,7 +85,7 @@ def start(arguments: Arguments, observer: Observer) -> Result:
     folder = RunFolder(Path(out)) if (out := arguments.get("out")) else None
     if folder:
         hardware.on_main(folder.require_unused)
-    with _session(hardware, folder):
+    with session(hardware, folder):
         job = _announced_job(request, hardware, observer)
         if folder:
             hardware.on_main(lambda: folder.create(job.config.tables()))
@@ -89,8 +99,8 @@ def carry_on(out: Path, parts: Parts, observer: Observer) -> Result:
     if folder.finished:
         observer.noted(f"The run in {out} had already finished.")
         backbone = parts.get("backbone")
-        return load(out, backbone=backbone if isinstance(backbone, Backbone) else None)
-    with _session(hardware, folder):
+        return load(out, backbone=backbone if isinstance(backbone, Backbone | nn.Module) else None)
+    with session(hardware, folder):
         hardware.on_main(folder.lock)
         checkpoint = hardware.on_main(folder.read_checkpoint)
         job = _announced_job(
@@ -100,7 +110,7 @@ def carry_on(out: Path, parts: Parts, observer: Observer) -> Result:
 
 
 @contextmanager
-def _session(hardware: Hardware, folder: RunFolder | None) -> Iterator[None]:
+def session(hardware: Hardware, folder: RunFolder | None) -> Iterator[None]:
     try:
         with hardware.own_generators(), torch.enable_grad():
             yield
@@ -119,7 +129,7 @@ def _announced_job(request: Request, hardware: Hardware, observer: Observer) -> 
 
 
 def _train(job: Job, folder: RunFolder | None, checkpoint: Checkpoint | None, started: float) -> Result:
-    fingerprint = job.splits.fingerprint() if folder else 0
+    fingerprint = job.given.fingerprint() if folder else 0
     if checkpoint:
         _require_same_job(job, checkpoint, fingerprint)
         job.context._progress = checkpoint.progress
@@ -134,12 +144,15 @@ def _train(job: Job, folder: RunFolder | None, checkpoint: Checkpoint | None, st
     finally:
         recorder.close()
     transition, error = scorer.transition()
-    record = _record(job, scorer.test_accuracy(), error) | {"seconds": round(recorder.seconds, 2)}
-    saved = ModelFile(_portable_model(job), job.context.classes, job.context.input_shape, transition)
+    accuracy, per_class = scorer.test_results()
+    record = _record(job, accuracy, error) | {"seconds": round(recorder.seconds, 2), "per_class": per_class}
+    data = job.given.data
+    saved = ModelFile(_portable_model(job), data.classes, data.train.shape, data.columns, transition)
     if writable:
-        writable.write(MODEL, saved.write)
+        writable.write(MODEL, lambda path: saved.write(path, job.config.backbone))
         if transition is not None:
             writable.write_transition(transition, saved.classes)
+        writable.write_text(REPORT, run_page(record, progress.metrics, saved.classes, transition))
         writable.finish(record)
     return _result(saved, folder, record, progress.metrics)
 
@@ -162,18 +175,19 @@ def _require_same_job(job: Job, checkpoint: Checkpoint, fingerprint: int) -> Non
 
 
 def _portable_model(job: Job) -> Model:
-    networks = copy.deepcopy(list(job.strategy.predictors()))
-    for network in networks:
-        network._execute = None
-    return Model(networks).cpu().eval()
+    model = copy.deepcopy(Model(job.strategy.predictors(), job.frozen))
+    for module in model.modules():
+        if isinstance(module, Encoder):
+            module._execute = None
+    return model.cpu().eval()
 
 
 def _record(job: Job, accuracy: float | None, transition_error: float | None) -> dict[str, Any]:
     progress, truth = job.context._progress, job.splits.truth
-    versions = {name: metadata.version(name) for name in ("nlcore", "torch", "timm", "accelerate")}
     return {
         "format_version": FORMAT_VERSION,
         **job.config.labels(),
+        "head": job.config.head and job.config.label(job.config.head),
         "seed": job.config.seed,
         "test_accuracy": accuracy,
         "test_accuracy_last": accuracy
@@ -189,9 +203,14 @@ def _record(job: Job, accuracy: float | None, transition_error: float | None) ->
         "notes": progress.notes,
         "warnings": progress.warnings,
         "processes": job.hardware.processes,
-        "versions": {"python": platform.python_version(), **versions},
+        "versions": versions(),
         "hardware": {**job.hardware.describe(), "precision": job.settings.train.precision},
     }
+
+
+def versions() -> dict[str, str]:
+    packages = {name: metadata.version(name) for name in ("nlcore", "torch", "timm", "accelerate")}
+    return {"python": platform.python_version(), **packages}
 
 
 def _result(

@@ -1,4 +1,18 @@
+import os
+from pathlib import Path
+
+import pytest
 import torch
 
 # The tests' tensors are tiny, and a second thread only waits for the first.
 torch.set_num_threads(1)
+# Downloaded models stay where they are, while nl's own cache moves below.
+os.environ.setdefault(
+    "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
+)
+
+
+@pytest.fixture(autouse=True)
+def _empty_cache(tmp_path_factory, monkeypatch):
+    """So that no outcome depends on what this machine has downloaded or computed before."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))

@@ -1,11 +1,14 @@
 """Fixtures that tests of several folders share."""
 
+import csv
 import os
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from nlcore import Batch, Data, Samples, workflows
 from nlcore.engine.hardware import Hardware
@@ -75,7 +78,7 @@ class Interrupt(Observer):
     def epoch_ended(self, metrics):
         self.left -= 1
 
-    def advanced(self, epochs_done):
+    def advanced(self, done):
         if self.left <= 0:
             raise KeyboardInterrupt
 
@@ -87,3 +90,20 @@ def interrupted(epochs_done, **arguments):
     ):
         workflows.start(arguments, Interrupt(epochs_done))
     return arguments["out"]
+
+
+def picture_folder(root, classes=("red", "blue"), each=12, side=8):
+    """Class folders of noisy pictures, each class in a colour of its own."""
+    generator = np.random.default_rng(0)
+    for index, name in enumerate(classes):
+        (root / name).mkdir(parents=True)
+        colour = np.roll([200, 30, 30], index)
+        for number in range(each):
+            pixels = colour + generator.integers(-30, 30, (side, side, 3))
+            Image.fromarray(pixels.astype(np.uint8)).save(root / name / f"{number}.png")
+    return root
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))

@@ -32,7 +32,7 @@ def test_every_published_row_has_a_command_that_resolves():
     for command in {command for rows in ROWS.values() for command in rows.values()}:
         words = shlex.split(command.replace("--revise", "--revise true"))
         asked = {flag.removeprefix("--"): value for flag, value in zip(words[::2], words[1::2], strict=True)}
-        labels = Config(Request.of(asked)).labels()
+        labels = Config(Request.of({**asked, "backbone": "mlp"})).labels()
         expected = asked | {"estimator": "revise"} if asked.pop("revise", None) else asked
         assert expected.items() <= labels.items(), command
 

@@ -1,15 +1,16 @@
 """The commands and their flags. Each imports its work late, so that `--help` loads no torch."""
 
 import itertools
+import os
 import shlex
 import time
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nl_cli import terminal
+from nl_cli import flags, terminal
 from nlcore.errors import UsageError
 from nlcore.hooks import HOOKS
 
@@ -22,10 +23,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-
-def _flag(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
 def _settings(assignments: list[str] | None) -> dict[str, object]:
@@ -44,63 +41,37 @@ def _new_folder() -> Path:
     return next(Path("runs", name) for name in names if not Path("runs", name).exists())
 
 
+def _path_or_name(text: str) -> Path | str:
+    return Path(text) if os.path.exists(text) else text  # noqa: PTH110
+
+
 @app.command()
 def run(
-    data: Annotated[
-        str | None, _flag("Data", "A data set or a path. Default: digits, with noise.", metavar="NAME|PATH")
-    ] = None,
-    data_dir: Annotated[
-        Path | None, _flag("Data", "Where a named data set's files are, or go.", metavar="DIR")
-    ] = None,
-    label_column: Annotated[
-        str | None, _flag("Data", "The labels to train on. Default: label.", metavar="C")
-    ] = None,
-    clean_column: Annotated[
-        str | None, _flag("Data", "Right labels, only ever used for scoring.", metavar="C")
-    ] = None,
-    noise: Annotated[
-        str | None, _flag("Data", "Noise to add, such as symmetric:0.2.", metavar="NAME:RATE")
-    ] = None,
-    image_size: Annotated[int | None, _flag("Data", "Resize images to this side.", metavar="N")] = None,
-    estimator: Annotated[
-        str | None, _flag("Method", "How T is estimated. Alone, it implies forward.", metavar="E")
-    ] = None,
-    utilizer: Annotated[
-        str | None, _flag("Method", "The loss. If it needs T, it implies dual-t.", metavar="U")
-    ] = None,
-    revise: Annotated[bool, _flag("Method", "Add a last stage that revises T.", "--revise")] = False,
-    strategy: Annotated[
-        str | None, _flag("Method", "Which networks train on which samples.", metavar="S")
-    ] = None,
-    backbone: Annotated[
-        str | None, _flag("Method", "small-cnn, mlp, linear or any timm model.", metavar="B")
-    ] = None,
-    pretrained: Annotated[bool, _flag("Method", "Start from downloaded weights.", "--pretrained")] = False,
-    epochs: Annotated[
-        int | None, _flag("Training", "Of the main stage. Default: by the data's size.", metavar="N")
-    ] = None,
-    warmup_epochs: Annotated[
-        int | None, _flag("Training", "Default: what the method asks for.", metavar="N")
-    ] = None,
-    batch_size: Annotated[int | None, _flag("Training", "Over all processes together.", metavar="N")] = None,
-    lr: Annotated[float | None, _flag("Training", "The peak learning rate.", metavar="X")] = None,
-    precision: Annotated[str | None, _flag("Training", "auto, fp32, bf16 or fp16.", metavar="P")] = None,
-    seed: Annotated[int | None, _flag("Training", "Default: 0.", metavar="N")] = None,
-    config: Annotated[
-        Path | None, _flag("Run", "Settings in TOML, such as a run's config.toml.", metavar="FILE")
-    ] = None,
-    assignments: Annotated[
-        list[str] | None,
-        _flag(
-            "Run", "Any option, as in dws.alpha=0.5 or train.schedule=cosine.", "--set", metavar="KEY=VALUE"
-        ),
-    ] = None,
-    out: Annotated[
-        Path | None, _flag("Run", "The run's folder. Default: runs/DATE-TIME.", metavar="DIR")
-    ] = None,
-    dry_run: Annotated[
-        bool, _flag("Run", "Show the plan, with its time and memory, and stop.", "--dry-run")
-    ] = False,
+    data: flags.Data = None,
+    data_dir: flags.DataDir = None,
+    label_column: flags.LabelColumn = None,
+    clean_column: flags.CleanColumn = None,
+    labels: flags.Labels = None,
+    skip_broken: flags.SkipBroken = False,
+    noise: flags.Noise = None,
+    image_size: flags.ImageSize = None,
+    estimator: flags.Estimator = None,
+    utilizer: flags.Utilizer = None,
+    revise: flags.Revise = False,
+    strategy: flags.Strategy = None,
+    backbone: flags.Backbone = None,
+    pretrained: flags.Pretrained = False,
+    freeze: flags.Freeze = False,
+    epochs: flags.Epochs = None,
+    warmup_epochs: flags.WarmupEpochs = None,
+    batch_size: flags.BatchSize = None,
+    lr: flags.Lr = None,
+    precision: flags.Precision = None,
+    seed: flags.Seed = None,
+    config: flags.Config = None,
+    assignments: flags.Set = None,
+    out: flags.Out = None,
+    dry_run: flags.DryRun = False,
 ) -> None:
     """Train a classifier. With no method named, it uses dual-t with rent."""
     arguments: Arguments = {
@@ -109,9 +80,9 @@ def run(
         "revise": revise or None, "strategy": strategy, "backbone": backbone, "pretrained": pretrained or None,
         "epochs": epochs, "warmup_epochs": warmup_epochs, "batch_size": batch_size, "lr": lr,
         "precision": precision, "seed": seed, "config": config, "set": _settings(assignments),
-        "out": out or _new_folder(),
+        "out": out or _new_folder(), "labels": labels, "skip_broken": skip_broken or None, "freeze": freeze or None,
     }  # fmt: skip
-    from nl_cli import display, training
+    from nl_cli import summaries, training
     from nlcore import workflows
 
     if not dry_run:
@@ -121,7 +92,59 @@ def run(
     if training.is_first_process():
         for note in plan.notes:
             terminal.say(note)
-        terminal.out.print(display.plan_table(plan))
+        terminal.out.print(summaries.plan_table(plan))
+
+
+@app.command()
+def audit(
+    path: Annotated[str, typer.Argument(help="A folder of class folders, a CSV, a Parquet file or an .npz.")],
+    label_column: flags.LabelColumn = None,
+    data_dir: flags.DataDir = None,
+    skip_broken: flags.SkipBroken = False,
+    image_size: flags.ImageSize = None,
+    backbone: flags.AuditBackbone = None,
+    estimator: flags.Estimator = None,
+    utilizer: flags.Utilizer = None,
+    probs: flags.Probs = None,
+    seed: flags.Seed = None,
+    assignments: flags.Set = None,
+    out: flags.Out = None,
+) -> None:
+    """Find the wrong labels, and write a page on which to review them."""
+    arguments: Arguments = {
+        "data": _path_or_name(path), "label_column": label_column, "data_dir": data_dir,
+        "skip_broken": skip_broken or None, "image_size": image_size, "backbone": backbone,
+        "estimator": estimator, "utilizer": utilizer, "seed": seed, "set": _settings(assignments),
+        "out": out or _new_folder(),
+    }  # fmt: skip
+    from nl_cli import summaries, training
+    from nlcore.auditing.workflow import examine
+
+    summaries.show_audit(
+        training.watched(lambda observer: examine(arguments, probs, observer)), path, arguments
+    )
+
+
+@app.command()
+def predict(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run's folder.")],
+    path: Annotated[
+        str, typer.Argument(help="An image, a folder of images, a CSV, a Parquet file or an .npz.")
+    ],
+    out: flags.Predictions = None,
+    data_dir: flags.DataDir = None,
+    skip_broken: flags.SkipBroken = False,
+    assignments: flags.Set = None,
+) -> None:
+    """Classify new samples with a run's model."""
+    arguments: Arguments = {
+        "data": _path_or_name(path), "data_dir": data_dir, "skip_broken": skip_broken or None,
+        "set": _settings(assignments), "out": out,
+    }  # fmt: skip
+    from nl_cli import summaries, training
+    from nlcore.prediction import classify
+
+    summaries.show_prediction(training.watched(lambda observer: classify(folder, arguments, observer)), out)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """What a plugin's own class says about it, for `list-plugins NAME` and the method reference."""
 
 import inspect
+from typing import Any
 
 import attrs
 
@@ -27,7 +28,7 @@ class Description:
 
 
 def describe(entry: Entry) -> Description:
-    cls = entry.load()
+    cls: Any = entry.load()
     options = [
         Option(
             f"{entry.name}.{name}",
@@ -42,12 +43,12 @@ def describe(entry: Entry) -> Description:
     traits = [f"also called {alias}" for alias in entry.registration.aliases]
     if cls.argument:
         traits.append(f"written as {entry.name}:{cls.argument.upper()}")
-    if issubclass(cls, nlcore.Estimator):
+    if entry.kind == "estimator":
         if isinstance(cls.per_sample, bool) or cls.per_sample is nlcore.Estimator.per_sample:
             traits.append("gives a T for each sample" if cls.per_sample is True else "gives one T")
-    elif issubclass(cls, nlcore.Utilizer):
+    elif entry.kind == "utilizer":
         traits.append("needs no T" if cls.reads == "nothing" else "needs T")
-    elif issubclass(cls, nlcore.Strategy):
+    elif entry.kind == "strategy":
         uses = {
             "required": "takes any utilizer",
             "optional": "may take a utilizer",

@@ -5,10 +5,14 @@ import shlex
 import signal
 from collections.abc import Callable
 from types import FrameType
+from typing import TypeVar
 
-from nl_cli.display import Display, summary_table
+from nl_cli.display import Display
+from nl_cli.summaries import summary_table
 from nl_cli.terminal import out, say
 from nlcore import Result, TrainingError
+
+T = TypeVar("T")
 
 
 class _Terminated(KeyboardInterrupt):
@@ -24,11 +28,17 @@ def is_first_process() -> bool:
 
 
 def train(workflow: Callable[[Display], Result]) -> None:
+    result = watched(workflow)
+    if is_first_process():
+        out.print(summary_table(result))
+
+
+def watched(workflow: Callable[[Display], T]) -> T:
     display = Display()
     previous = signal.signal(signal.SIGTERM, _terminate)
     try:
         try:
-            result = workflow(display)
+            return workflow(display)
         finally:
             display.close()
             signal.signal(signal.SIGTERM, previous)
@@ -43,5 +53,3 @@ def train(workflow: Callable[[Display], Result]) -> None:
             launcher = " (under the same launcher)" if int(os.environ.get("WORLD_SIZE", 1)) > 1 else ""
             say(f"Go on{launcher} with: nl resume {shlex.quote(str(display.resumable))}")
         raise SystemExit(code) from None
-    if is_first_process():
-        out.print(summary_table(result))

@@ -7,7 +7,9 @@ from torch import Tensor
 
 def plain(stored: Tensor) -> Tensor:
     """uint8 (B, H, W, C) to float (B, C, H, W) in [0, 1], which is then channels-last with no copy."""
-    return stored if stored.ndim == 2 else stored.float().div_(255).permute(0, 3, 1, 2)
+    if stored.ndim == 2:
+        return stored
+    return (stored if stored.is_floating_point() else stored.float().div_(255)).permute(0, 3, 1, 2)
 
 
 @attrs.frozen

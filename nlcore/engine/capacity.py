@@ -9,11 +9,13 @@ import torch
 from torch import Tensor
 
 from nlcore import defaults
+from nlcore.data import Data
 from nlcore.engine import snapshot
 from nlcore.engine.optimisers import Optimisers
 from nlcore.errors import UsageError
 from nlcore.network import Network
 from nlcore.stage import Trainable
+from nlcore.table import MOST_ROWS
 
 if TYPE_CHECKING:
     from nlcore.engine.job import Job
@@ -21,8 +23,12 @@ if TYPE_CHECKING:
 MOST_CLASSES = 10_000
 
 
-def require_few_enough_classes(count: int) -> None:
-    if count > MOST_CLASSES:
+def require_within_limits(data: Data) -> None:
+    if len(data.train) > MOST_ROWS:
+        raise UsageError(
+            f"The data has {len(data.train):,} samples, and nl takes up to {MOST_ROWS:,}. Use a part."
+        )
+    if (count := len(data.classes)) > MOST_CLASSES:
         raise UsageError(
             f"The data has {count:,} classes, and nl takes up to {MOST_CLASSES:,}. "
             "Check that the labels are classes, and not ids or measurements."
@@ -86,4 +92,4 @@ def estimate(job: "Job") -> tuple[float, int]:
     weights = sum(tensor.nbytes for tensor in snapshot.capture(job.owners).tensors.values())
     # Gradients, two moments, the best epoch, and the copy of them that a checkpoint takes.
     memory = resident + 8 * weights + 2 * sum(saved.values()) * max(widths) + _transition_bytes(job)
-    return step * steps * epochs, memory
+    return step * steps * epochs + job.seconds_for_features, memory

@@ -16,6 +16,7 @@ from accelerate.utils import InitProcessGroupKwargs, broadcast_object_list
 from torch import Tensor, nn
 
 from nlcore.errors import TrainingError, UsageError
+from nlcore.network import KeepsLayout
 
 T = TypeVar("T")
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -166,6 +167,8 @@ class Hardware:
 
     def place(self, module: nn.Module) -> None:
         module.to(self.device)
+        if any(isinstance(part, KeepsLayout) for part in module.modules()):
+            return
         for parameter in module.parameters():
             if parameter.ndim == 4:
                 parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)

@@ -11,13 +11,16 @@ from torch import Tensor
 
 from nlcore.batch import Batch
 from nlcore.config import Config
+from nlcore.data import Data
 from nlcore.engine import capacity, snapshot
+from nlcore.engine.frozen import Features, frozen_encoder
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.services import Services
-from nlcore.engine.splits import split
+from nlcore.engine.splits import Splits, split
 from nlcore.errors import UsageError
 from nlcore.learner import Learner, methods_of
 from nlcore.methods import Method, Strategy
+from nlcore.network import Encoder
 from nlcore.observer import Observer
 from nlcore.request import FILE, Request
 from nlcore.results import Plan
@@ -27,19 +30,36 @@ MAIN_STAGE = "train"
 
 
 class Job:
-    def __init__(self, request: Request, hardware: Hardware, observer: Observer) -> None:
+    def __init__(
+        self,
+        request: Request,
+        hardware: Hardware,
+        observer: Observer,
+        *,
+        dry: bool = False,
+        data: Data | None = None,
+    ) -> None:
+        """`data` is the request's own, if the caller has loaded it already."""
         self.hardware, self.observer = hardware, observer
         self.config = config = Config(request)
-        with hardware.accelerator.local_main_process_first():  # one download a machine
-            hardware.seed(config.seed, "data")
-            data = config.source.load()
+        data = data or loaded(config, hardware)
         config.complete(data, hardware.best_precision)
         self.settings = config.settings
         hardware.use_precision(self.settings.train.precision)
-        capacity.require_few_enough_classes(len(data.classes))
-        self.splits = split(data, config.noise, self.settings.validation.fraction, config.seed)
-        self.context = Services(config, self.splits, hardware, observer)
-        self.strategy = copy.deepcopy(config.strategy)
+        self.given = self.splits = split(data, config.noise, self.settings.validation.fraction, config.seed)
+        """`given` has the inputs as they were read; in `splits`, a frozen backbone has made them features."""
+        self.frozen: Encoder | None = None
+        self.seconds_for_features = 0.0
+        if config.head:
+            self._freeze(data, dry)
+        self.assemble(self.splits)
+
+    def assemble(self, splits: Splits) -> None:
+        """New learners and stages for these samples."""
+        self.splits = splits
+        self.context = Services(self.config, splits, self.hardware, self.observer)
+        self.context._progress.notes += splits.data.notes
+        self.strategy = copy.deepcopy(self.config.strategy)
         self.learners = [self._learner(index) for index in range(self.strategy.networks)]
         self.strategy.learners = self.learners
         self.owners: snapshot.Owners = {
@@ -49,6 +69,13 @@ class Job:
         self.methods = [*(m for learner in self.learners for m in methods_of(learner)), self.strategy]
         self._set_up()
         self.stages = self._stages()
+
+    def _freeze(self, data: Data, dry: bool) -> None:
+        self.frozen = frozen_encoder(self.config, data.train.shape, self.hardware)
+        features = Features(self.frozen, self.hardware, self.observer, self.settings.data.workers)
+        data, self.seconds_for_features = features.sketch(data) if dry else (features.of_data(data), 0)
+        self.splits = attrs.evolve(self.splits, data=data)
+        self.hardware.use_precision("fp32")
 
     def _learner(self, index: int) -> Learner:
         self.hardware.seed(self.config.seed, "network", index)
@@ -163,7 +190,7 @@ class Job:
             config=self.config.tables(),
             stages=tuple((stage.name, stage.epochs) for stage in self.stages),
             classes=data.classes,
-            input_shape=self.context.input_shape,
+            input_shape=self.given.data.train.shape,
             samples={
                 "train": len(self.splits.train_rows),
                 "validation": len(self.splits.validation_rows),
@@ -175,6 +202,14 @@ class Job:
             device=str(self.hardware.describe()["device"]),
             processes=self.hardware.processes,
         )
+
+
+def loaded(config: Config, hardware: Hardware) -> Data:
+    with hardware.accelerator.local_main_process_first():  # one download a machine
+        hardware.seed(config.seed, "data")
+        data = config.load()
+    capacity.require_within_limits(data)
+    return data
 
 
 def _with_parts(method: Method) -> Iterator[Method]:

@@ -24,6 +24,21 @@ class Scorer:
             self._job.context._accuracy(self._job.strategy.predictors(), self._test) if self._test else None
         )
 
+    def test_results(self) -> tuple[float | None, dict[str, list[int]]]:
+        """The accuracy, and each class's counts: training labels, test samples, predictions and hits."""
+        context, accuracy = self._job.context, None
+        counted = {"train": context.labels}
+        if self._test:
+            guesses, labels = (
+                context._guesses(self._job.strategy.predictors(), self._test),
+                self._test.labels.cpu(),
+            )
+            counted |= {"test": labels, "predicted": guesses, "right": labels[guesses == labels]}
+            accuracy = len(counted["right"]) / len(labels)
+        return accuracy, {
+            name: ids.bincount(minlength=context.num_classes).tolist() for name, ids in counted.items()
+        }
+
     @torch.no_grad()
     def transition(self, most_samples: int | None = None) -> tuple[Tensor | None, float | None]:
         """The mean T and the T error, each averaged over the networks."""

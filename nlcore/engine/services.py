@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,8 +14,8 @@ from nlcore.engine.augment import plain
 from nlcore.engine.checkpoint import Progress
 from nlcore.engine.feed import Feed, open_store
 from nlcore.engine.hardware import Hardware
+from nlcore.engine.networks import input_spec, new_encoder
 from nlcore.engine.splits import Splits, spread
-from nlcore.errors import UsageError
 from nlcore.network import Model, Network, evaluating
 from nlcore.observer import Observer
 from nlcore.transition import Transition
@@ -37,10 +38,7 @@ class Services(Context):
         self.batch_size = settings.train.batch_size
         self.optimiser = settings.train.optimiser
         self.has_validation = len(self._validation) > 0
-        size = settings.data.image_size
-        self._spec = config.backbone.input_spec(
-            (self.input_shape[0], size, size) if size else self.input_shape
-        )
+        self._spec = input_spec(config.trained_backbone, self.input_shape, settings.data.image_size)
         self._mean, self._std = self._normalisation()
         # Small inputs go in larger batches, unless K is so large that a T for each would not fit.
         roomy = min(2**18 // math.prod(self._spec.shape), 2**24 // self.num_classes**2, 2048)
@@ -64,22 +62,11 @@ class Services(Context):
         return mean.float(), torch.where(std > 1e-6 * mean.abs(), std, 1).float()
 
     def new_network(self, outputs: int | None = None) -> Network:
-        backbone = self._config.backbone.build(self._spec.shape)
-        self._config.backbone.load_weights(backbone)
-        try:
-            network = Network(backbone, self._spec.shape, outputs or self.num_classes)
-        except (RuntimeError, AssertionError) as error:
-            raise UsageError(
-                f"The backbone {self._config.label(self._config.backbone)} cannot take inputs of shape "
-                f"{self._spec.shape} ({error}). Set a larger --image-size, or choose another backbone."
-            ) from error
+        config, wrap = self._config, partial(Network, outputs=outputs or self.num_classes)
+        network = new_encoder(config, config.trained_backbone, self._spec, self._hardware, wrap)
         network.mean.view(-1).copy_(self._mean)
         network.std.view(-1).copy_(self._std)
-        network._execute = self._hardware.execute
-        self._hardware.place(network)
-        if self._config.settings.train.compile:
-            network.backbone.compile()
-        return network.eval()
+        return network
 
     def outputs(self, network: Network, ids: Tensor | None = None) -> Iterator[tuple[Batch, Output]]:
         for batch in self._train.in_order(self._evaluation_batch, ids):
@@ -94,10 +81,17 @@ class Services(Context):
         return int(self._hits(networks, feed).sum()) / len(feed)
 
     def _hits(self, networks: Sequence[Network], feed: Feed) -> Tensor:
+        return self._guesses(networks, feed) == feed.labels.cpu()
+
+    def _guesses(self, networks: Sequence[Network], feed: Feed) -> Tensor:
+        return torch.cat([logits.argmax(1) for logits in self._logits(networks, feed)]).cpu()
+
+    def _logits(self, networks: Sequence[Network], feed: Feed) -> Iterator[Tensor]:
         model = Model(networks)
-        with evaluating(*networks):
-            hits = [model(b.inputs).argmax(1) == b.labels for b in feed.in_order(self._evaluation_batch)]
-        return torch.cat(hits).cpu()
+        for batch in feed.in_order(self._evaluation_batch):
+            with evaluating(*networks):
+                logits = model(batch.inputs)
+            yield logits
 
     def oracle_transition(self) -> Callable[[Tensor], Transition] | None:
         if (truth := self._splits.truth) is None:

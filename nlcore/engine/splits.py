@@ -56,7 +56,11 @@ class Splits:
 
 
 def _evidence(samples: Samples) -> Tensor:
-    return samples.inputs if isinstance(samples.inputs, Tensor) else samples.read(spread(len(samples), 64))
+    if isinstance(samples.inputs, Tensor):
+        return samples.inputs
+    with torch.random.fork_rng(devices=[]):  # a stream may augment at random
+        torch.default_generator.manual_seed(0)
+        return samples.read(spread(len(samples), 64))
 
 
 def spread(count: int, most: int) -> Tensor:

@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -10,8 +11,8 @@ import psutil
 import pytest
 
 import nlcore
-from nl_cli import app, display, terminal
-from support import blobs, same_weights
+from nl_cli import app, summaries, terminal
+from support import blobs, picture_folder, rows_of, same_weights
 
 
 @pytest.fixture
@@ -95,9 +96,26 @@ def test_check_plugin_counts_its_checks(nl):
     assert f"{out.count('passed ')} passed, 0 failed" in out
 
 
+def test_an_audit_leads_to_a_model_and_to_predictions(nl, tmp_path):
+    root = picture_folder(tmp_path / "digits", each=20)  # a folder goes before the data set of its name
+    (root / "red/0.png").rename(root / "blue/moved.png")
+    code, out, _ = nl(
+        "audit", "digits", "--backbone", "linear", "--set", "train.lr=0.02", "--out", "an audit"
+    )
+    assert (code, "1 of 40 labels" in out, "blue/moved.png: 'blue' looks like 'red'" in out) == (
+        0,
+        True,
+        True,
+    )
+    assert nl(*shlex.split(out.splitlines()[-1])[1:], "--backbone", "linear", "--out", "model")[0] == 0
+    assert nl("predict", "model", "digits/blue", "--out", "p.csv")[0] == 0
+    assert rows_of(tmp_path / "p.csv")[-1]["label"] == "red"
+    assert nl("predict", "model", "digits/blue/moved.png")[1].splitlines()[1].startswith("moved.png,red,")
+
+
 def test_class_names_stay_text_on_the_terminal(capsys):
     data = attrs.evolve(blobs(), classes=["[red]a[/blue]", "\x1b[2J", ":smile:"])
-    terminal.out.print(display.summary_table(nlcore.run(data=data, noise="pairflip:0.3", epochs=2)))
+    terminal.out.print(summaries.summary_table(nlcore.run(data=data, noise="pairflip:0.3", epochs=2)))
     printed = capsys.readouterr().out
     assert all(name in printed for name in ("[red]a[/blue]", r"\x1b[2J", ":smile:"))
 

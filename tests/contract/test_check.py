@@ -75,7 +75,7 @@ def test_a_path_is_checked_as_data(tmp_path):
     [
         ("dual_tt", None, "Did you mean 'dual-t'"),
         ("resnet188", None, "Did you mean 'resnet18'"),
-        ("missing/rows.txt", None, "no path that nl reads"),
+        ("missing/rows.bin", None, "no path that nl reads"),
         ("ce:1", None, "takes nothing after a colon"),
         ("pairflip:2", None, "pairflip.rate must be <= 0.5"),
         ("pairflip", {"rat": 0.1}, "Did you mean 'rate'"),

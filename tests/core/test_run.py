@@ -19,7 +19,14 @@ def test_the_folder_holds_the_run_and_loads_again(tmp_path):
     data = attrs.evolve(blobs(classes=4), classes=["=1+1", "-1", "'quoted", "a,b"])
     result = nlcore.run(data=data, noise="pairflip:0.3", epochs=4, out=tmp_path)
     files = {path.name for path in tmp_path.iterdir()} - {".lock"}
-    assert files == {"config.toml", "metrics.jsonl", "result.json", "transition.csv", "model.safetensors"}
+    assert files == {
+        "config.toml",
+        "metrics.jsonl",
+        "result.json",
+        "transition.csv",
+        "model.safetensors",
+        "report.html",
+    }
     record = json.loads((tmp_path / "result.json").read_text())
     assert (record["format_version"], record["processes"], record["oracles"]) == (1, 1, [])
     assert [(line["stage"], line["epoch"]) for line in result.metrics] == [

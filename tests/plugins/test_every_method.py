@@ -79,6 +79,7 @@ def awkward_data():
 
 REFUSED = {
     ("dmi", "100 classes"): "batch",
+    ("dmi", "a class of none"): "batch",
     ("s2e", "33 samples"): "validation",
 }
 

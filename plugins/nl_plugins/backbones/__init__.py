@@ -8,6 +8,7 @@ NL_API_VERSION = 1
 @hookimpl
 def nl_backbones() -> list[Registration]:
     return [
+        Registration("hf", "A transformers vision model, as hf:ORG/MODEL", f"{__name__}.hf:HuggingFace"),
         Registration("linear", "No hidden layer", f"{__name__}.linear:Linear"),
         Registration("mlp", "One hidden layer", f"{__name__}.mlp:Mlp"),
         Registration(

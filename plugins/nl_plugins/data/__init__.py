@@ -17,6 +17,18 @@ def nl_data_sources() -> list[Registration]:
         Registration(
             "clothing1m", "A million shop photos, from your own copy", f"{__name__}.clothing1m:Clothing1M"
         ),
+        Registration(
+            "folder",
+            "Your own folder of class folders: give the path",
+            f"{__name__}.folder:Folder",
+            open_ended=True,
+        ),
+        Registration(
+            "csv",
+            "Your own table of image paths or numbers: give the path",
+            f"{__name__}.csv_table:Csv",
+            open_ended=True,
+        ),
         Registration("npz", "Your own arrays: give the path", f"{__name__}.npz:Npz", open_ended=True),
         Registration(
             "parquet",

@@ -1,6 +1,7 @@
 """Labels as files hold them, to positions in the one list of classes that serves every split."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,6 +35,60 @@ class Labels:
                 raise UsageError(f"The label in {place(row)} {fault}") from None
         return Labels(names, place)
 
+    @staticmethod
+    def typed(cells: Sequence[str], place: Place) -> "Labels":
+        """From a table in which all is text, so that only the whole column shows what kind of target it is."""
+        labels = Labels.read(cells, place)
+        labels._refuse_measurements()
+        labels._refuse_lists()
+        labels._refuse_twins()
+        return Labels([unicodedata.normalize("NFC", name.strip()) for name in labels.names], place)
+
+    def _refuse_measurements(self) -> None:
+        names = set(self.names)
+        if not all(
+            re.fullmatch(r"\s*[+-]?\d*[.,]?\d+(e[+-]?\d+)?\s*", name, re.IGNORECASE) for name in names
+        ):
+            return
+        fractions = any(re.search(r"[.,]\d*[1-9]", name) for name in names)
+        many, seldom_alike = len(names) > 20, len(names) > len(self.names) / 2
+        if (fractions and (many or seldom_alike)) or (many and seldom_alike):
+            raise UsageError(
+                f"The labels are {len(names):,} different numbers, such as {self.names[0]} in {self.place(0)}, "
+                "which looks like a regression target. Give classes."
+            )
+
+    def _refuse_lists(self) -> None:
+        names = {name.strip() for name in self.names}
+        pieces = {name: {piece.strip() for piece in re.split(r"[;,|]", name)} for name in sorted(names)}
+        lists = [name for name, own in pieces.items() if len(own) > 1 and (own <= names or name[0] in "[({")]
+        # Pieces of real names, as in 'Paris, France' or 'hot dog', are seldom classes too.
+        lists += [
+            name for name, own in pieces.items() if re.search("[;|]", name) and len(own) > 1 and own & names
+        ]
+        spaced = [name for name in pieces if " " in name and names.issuperset(name.split())]
+        if lists := lists + spaced * (len(spaced) > 2):
+            row = [name.strip() for name in self.names].index(lists[0])
+            raise UsageError(
+                f"The label '{lists[0]}' in {self.place(row)} names several classes. nl takes no multi-label "
+                "targets: give one class a sample, or a name of its own to this combination."
+            )
+
+    def _refuse_twins(self) -> None:
+        spellings: dict[str, str] = {}
+        for name in sorted(set(self.names)):
+            twin = spellings.setdefault(" ".join(name.casefold().split()), name)
+            # Single letters may well be classes in both cases.
+            if twin != name and max(len(twin), len(name)) > 1:
+                raise UsageError(
+                    f"The labels '{twin}' ({self._first(twin)}) and '{name}' ({self._first(name)}) differ only "
+                    "in case or spaces. Spell them alike, or give them distinct names."
+                )
+
+    def of_rows(self, chosen: NDArray[np.bool_]) -> "Labels":
+        rows = np.flatnonzero(chosen).tolist()
+        return Labels([self.names[row] for row in rows], lambda row: self.place(rows[row]))
+
     def classes(self) -> tuple[str, ...]:
         """The distinct labels, sorted; numerically if all are integers."""
         names = sorted(set(self.names))
@@ -42,15 +97,7 @@ class Labels:
                 f"There are {len(names):,} different labels, and nl takes at most {MOST_CLASSES:,} classes. "
                 "Check that these are classes, and not ids or a regression target."
             )
-        spellings: dict[str, str] = {}
-        for name in names:
-            twin = spellings.setdefault(" ".join(name.casefold().split()), name)
-            # Single letters may well be classes in both cases.
-            if twin != name and max(len(twin), len(name)) > 1:
-                raise UsageError(
-                    f"The labels '{twin}' ({self._first(twin)}) and '{name}' ({self._first(name)}) differ only "
-                    "in case or spaces. Spell them alike, or give them distinct names."
-                )
+        self._refuse_twins()
         if all(re.fullmatch(r"[+-]?[0-9]+", name) for name in names):
             names.sort(key=int)
         return tuple(names)

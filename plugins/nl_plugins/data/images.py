@@ -1,8 +1,10 @@
 """Image files to uint8 arrays of one shape, as the pictures look."""
 
 import io
+import os
 import statistics
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
@@ -11,16 +13,34 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from nl_plugins.data.messages import listed
 from nlcore import UsageError
 
 MEMORY_LIMIT = 2 * 2**30
-"""Bytes a split. It is the same on every machine, so that a run and its resumption read alike."""
+"""Bytes. It is the same on every machine, so that a run and its resumption read alike."""
 LARGEST_KEPT_SIDE = 512
 USUAL_SIDE = 224
 SURVEYED = 500
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
+_SUFFIXES = (
+    *(
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".png",
+        ".webp",
+        ".bmp",
+        ".gif",
+        ".tif",
+        ".tiff",
+        ".ppm",
+        ".pgm",
+        ".pbm",
+    ),
+    *(".heic", ".heif", ".avif", ".jxl"),  # these cannot be read, which must not go unsaid
+)
+_FILES_A_TASK = 32
 _FAULTS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 _QUARTER_TURNS = (5, 6, 7, 8)
 
@@ -33,6 +53,10 @@ class Files(Protocol):
 
     def __len__(self) -> int: ...
     def __getitem__(self, index: int, /) -> Path | bytes: ...
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
 
 
 def _open(file: Path | bytes) -> Image.Image:
@@ -55,13 +79,14 @@ def decode(file: Path | bytes, shape: Shape) -> NDArray[np.uint8]:
         return np.asarray(image.resize((width, height), Image.Resampling.BICUBIC)).reshape(shape)
 
 
-def common_shape(files: Files, side: int | None) -> Shape:
-    """The images' own size if they share one, else a square; judged from an even sample.
+def common_shape(files: Files, side: int | None, rows: NDArray[np.int64] | None = None) -> Shape:
+    """The images' own size if they share one, else a square; judged from an even sample of `rows`.
 
     Images smaller than `side` are kept, since enlarging them a batch at a time takes less memory.
     """
     sizes, grey = [], True
-    for index in np.linspace(0, len(files) - 1, min(len(files), SURVEYED), dtype=int).tolist():
+    rows = np.arange(len(files)) if rows is None else rows
+    for index in rows[np.linspace(0, len(rows) - 1, min(len(rows), SURVEYED), dtype=int)].tolist():
         try:
             with _open(files[index]) as image:
                 # Pillow gives a TIFF's size as it is shown, and any other's as it is stored.
@@ -85,48 +110,64 @@ class Images:
     shape: Shape
     place: Callable[[int], str] | None = None
     """Names the files that are given as content. It must pickle."""
+    rows: NDArray[np.int64] | None = None
+    """Which of the files, if not all."""
 
     def __len__(self) -> int:
-        return len(self.files)
+        return len(self.files if self.rows is None else self.rows)
 
     def __getitem__(self, index: int) -> NDArray[np.uint8]:
+        index = index if self.rows is None else int(self.rows[index])
         try:
             return decode(self.files[index], self.shape)
         except _FAULTS as error:
-            raise self._unreadable({index: error}) from None
+            raise UsageError(f"Cannot read {self._fault(index, error)}. Replace or remove it.") from None
 
-    def load(self) -> "NDArray[np.uint8] | Images":
-        """All as one array if that fits in memory. Else the stream, once every header has been checked."""
+    def part(self, rows: NDArray[np.int64]) -> "Images":
+        return attrs.evolve(self, rows=rows if self.rows is None else self.rows[rows])
+
+    def load(self, skip_broken: bool) -> "tuple[NDArray[np.uint8] | Images, NDArray[np.int64], list[str]]":
+        """One array if that fits in memory, and else a stream; which files they are; and a note on the rest."""
         fits = len(self) * np.prod(self.shape) <= MEMORY_LIMIT
         pixels = np.empty((len(self) if fits else 0, *self.shape), np.uint8)
-        faults: dict[int, Exception] = {}
-        for index in range(len(self)):
-            try:
-                if fits:
-                    pixels[index] = decode(self.files[index], self.shape)
-                else:
-                    _open(self.files[index]).close()
-            except _FAULTS as error:
-                faults[index] = error.with_traceback(None)
-        if faults:
-            raise self._unreadable(faults)
-        return pixels if fits else self
 
-    def _unreadable(self, faults: dict[int, Exception]) -> UsageError:
-        names = [f"{self._name(index)} ({_reason(error)})" for index, error in faults.items()]
-        count = "1 image" if len(names) == 1 else f"{len(names):,} images"
-        return UsageError(f"Cannot read {count}: {listed(names)}. Replace or remove each.")
+        def read(start: int) -> dict[int, str]:
+            faults = {}
+            for index in range(start, min(start + _FILES_A_TASK, len(self))):
+                try:
+                    if fits:
+                        pixels[index] = decode(self.files[index], self.shape)
+                    else:
+                        decode(self.files[index], (1, 1, 1))  # only decoding shows a file that is cut short
+                except _FAULTS as error:
+                    faults[index] = self._fault(index, error)
+            return faults
 
-    def _name(self, index: int) -> str:
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            faults = {
+                k: v for found in pool.map(read, range(0, len(self), _FILES_A_TASK)) for k, v in found.items()
+            }
+        rows = np.setdiff1d(np.arange(len(self)), list(faults))
+        if not faults:
+            return pixels if fits else self, rows, []
+        named = f"{len(faults):,} image{'s' * (len(faults) > 1)}:" + "".join(
+            f"\n  {fault}" for fault in faults.values()
+        )
+        if not (skip_broken and len(rows)):
+            raise UsageError(
+                f"Cannot read {named}\nReplace or remove each{', or pass --skip-broken' * bool(len(rows))}."
+            )
+        return pixels[rows] if fits else self.part(rows), rows, [f"Skipped as broken, {named}"]
+
+    def _fault(self, index: int, error: Exception) -> str:
         file = self.files[index]
-        if isinstance(file, Path):
-            return str(file)
-        return self.place(index) if self.place else f"row {index}"
+        name = file if isinstance(file, Path) else self.place(index) if self.place else f"row {index}"
+        return f"{name} ({_reason(error)})"
 
 
 def _reason(error: Exception) -> str:
     if isinstance(error, UnidentifiedImageError):
         return f"not one of {'/'.join(_FORMATS)}"
     if isinstance(error, Image.DecompressionBombError):
-        return "too many pixels"
+        return f"more than {2 * (Image.MAX_IMAGE_PIXELS or 0) / 1e6:.0f} million pixels"
     return getattr(error, "strerror", None) or str(error).rstrip(".")

@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -9,8 +11,9 @@ from numpy.typing import NDArray
 
 from nl_plugins.data.classes import Labels
 from nl_plugins.data.confusions import cifar10_confusions
+from nl_plugins.data.listing import LABELS_ONLY_HELP, no_inputs
 from nl_plugins.data.messages import listed, reading
-from nlcore import Data, DataSource, Samples, UsageError, option, suggestion
+from nlcore import Data, DataSource, Samples, Unlabelled, UsageError, option, suggestion
 
 
 @attrs.define
@@ -25,6 +28,7 @@ class Npz(DataSource):
     path: Path | None = option(None, "The .npz file.")
     label_column: str = option("y", "The array of training labels.")
     clean_column: str | None = option(None, "The array of their right labels; y_clean if there is one.")
+    labels_only: bool = option(False, LABELS_ONLY_HELP)
 
     @classmethod
     def accepts(cls, text: str) -> bool:
@@ -35,19 +39,29 @@ class Npz(DataSource):
         np.savez(folder / "example.npz", x=np.asarray(data.train.inputs), y=data.train.labels.numpy())
         return {"path": folder / "example.npz"}
 
-    def load(self) -> Data:
+    @contextmanager
+    def _opened(self) -> Iterator["_Archive"]:
         if self.path is None:
             raise UsageError("The data npz needs a file. Give its path: --data FILE.npz.")
         with reading(self.path, "an .npz archive", "Write it with numpy.savez."), ZipFile(self.path) as file:
-            archive = _Archive(self.path, file)
+            yield _Archive(self.path, file)
+
+    def unlabelled(self, shape: tuple[int, ...], columns: object) -> Unlabelled:
+        with self._opened() as archive:
+            return Unlabelled(archive.array("x_test" if archive.keys == ["x_test"] else "x"))
+
+    def load(self) -> Data:
+        with self._opened() as archive:
             labels = archive.labels(self.label_column)
             classes = labels.classes()
+            if self.labels_only and "x" not in archive.keys:
+                return Data(Samples(no_inputs(len(labels.names)), labels.positions(classes)), classes)
             clean = self.clean_column or ("y_clean" if "y_clean" in archive.keys else None)
             train = archive.samples("x", classes, self.label_column, clean)
             has_test = "x_test" in archive.keys or "y_test" in archive.keys
             test = archive.samples("x_test", classes, "y_test") if has_test else None
         return Data(
-            train, classes, test=test, confusions=cifar10_confusions(classes), folder=self.path.parent
+            train, classes, test=test, confusions=cifar10_confusions(classes), folder=archive.path.parent
         )
 
 

@@ -1,21 +1,31 @@
 import re
+from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import attrs
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from attrs.validators import ge
+from numpy.typing import NDArray
 
 from nl_plugins.data import images
 from nl_plugins.data.classes import Labels, Place
-from nl_plugins.data.confusions import cifar10_confusions
+from nl_plugins.data.listing import (
+    IMAGE_SIZE_HELP,
+    LABELS_ONLY_HELP,
+    SKIP_BROKEN_HELP,
+    SPLITS,
+    Listing,
+    no_inputs,
+    split_names,
+    unique_ids,
+    unlabelled_images,
+)
 from nl_plugins.data.messages import listed
 from nl_plugins.data.shards import Rows, Shard, holds_features, holds_images
-from nl_plugins.data.splits import SPLITS
 from nl_plugins.data.spool import Spool
-from nlcore import Data, DataSource, Samples, UsageError, option
+from nlcore import Data, DataSource, Unlabelled, UsageError, option
 
 _SUFFIXES = (".parquet", ".pq")
 
@@ -34,7 +44,9 @@ class Parquet(DataSource):
     label_column: str = option("label", "The labels to train on.")
     clean_column: str | None = option(None, "The right labels. They score the run, and label the test split.")
     input_column: str | None = option(None, "The images or embeddings, where several columns could be meant.")
-    image_size: int | None = option(None, "The side that larger or unequal images are read at.", ge(1))
+    image_size: int | None = option(None, IMAGE_SIZE_HELP, ge(1))
+    skip_broken: bool = option(False, SKIP_BROKEN_HELP)
+    labels_only: bool = option(False, LABELS_ONLY_HELP)
 
     @classmethod
     def accepts(cls, text: str) -> bool:
@@ -50,39 +62,71 @@ class Parquet(DataSource):
         pq.write_table(pa.table(columns), folder / "example.parquet")
         return {"path": folder / "example.parquet"}
 
-    def load(self) -> Data:
+    def _shards(self) -> tuple[list[Shard], NDArray[np.str_]]:
+        """All rows in the files' order, and the split of each."""
         if self.path is None:
             raise UsageError("The data parquet needs a file or a folder. Give its path: --data PATH.")
-        splits = _splits(self.path)
-        train, test = Rows(splits["train"] + splits["val"]), Rows(splits["test"])
-        first, trained = train.shards[0], len(Rows(splits["train"]))
-        declared = first.class_names(self.label_column)
-        if self.clean_column and not declared:
-            declared = first.class_names(self.clean_column)
-
-        given = _labels(train, self.label_column, declared)
-        classes = declared or Labels(given.names[:trained], given.place).classes()
-        labels, clean, test_labels = given.positions(classes), None, None
-        if self.clean_column:
-            clean = _labels(train, self.clean_column, declared).positions(classes)
-        if test and (self.clean_column or _is_labelled(test, self.label_column, declared)):
-            test_labels = _labels(test, self.clean_column or self.label_column, declared).positions(classes)
-
-        unscored = (
-            f"The test split has no labels in the column '{self.label_column}', so there will be no test "
-            "accuracy. If another column holds the right labels, name it with --clean-column."
+        files = _files_in(self.path) if self.path.is_dir() else [self.path]
+        named = {
+            file: next((SPLITS[s] for s in SPLITS if file.name.lower().startswith(s)), None) for file in files
+        }
+        if self.path.is_dir() and any(named.values()):
+            order = [
+                (file, split) for split in ("train", "val", "test") for file in files if named[file] == split
+            ]
+            shards = [Shard.open(file) for file, _ in order]
+            return shards, np.repeat([split for _, split in order], [len(shard.rows) for shard in shards])
+        rows = Rows([Shard.open(file) for file in files])
+        divided = len(rows) and rows.shards[0].column("split")
+        return list(rows.shards), split_names(rows.cells("split"), rows.place) if divided else np.full(
+            len(rows), "train"
         )
-        ids, column = _ids(train), self._input_column(first)
-        inputs = self._inputs(column, [train] if test_labels is None else [train, test])
-        return Data(
-            Samples(inputs[0], labels, clean=clean, ids=ids),
-            classes,
-            test=None if test_labels is None else Samples(inputs[1], test_labels),
-            validation_rows=np.arange(trained, len(train)) if splits["val"] else None,
-            confusions=cifar10_confusions(classes),
-            folder=self.path if self.path.is_dir() else self.path.parent,
-            notes=[unscored] if test and test_labels is None else [],
-        )
+
+    def load(self) -> Data:
+        shards, splits = self._shards()
+        if "train" not in splits:
+            raise UsageError(
+                f"{self.path} holds no training rows. Give a file that has some, or a folder with train*.parquet."
+            )
+        rows, notes, first = Rows(shards), [], shards[0]
+        ids = _ids(rows, splits)
+        declared = first.class_names(self.label_column) or first.class_names(self.clean_column or "")
+        if "test" in splits and not (
+            self.clean_column or _is_labelled(rows.part(splits == "test"), self.label_column, declared)
+        ):
+            kept = splits != "test"
+            rows, splits, ids = rows.part(kept), splits[kept], list(compress(ids, kept))
+            notes.append(
+                f"The test split has no labels in the column '{self.label_column}', so there will be no test "
+                "accuracy. If another column holds the right labels, name it with --clean-column."
+            )
+        labelled = splits != "test" if self.clean_column else np.full(len(rows), True)
+        given = _labels(rows.part(labelled), self.label_column, declared)
+        classes = declared or given.of_rows(splits[labelled] == "train").classes()
+        labels = np.zeros(len(rows), np.int64)
+        labels[labelled] = given.positions(classes)
+        clean = _labels(rows, self.clean_column, declared).positions(classes) if self.clean_column else None
+        listing = Listing(ids, splits, classes, labels, clean)
+        facts = {
+            "folder": self.path if self.path and self.path.is_dir() else first.path.parent,
+            "notes": notes,
+        }
+        if self.labels_only and not any(holds_images(field.type) for field in first.schema):
+            return listing.with_features(no_inputs(len(rows)), **facts)
+        column = self._input_column(first)
+        if holds_images(first.schema.field(column).type):
+            return listing.with_images(
+                _files(rows, column), self.image_size, self.skip_broken, rows.place, **facts
+            )
+        return listing.with_features(rows.features(column), **facts)
+
+    def unlabelled(self, shape: tuple[int, ...], columns: object) -> Unlabelled:
+        shards, splits = self._shards()
+        rows, column = Rows(shards), self._input_column(shards[0])
+        ids = _ids(rows, splits)
+        if holds_images(shards[0].schema.field(column).type):
+            return unlabelled_images(_files(rows, column), ids, shape, self.skip_broken, rows.place)
+        return Unlabelled(rows.features(column), ids)
 
     def _input_column(self, shard: Shard) -> str:
         if self.input_column:
@@ -105,16 +149,10 @@ class Parquet(DataSource):
             )
         return names[0]
 
-    def _inputs(self, column: str, splits: list[Rows]) -> list[Any]:
-        if not holds_images(splits[0].shards[0].schema.field(column).type):
-            return [rows.features(column) for rows in splits]
-        inputs, shape = [], None
-        for rows in splits:
-            fits = sum(shard.path.stat().st_size for shard in rows.shards) <= images.MEMORY_LIMIT
-            files = list(rows.image_files(column)) if fits else Spool(rows.image_files(column))
-            shape = shape or images.common_shape(files, self.image_size)
-            inputs.append(images.Images(files, shape, rows.place).load())
-        return inputs
+
+def _files(rows: Rows, column: str) -> images.Files:
+    fits = sum(shard.path.stat().st_size for shard in rows.shards) <= images.MEMORY_LIMIT
+    return list(rows.image_files(column)) if fits else Spool(rows.image_files(column))
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -124,40 +162,6 @@ def _files_in(folder: Path) -> list[Path]:
         if files:
             return sorted(files, key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(20), path.name))
     return []
-
-
-def _splits(path: Path) -> dict[str, list[Shard]]:
-    files = _files_in(path) if path.is_dir() else [path]
-    named = {
-        file: next((SPLITS[s] for s in SPLITS if file.name.lower().startswith(s)), None) for file in files
-    }
-    splits: dict[str, list[Shard]] = {"train": [], "val": [], "test": []}
-    one_table = not path.is_dir() or not any(named.values())
-    for file, split in named.items():
-        shard = Shard.open(file)
-        if one_table:
-            parts = _divide(shard) if shard.column("split") else {"train": shard}
-        elif split:
-            parts = {split: shard}
-        else:
-            continue
-        for name, part in parts.items():
-            splits[name] += [part] if len(part.rows) else []
-    if not splits["train"]:
-        raise UsageError(
-            f"{path} holds no training rows. Give a Parquet file that has some, or a folder with train*.parquet."
-        )
-    return splits
-
-
-def _divide(shard: Shard) -> dict[str, Shard]:
-    rows: dict[str, list[int]] = {}
-    for row, cell in enumerate(Rows([shard]).cells("split")):
-        if (split := SPLITS.get(str(cell).strip().lower())) is None:
-            what = "missing" if cell is None else f"'{cell}'"
-            raise UsageError(f"The split in {shard.place(row)} is {what}. Make it train, val or test.")
-        rows.setdefault(split, []).append(row)
-    return {split: attrs.evolve(shard, rows=np.array(members)) for split, members in rows.items()}
 
 
 def _labels(rows: Rows, column: str, declared: tuple[str, ...]) -> Labels:
@@ -179,18 +183,11 @@ def _is_labelled(test: Rows, column: str, declared: tuple[str, ...]) -> bool:
     return any(cell not in withheld for cell in Rows(shards).cells(column))
 
 
-def _ids(rows: Rows) -> list[str] | None:
-    if not rows.shards[0].column("id"):
-        if len({shard.path for shard in rows.shards}) > 1:
-            return None
-        return [str(row) for shard in rows.shards for row in shard.rows.tolist()]
-    seen: dict[str, int] = {}
-    for row, cell in enumerate(rows.cells("id")):
-        if cell is None or not str(cell).strip():
-            raise UsageError(f"The id in {rows.place(row)} is missing. Give every sample one.")
-        if (first := seen.setdefault(str(cell), row)) != row:
-            raise UsageError(
-                f"The id '{cell}' is in both {rows.place(first)} and {rows.place(row)}. "
-                "Give each sample its own, or remove the column."
-            )
-    return list(seen)
+def _ids(rows: Rows, splits: NDArray[np.str_]) -> list[str]:
+    """The test split may count its own ids from the start again."""
+    ids = np.arange(len(rows)).astype(str).astype(object)
+    for chosen in (splits != "test", splits == "test"):
+        part = rows.part(chosen)
+        if part.shards and all(shard.column("id") for shard in part.shards):
+            ids[chosen] = unique_ids(part.cells("id"), part.place)
+    return list(ids)

@@ -97,6 +97,11 @@ class Rows:
             index -= len(shard.rows)
         raise IndexError(index)
 
+    def part(self, chosen: NDArray[np.bool_]) -> "Rows":
+        masks = np.split(chosen, np.cumsum([len(shard.rows) for shard in self.shards])[:-1])
+        pairs = zip(self.shards, masks, strict=True)
+        return Rows([attrs.evolve(shard, rows=shard.rows[mask]) for shard, mask in pairs if mask.any()])
+
     def batches(self, name: str) -> Iterator[pa.Array]:
         return (batch for shard in self.shards for batch in shard.batches(name))
 

@@ -64,7 +64,7 @@ class Bltm(Estimator):
         return [stage]
 
     def _scores(self, batch: Batch) -> Tensor:
-        return self.network(batch.inputs).logits.unflatten(1, (self.context.num_classes, -1))
+        return self.network(batch.inputs).logits.view(len(batch), self.context.num_classes, -1)
 
     def transition(self, batch: Batch, output: Output) -> Transition:
         with torch.no_grad():

@@ -8,6 +8,7 @@ NL_API_VERSION = 1
 @hookimpl
 def nl_strategies() -> list[Registration]:
     return [
+        Registration("auto", "Trains towards the posterior that a counted T gives", f"{__name__}.auto:Auto"),
         Registration("standard", "One network on every sample", f"{__name__}.standard:Standard"),
         Registration(
             "co-teaching",

@@ -169,7 +169,7 @@ class DivideMix(Strategy):
 
 def _over_views(logits: Tensor) -> Tensor:
     """The mean prediction over a sample's two views, once for each view."""
-    return logits.softmax(1).unflatten(0, (2, -1)).mean(0).repeat(2, 1)
+    return logits.softmax(1).view(2, -1, logits.shape[1]).mean(0).repeat(2, 1)
 
 
 def _shuffled(ids: Tensor) -> Tensor:

@@ -72,8 +72,10 @@ def test_one_shape_serves_all(pictures, side, shape):
 def test_broken_images_are_named_at_once(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(images, "MEMORY_LIMIT", limit)
     files = [saved(filled("L")), b"text", tmp_path / "gone.png"]
-    with pytest.raises(UsageError, match=r"2 images: row 1 \(not one of JPEG.*gone.png \(No such file"):
-        Images(files, common_shape(files, None)).load()
+    with pytest.raises(
+        UsageError, match=r"2 images:\n  row 1 \(not one of JPEG.*\n.*gone.png \(No such file"
+    ):
+        Images(files, common_shape(files, None)).load(skip_broken=False)
 
 
 def test_a_stream_names_an_image_that_is_cut_short():

@@ -142,7 +142,7 @@ def test_the_flags_reach_the_reader_and_streamed_images_train(tmp_path, monkeypa
         ({"embedding": [[1], [None]]}, {}, "Value 0 .* row 1 .*missing"),
         ({"embedding": [[1.0, 2.0], [1.0]]}, {}, "has 1 values in row 1"),
         ({"embedding": [None, [1.0]]}, {}, "has 0 values in row 0"),
-        ({"image": [picture(0), None]}, {"input_column": "image"}, "1 image: row 1 of .*a.parquet"),
+        ({"image": [picture(0), None]}, {"input_column": "image"}, "1 image:\n  row 1 of .*a.parquet"),
     ],
 )
 def test_mistakes_are_named(tmp_path, columns, options, message):

@@ -1,0 +1,136 @@
+"""What a command prints about its plan and its outcome."""
+
+import shlex
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from rich.table import Table
+
+from nl_cli.terminal import duration, facts, out, text
+from nlcore import Audit, Plan, Prediction, Result
+from nlcore.folder import REPORT, SUGGESTIONS
+from nlcore.prediction import as_csv
+from nlcore.registry import discover
+
+
+def plan_table(plan: Plan) -> Table:
+    run, train, inputs = (plan.config[section] for section in ("run", "train", "data"))
+    counts = ", ".join(f"{count:,} {split}" for split, count in plan.samples.items() if count)
+    shape = " x ".join(map(str, plan.input_shape))
+    wrong = "" if plan.noise_rate is None else f"; {plan.noise_rate:.1%} of the labels are wrong"
+    parts = [f"{kind} {run[kind]}" for kind in ("estimator", "utilizer", "strategy") if run[kind] != "none"]
+    training = [f"{train['algorithm']}, lr {train['lr']:g}, {train['schedule']}, batch {train['batch_size']}"]
+    training += [f"shift {inputs['shift']}"] * bool(inputs["shift"]) + ["flip"] * inputs["flip"]
+    rows = [
+        ("Data", run["data"]),
+        ("Samples", f"{counts}; {len(plan.classes):,} classes; inputs of {shape}"),
+        ("Noise", ("none added" if run["noise"] == "none" else run["noise"]) + wrong),
+        ("Method", ", ".join(parts) + _oracle_mark(plan.oracles)),
+        (
+            "Backbone",
+            run["backbone"].removeprefix("timm:")
+            + (f", frozen, under {run['head']}" if run["freeze"] else ""),
+        ),
+        ("Epochs", ", ".join(f"{name} {epochs}" for name, epochs in plan.stages)),
+        ("Training", ", ".join(training) + f", seed {run['seed']}"),
+        ("Hardware", f"{plan.device}, {train['precision']}, {plan.processes} process(es)"),
+    ]
+    if plan.seconds is not None and plan.memory is not None:
+        rows += [("Time", f"about {duration(plan.seconds)}"), ("Memory", f"about {plan.memory / 1e9:.1f} GB")]
+    return facts(rows)
+
+
+def _oracle_mark(oracles: Any) -> str:
+    return f" (oracle: {', '.join(oracles)})" if oracles else ""
+
+
+def summary_table(result: Result) -> Table:
+    record, rows = result.record, []
+    epoch = f"epoch {record['chosen_epoch']}, chosen by {record['chosen_by']}"
+    if record["chosen_by"] == "last epoch":
+        epoch = "the last epoch"
+    if result.test_accuracy is not None:
+        rows.append(("Test accuracy", f"{result.test_accuracy:.2%}{_oracle_mark(record['oracles'])}"))
+        if result.test_accuracy_last != result.test_accuracy:
+            rows.append(("At the last epoch", f"{result.test_accuracy_last:.2%}"))
+    if record["validation_accuracy"] is not None:
+        rows.append(("Validation", f"{record['validation_accuracy']:.2%} agree with their noisy labels"))
+    rows.append(("Model", epoch))
+    if result.transition_error is not None:
+        rows.append(("T error", f"{result.transition_error:.3f}"))
+    if confusions := _largest_confusions(result.transition, result.classes):
+        rows.append(("Largest confusions", "\n".join(confusions)))
+    rows.append(("Time", duration(result.seconds)))
+    rows.append(("Saved in", f"{result.out}; open its report.html"))
+    return facts(rows)
+
+
+def _largest_confusions(transition: Any, classes: Sequence[object]) -> list[str]:
+    if transition is None:
+        return []
+    shares, cells = torch.as_tensor(transition).clone().fill_diagonal_(0).flatten().topk(min(5, len(classes)))
+    return [
+        f"{share:.0%} of '{classes[cell // len(classes)]}' is labelled '{classes[cell % len(classes)]}'"
+        for share, cell in zip(shares.tolist(), cells.tolist(), strict=True)
+        if share >= 0.005
+    ]
+
+
+def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
+    assert audit.out
+    record = audit.record
+    suspects = [
+        f"{audit.ids[row]}: '{audit.labels[row]}' looks like '{audit.suggested_labels[row]}'"
+        for row in audit.ranking[: min(5, record["flagged"])]
+    ]
+    rows = [
+        ("Flagged", f"{record['flagged']:,} of {record['samples']:,} labels are likely wrong"),
+        ("Held out", f"{record['held_out_accuracy']:.1%} of the predictions agree with the labels"),
+        ("Most suspect", "\n".join(suspects)),
+        ("Largest confusions", "\n".join(_largest_confusions(audit.transition, audit.classes))),
+        ("Time", duration(record["seconds"])),
+    ]
+    out.print(facts([row for row in rows if row[1]]))
+    command = [
+        "nl",
+        "run",
+        "--data",
+        f"./{path}" if Path(path).is_dir() and discover().named(path, "data") else path,
+    ]
+    for name in ("label_column", "data_dir", "image_size"):
+        command += [f"--{name.replace('_', '-')}", str(arguments[name])] * bool(arguments[name])
+    command += ["--skip-broken"] * bool(arguments["skip_broken"])
+    command += [
+        word
+        for setting in arguments["set"].items()
+        if setting[0].startswith(("csv.", "parquet."))
+        for word in ("--set", "=".join(setting))
+    ]
+    if record["frozen"]:
+        command += ["--freeze", *["--backbone", str(arguments["backbone"])] * bool(arguments["backbone"])]
+    steps = f"\nReview them in {audit.out / REPORT}."
+    if record["flagged"] and record["trusted"]:
+        command += ["--labels", str(audit.out / SUGGESTIONS)]
+        steps += f" Then train on the decisions that it downloads, or on every suggestion:\n  {shlex.join(command)}"
+    out.print(text(steps), soft_wrap=True)
+
+
+def show_prediction(prediction: Prediction, written: Path | None) -> None:
+    if written is None:
+        table = as_csv(prediction)
+        sys.stdout.write(text(table.replace("\r\n", "\n")).plain if sys.stdout.isatty() else table)
+        return
+    commonest = [f"{count:,} '{name}'" for name, count in Counter(prediction.labels).most_common(10)]
+    out.print(
+        facts(
+            [
+                ("Samples", f"{len(prediction.ids):,}"),
+                ("Commonest", ", ".join(commonest)),
+                ("Saved in", str(written)),
+            ]
+        )
+    )

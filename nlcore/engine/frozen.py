@@ -1,0 +1,94 @@
+"""`--freeze`: the backbone turns each image into features once, and only a head trains on them."""
+
+import time
+from functools import partial
+
+import attrs
+import torch
+from torch import Tensor
+
+from nlcore.config import Config
+from nlcore.data import Data, Samples
+from nlcore.engine.augment import plain
+from nlcore.engine.feature_cache import FeatureCache, digests
+from nlcore.engine.feed import open_store
+from nlcore.engine.hardware import Hardware
+from nlcore.engine.networks import input_spec, new_encoder
+from nlcore.errors import UsageError
+from nlcore.network import Encoder, evaluating
+from nlcore.observer import Observer
+
+_BATCH = 32
+
+
+def frozen_encoder(config: Config, shape: tuple[int, ...], hardware: Hardware) -> Encoder:
+    hardware.seed(config.seed, "encoder")
+    spec = input_spec(config.backbone, shape, config.settings.data.image_size)
+    encoder = new_encoder(config, config.backbone, spec, hardware, Encoder)
+    return encoder.requires_grad_(False)
+
+
+@attrs.define(eq=False)
+class Features:
+    encoder: Encoder
+    _hardware: Hardware
+    _observer: Observer
+    _workers: int | None = None
+    _cache: FeatureCache | None = attrs.field(init=False, default=None)
+
+    def of_data(self, data: Data) -> Data:
+        splits = {"features": data.train, "test features": data.test}
+        train, test = (samples and self.of(samples, name) for name, samples in splits.items())
+        return attrs.evolve(data, train=train, test=test, columns=None)  # type: ignore[arg-type]
+
+    def of(self, samples: Samples, stage: str = "features") -> Samples:
+        hardware = self._hardware
+        if hardware.is_main and self._cache is None:
+            self._cache = FeatureCache(self.encoder, (self.encoder._shape, hardware.dtype), self._observer)
+        batches = torch.arange(len(samples)).split(_BATCH * hardware.processes)
+        features = torch.empty(len(samples), self.encoder.width)
+        self._observer.pass_started(stage, len(samples))
+        try:
+            for rows, stored in zip(
+                batches, open_store(samples, hardware, self._workers)(batches), strict=True
+            ):
+                features[rows] = self._of_batch(stored)
+                self._observer.advanced(int(rows[-1]) + 1)
+        finally:
+            if self._cache:
+                self._cache.save()
+        return attrs.evolve(samples, inputs=features)
+
+    def _of_batch(self, stored: Tensor) -> Tensor:
+        keys = digests(stored)
+        found = self._hardware.on_main(partial(self._look_up, keys))
+        if missing := {key: row for row, key in enumerate(keys) if key not in found}:
+            computed = self._compute(stored[list(missing.values())])
+            found |= zip(missing, computed, strict=True)
+            if self._cache:
+                self._cache.add(list(missing), computed)
+        return torch.stack([found[key] for key in keys])
+
+    def _look_up(self, keys: list[bytes]) -> dict[bytes, Tensor]:
+        assert self._cache
+        return {key: row.clone() for key in keys if (row := self._cache.get(key)) is not None}
+
+    def _compute(self, stored: Tensor) -> Tensor:
+        with evaluating(self.encoder):
+            features = self.encoder.features(plain(stored)).cpu()
+        if not features.isfinite().all():
+            raise UsageError("The frozen backbone gives features that are not finite. Use --precision fp32.")
+        return features
+
+    def sketch(self, data: Data) -> tuple[Data, float]:
+        """For a dry run: a few images' features stand for all. Also the seconds that all would take, uncached."""
+        stored = data.train.read(torch.arange(min(8, len(data.train)))).to(self._hardware.device)
+        self._compute(stored)
+        started = time.perf_counter()
+        some = self._compute(stored)
+        seconds = (time.perf_counter() - started) / len(some) * (len(data.train) + len(data.test or ()))
+        train, test = (
+            samples and attrs.evolve(samples, inputs=some[torch.arange(len(samples)) % len(some)])
+            for samples in (data.train, data.test)
+        )
+        return attrs.evolve(data, train=train, test=test), seconds  # type: ignore[arg-type]

@@ -1,0 +1,64 @@
+"""What both reports share. Users' text travels as JSON and is set as text, so it is never parsed as markup."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+import torch
+from torch import Tensor
+
+MOST_CLASSES_DRAWN = 300
+
+_PAGE = """\
+<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<title>nl {kind}</title>
+<style>{style}</style>
+</head>
+<body>
+<noscript>This report needs JavaScript. Its figures are also in result.json.</noscript>
+<script type="application/json" id="data">{data}</script>
+<script>{script}</script>
+</body>
+</html>
+"""
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+
+
+def page(kind: str, data: Mapping[str, Any]) -> str:
+    style, *scripts = (
+        (files(__package__) / "assets" / name).read_text("utf-8")
+        for name in ("style.css", "shared.js", f"{kind}.js")
+    )
+    script = "\n".join(scripts)
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    return _PAGE.format(policy=policy, kind=kind, style=style, data=as_json(data), script=script)
+
+
+def heat_map(transition: Tensor | None) -> dict[str, Any] | None:
+    """T in thousandths, for the classes that are confused most, with those first."""
+    if transition is None:
+        return None
+    confused = transition.clone().fill_diagonal_(0)
+    order = torch.maximum(confused.amax(0), confused.amax(1)).argsort(descending=True, stable=True)
+    order = order[:MOST_CLASSES_DRAWN]
+    return {"classes": order.tolist(), "rows": (1000 * transition[order][:, order]).round().int().tolist()}
+
+
+def percent(share: float | None) -> str | None:
+    return None if share is None else f"{share:.1%}"
+
+
+def known(facts: Mapping[str, object]) -> Sequence[tuple[str, str]]:
+    return [(name, str(value)) for name, value in facts.items() if value is not None]

@@ -1,0 +1,152 @@
+import inspect
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import attrs
+from attrs.validators import ge
+from torch import Tensor, nn
+
+from nl_plugins.backbones.small_cnn import require_images
+from nlcore import Backbone, Data, InputSpec, UsageError, option, state
+
+_SMALLEST_SHARE = 5 / 8
+
+
+class _Pooled(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        # Classification checkpoints lack the weights of a BERT-style pooler, so the class token is read instead.
+        if hasattr(getattr(model, "pooler", None), "dense"):
+            model.pooler = None
+        resizable = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
+        self._keywords = {"interpolate_pos_encoding": True} if resizable else {}
+
+    def forward(self, images: Tensor) -> Tensor:
+        output = self.model(pixel_values=images, **self._keywords)
+        features: Tensor | None = getattr(output, "pooler_output", None)
+        if features is None:
+            states: Tensor = output.last_hidden_state
+            features = states[:, 0] if states.ndim == 3 else states.mean((2, 3))
+        return features.flatten(1)
+
+
+@attrs.define
+class HuggingFace(Backbone):
+    """A pretrained vision model of the transformers library: `--backbone hf:facebook/dinov2-small`.
+
+    A folder that `save_pretrained` wrote works too, offline. The features are the model's pooled output, or its
+    class token. Of an image-text model, the image tower is used. Code that comes with a model is never run.
+    Images are resized to the side that the model was trained on; smaller ones keep theirs, from 5/8 of it.
+    """
+
+    paper = "Wolf et al., Transformers, EMNLP 2020"
+    argument = "model"
+
+    model: str = option("facebook/dinov2-small", "ORG/MODEL on the Hugging Face hub, or a folder.")
+    pretrained: bool = option(True, "Start from the model's weights, and not only its architecture.")
+    image_size: int | None = option(None, "The side that the model sees, rounded to whole patches.", ge(1))
+    architecture: dict[str, Any] = state()
+    """Saved with the model, which so opens without the hub."""
+
+    def __attrs_post_init__(self) -> None:
+        if (folder := Path(self.model).expanduser()).is_dir():
+            self.model = str(folder.absolute())
+
+    @classmethod
+    def example_options(cls, folder: Path, data: Data) -> dict[str, object]:
+        with _quiet() as transformers:
+            sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 28}
+            transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained(folder)
+        return {"model": str(folder)}
+
+    def recipe(self) -> dict[str, object]:
+        return {"train.lr": 3e-5 if self.pretrained else 1e-3}
+
+    @contextmanager
+    def _fetching(self) -> Iterator[Any]:
+        with _quiet() as transformers:
+            try:
+                yield transformers
+            except (
+                Exception
+            ) as error:  # the hub client, its HTTP library and transformers each raise their own
+                reason = str(error).strip().partition("\n")[0].rstrip(".")
+                raise UsageError(
+                    f"Cannot get the model {self.model} ({reason}). Check its name and the connection to "
+                    "huggingface.co, or give a folder with its files: --backbone hf:FOLDER."
+                ) from error
+
+    def input_spec(self, shape: tuple[int, ...]) -> InputSpec:
+        require_images(shape, f"hf:{self.model}")
+        if shape[0] not in (1, 3):
+            raise UsageError(f"{self.model} takes images of 1 or 3 channels, not {shape[0]}.")
+        with self._fetching() as transformers:
+            config = transformers.AutoConfig.from_pretrained(self.model, trust_remote_code=False)
+            found = transformers.utils.cached_file(
+                self.model, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False
+            )
+            processor = json.loads(Path(found).read_bytes()) if found else {}
+        config = getattr(config, "vision_config", config)
+        if not hasattr(config, "num_channels"):
+            raise UsageError(f"{self.model} is no vision model. Choose one such as hf:facebook/dinov2-small.")
+        self.architecture = json.loads(config.to_json_string(use_diff=False))
+        sizes = (processor.get("crop_size"), processor.get("size"), getattr(config, "image_size", 224))
+        native = _side(next(filter(None, sizes)))
+        side = self.image_size or min(native, max(*shape[1:], _SMALLEST_SHARE * native))
+        patch = _side(getattr(config, "patch_size", 1))
+        side = patch * max(1, round(side / patch))
+        mean, std = (
+            processor.get("image_mean", (0.485, 0.456, 0.406)),
+            processor.get("image_std", (0.229, 0.224, 0.225)),
+        )
+        return InputSpec((3, side, side), mean=mean, std=std)
+
+    def build(self, shape: tuple[int, ...]) -> nn.Module:
+        with self._fetching() as transformers:
+            config = transformers.AutoConfig.for_model(**self.architecture)
+            return _Pooled(transformers.AutoModel.from_config(config, trust_remote_code=False).float())
+
+    def load_weights(self, module: nn.Module) -> None:
+        if not self.pretrained:
+            return
+        model: Any = module.get_submodule("model")
+        with self._fetching():
+            trained, report = type(model).from_pretrained(
+                self.model, config=model.config, output_loading_info=True
+            )
+        needed = model.state_dict().keys()
+        if missing := sorted(
+            key for key in report["missing_keys"] if key in needed and "mask_token" not in key
+        ):
+            raise UsageError(
+                f"The weights of {self.model} lack {len(missing)} tensors, such as {missing[0]}, which would "
+                "stay random. Download the model again, or choose another."
+            )
+        model.load_state_dict({key: value for key, value in trained.state_dict().items() if key in needed})
+
+
+def _side(size: Any) -> int:
+    if isinstance(size, dict):
+        size = [side for side in size.values() if side]
+    return int(min(size) if isinstance(size, list | tuple) else size)
+
+
+@contextmanager
+def _quiet() -> Iterator[Any]:
+    """transformers, which is slow to import, without its reports on the heads that go unused here."""
+    import transformers
+
+    log = transformers.utils.logging
+    level, bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    log.set_verbosity_error()
+    log.disable_progress_bar()
+    try:
+        yield transformers
+    finally:
+        log.set_verbosity(level)
+        if bars:
+            log.enable_progress_bar()

@@ -1,0 +1,153 @@
+import os
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+import attrs
+import numpy as np
+from attrs.validators import ge
+from PIL import Image
+
+from nl_plugins.data.classes import Labels
+from nl_plugins.data.images import is_image
+from nl_plugins.data.listing import IMAGE_SIZE_HELP, SKIP_BROKEN_HELP, SPLITS, Listing, unlabelled_images
+from nl_plugins.data.messages import listed
+from nl_plugins.data.parquet import Parquet
+from nlcore import Data, DataSource, Unlabelled, UsageError, option
+
+MOST_FILES = 5_000_000
+_SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "icon\r")
+
+Parts = tuple[str, ...]
+"""A file's path below the data's folder."""
+
+
+@attrs.define
+class Folder(DataSource):
+    """A folder with one folder of images for each class, or with `train`, `val` and `test` that hold those.
+
+    A class's folder may have folders of its own. Hidden and system entries are passed over.
+    A sample's id is its path within the folder.
+    """
+
+    argument = "path"
+
+    path: Path | None = option(None, "The folder.")
+    image_size: int | None = option(None, IMAGE_SIZE_HELP, ge(1))
+    skip_broken: bool = option(False, SKIP_BROKEN_HELP)
+
+    @classmethod
+    def accepts(cls, text: str) -> bool:
+        path = Path(text).expanduser()
+        return not Parquet.accepts(text) if os.path.isdir(path) else is_image(path.name)  # noqa: PTH112
+
+    @classmethod
+    def example_options(cls, folder: Path, data: Data) -> dict[str, object]:
+        for name in ("black", "white"):
+            (folder / name).mkdir()
+            Image.new("RGB", (4, 4), name).save(folder / name / "0.png")
+        return {"path": folder}
+
+    def _images(self) -> tuple[Path, list[Parts], list[str]]:
+        if self.path is None:
+            raise UsageError("The data folder needs a path. Give it: --data FOLDER.")
+        if not self.path.is_dir():
+            return self.path.parent, [(self.path.name,)], []
+        images: list[Parts] = []
+        others: list[Parts] = []
+        for count, parts in enumerate(_walk(self.path, (), frozenset())):
+            if count == MOST_FILES:
+                raise UsageError(f"{self.path} holds more than {MOST_FILES:,} files, nl's limit. Use a part.")
+            (images if is_image(parts[-1]) else others).append(parts)
+        if not images:
+            found = f", only {listed([*map(_id, others)], 3)}" if others else ""
+            raise UsageError(
+                f"{self.path} holds no images{found}. Name a folder of images, or a table's own file."
+            )
+        return self.path, images, _passed_over(others, "are no images")
+
+    def load(self) -> Data:
+        root, images, notes = self._images()
+        found = _sort_out(root, images)
+        notes += _passed_over([parts for parts in images if parts not in found], "are in no class's folder")
+        files, splits = list(found), np.array([split for split, _ in found.values()])
+        labels = Labels(
+            [name for _, name in found.values()], lambda row: str(root.joinpath(*files[row]).parent)
+        )
+        classes = labels.of_rows(splits == "train").classes()
+        listing = Listing([*map(_id, files)], splits, classes, labels.positions(classes))
+        paths = [root.joinpath(*parts) for parts in files]
+        return listing.with_images(paths, self.image_size, self.skip_broken, folder=root, notes=notes)
+
+    def unlabelled(self, shape: tuple[int, ...], columns: object) -> Unlabelled:
+        root, images, notes = self._images()
+        read = unlabelled_images(
+            [root.joinpath(*parts) for parts in images], [*map(_id, images)], shape, self.skip_broken
+        )
+        return attrs.evolve(read, notes=[*notes, *read.notes])
+
+
+def _walk(folder: Path, parts: Parts, above: frozenset[Path]) -> Iterator[Parts]:
+    """Links are followed, except one that leads back up."""
+    if (real := folder.resolve()) in above:
+        return
+    try:
+        with os.scandir(folder) as scan:
+            entries = sorted((entry.name, entry.is_dir()) for entry in scan)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot list {folder}: {error.strerror}. Change its permissions, or move it."
+        ) from None
+    for name, is_folder in entries:
+        if name.startswith(".") or name.lower() in _SYSTEM_NAMES:
+            continue
+        if is_folder:
+            yield from _walk(folder / name, (*parts, name), above | {real})
+        else:
+            yield (*parts, name)
+
+
+def _sort_out(root: Path, images: list[Parts]) -> dict[Parts, tuple[str, str]]:
+    """Each labelled image's split and class."""
+    depth = 0
+    # An unpacked archive often wraps everything in one more folder.
+    while len(tops := {parts[depth] for parts in images if len(parts) > depth + 1}) == 1:
+        if any(len(parts) == depth + 2 for parts in images):
+            break
+        depth += 1
+    inside = [parts for parts in images if len(parts) > depth + 1]
+    if not inside:
+        raise UsageError(f"{root} has no class folders. Put each class's images in a folder of its own.")
+    splits = {top: SPLITS.get(top.strip().lower()) for top in sorted(tops)}
+    in_training = [parts for parts in inside if splits[parts[depth]] == "train"]
+    only_splits = all(splits.values())
+    if not only_splits and all(len(parts) == depth + 2 for parts in in_training):  # a train may be a vehicle
+        return {parts: ("train", _text(parts[depth])) for parts in inside}
+    if not only_splits:
+        strangers = listed([top for top, split in splits.items() if not split], 3)
+        raise UsageError(
+            f"{root} has {strangers} beside '{in_training[0][depth]}', so its folders could be classes or splits. "
+            "Keep only train, val and test in it, or name the folder that holds the classes."
+        )
+    if not any(len(parts) > depth + 2 for parts in in_training):
+        raise UsageError(f"{root} has no class folders in a folder 'train'. Put each class's images in one.")
+    return {
+        parts: (str(splits[parts[depth]]), _text(parts[depth + 1]))
+        for parts in inside
+        if len(parts) > depth + 2
+    }
+
+
+def _text(name: str) -> str:
+    """macOS stores accents apart from their letters, and a name may hold bytes that are no text at all."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+
+
+def _id(parts: Parts) -> str:
+    return _text("/".join(parts))
+
+
+def _passed_over(files: list[Parts], reason: str) -> list[str]:
+    return [f"Passed over {len(files):,} file(s) that {reason}: {listed([*map(_id, files)], 3)}."] * bool(
+        files
+    )

@@ -1,0 +1,118 @@
+"""What the readers of folders and tables share: ids, splits, and the step from listed rows to `Data`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from nl_plugins.data.classes import Place
+from nl_plugins.data.confusions import cifar10_confusions
+from nl_plugins.data.images import Files, Images, common_shape
+from nlcore import Data, Samples, Unlabelled, UsageError
+
+SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+SKIP_BROKEN_HELP = "Leave out images that cannot be read, and record which."
+IMAGE_SIZE_HELP = "The side that larger or unequal images are read at."
+LABELS_ONLY_HELP = "Do without inputs. An audit of outside probabilities sets it."
+
+
+def split_names(cells: Sequence[object], place: Place) -> NDArray[np.str_]:
+    splits = [SPLITS.get(str(cell).strip().lower()) for cell in cells]
+    if None in splits:
+        cell = cells[row := splits.index(None)]
+        what = "missing" if cell is None or not str(cell).strip() else f"'{cell}'"
+        raise UsageError(f"The split in {place(row)} is {what}. Make it train, val or test.")
+    return np.array(splits)
+
+
+def unique_ids(cells: Sequence[object], place: Place) -> list[str]:
+    seen: dict[str, int] = {}
+    for row, cell in enumerate(cells):
+        if cell is None or not str(cell).strip():
+            raise UsageError(f"The id in {place(row)} is missing. Give every sample one.")
+        if (first := seen.setdefault(str(cell).strip(), row)) != row:
+            raise UsageError(
+                f"The id '{cell}' is in both {place(first)} and {place(row)}. Give each sample its own."
+            )
+    return list(seen)
+
+
+def no_inputs(count: int) -> NDArray[np.float32]:
+    return np.zeros((count, 1), np.float32)
+
+
+@attrs.frozen(eq=False)
+class Listing:
+    """Every sample of every split, in the source's own order."""
+
+    ids: Sequence[str]
+    splits: NDArray[np.str_]
+    classes: Sequence[str]
+    labels: NDArray[np.int64]
+    clean: NDArray[np.int64] | None = None
+    """Where it is given, it also labels the test split."""
+
+    def with_features(self, features: NDArray[Any], **facts: Any) -> Data:
+        return self._data(features, np.arange(len(features)), facts)
+
+    def with_images(
+        self, files: Files, side: int | None, skip_broken: bool, place: Place | None = None, **facts: Any
+    ) -> Data:
+        shape = common_shape(files, side, np.flatnonzero(self.splits == "train"))
+        inputs, rows, notes = Images(files, shape, place).load(skip_broken)
+        return self._data(inputs, rows, facts | {"notes": [*facts.get("notes", ()), *notes]})
+
+    def _data(self, inputs: NDArray[Any] | Images, rows: NDArray[np.int64], facts: dict[str, Any]) -> Data:
+        """`inputs` are those of `rows`."""
+
+        def samples(chosen: NDArray[np.bool_], labels: NDArray[np.int64], clean: Any) -> Samples:
+            own = rows[chosen]
+            part = _part(inputs, np.flatnonzero(chosen))
+            return Samples(
+                part,
+                labels[own],
+                clean=None if clean is None else clean[own],
+                ids=[self.ids[row] for row in own],
+            )
+
+        splits = self.splits[rows]
+        tested, held_out = splits == "test", np.flatnonzero(splits[splits != "test"] == "val")
+        return Data(
+            samples(~tested, self.labels, self.clean),
+            self.classes,
+            test=samples(tested, self.labels if self.clean is None else self.clean, None)
+            if tested.any()
+            else None,
+            validation_rows=held_out if len(held_out) else None,
+            confusions=cifar10_confusions(self.classes),
+            **facts,
+        )
+
+
+def _part(inputs: NDArray[Any] | Images, rows: NDArray[np.int64]) -> NDArray[Any] | Images:
+    if isinstance(inputs, Images):
+        return inputs.part(rows)
+    unbroken = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+    return inputs[rows[0] : rows[-1] + 1] if unbroken else inputs[rows]  # a slice needs no copy
+
+
+def unlabelled_images(
+    files: Files, ids: Sequence[str], shape: tuple[int, ...], skip_broken: bool, place: Place | None = None
+) -> Unlabelled:
+    if len(shape) != 3:
+        raise UsageError(
+            f"The model takes {shape[0]} features a sample, but these are images. Give it a table."
+        )
+    channels, height, width = shape
+    if channels not in (1, 3):
+        raise UsageError(
+            f"The model takes {channels} channels, which image files do not have. Give it an .npz."
+        )
+    inputs, rows, notes = Images(files, (height, width, channels), place).load(skip_broken)
+    return Unlabelled(inputs, [ids[row] for row in rows], notes=notes)

@@ -1,0 +1,13 @@
+"""Small formulas that both utilizers and strategies use."""
+
+from torch import Tensor
+
+
+def ramp(progress: float, start: float, end: float) -> float:
+    """0 until `start`, 1 from `end`, and linear between them."""
+    return 1.0 if progress >= end else max(0.0, progress - start) / ((end - start) or 1)
+
+
+def bounded_losses(logits: Tensor, floor: float) -> Tensor:
+    """(B, K): -ln(p + floor), for losses that would otherwise gain without limit as some p_k goes to 0."""
+    return -(logits.softmax(1) + floor).log()
