@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nlcore.auditing.findings import Audit
 from nlcore.data import Samples
-from nlcore.report.page import as_json, heat_map, known, page, percent
+from nlcore.report.page import as_json, heat_map, known, page, percent, settings
 
 MOST_LISTED = 50_000
 _PAGE_BYTES = 18_000_000
@@ -36,7 +36,7 @@ def audit_page(audit: Audit, samples: Samples) -> str:
     data = {
         "classes": [str(name) for name in audit.classes],
         "figures": known(figures),
-        "settings": known({name.capitalize(): record[name] for name in parts}),
+        "settings": known(settings(record, *parts)),
         "warnings": record["warnings"],
         "notes": record["notes"],
         "transition": heat_map(torch.from_numpy(audit.transition)),

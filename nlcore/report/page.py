@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any
@@ -58,6 +59,14 @@ def heat_map(transition: Tensor | None) -> dict[str, Any] | None:
 
 def percent(share: float | None) -> str | None:
     return None if share is None else f"{share:.1%}"
+
+
+def settings(record: Mapping[str, Any], *names: str) -> dict[str, object]:
+    """A page gets passed on, so a path shows only its last part."""
+    return {
+        name.capitalize(): record[name] and re.sub(r"^(\w+:)?(/|\w:\\).*[/\\]", "", str(record[name]))
+        for name in names
+    }
 
 
 def known(facts: Mapping[str, object]) -> Sequence[tuple[str, str]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from nlcore.report.page import heat_map, known, page, percent
+from nlcore.report.page import heat_map, known, page, percent, settings
 
 
 def run_page(
@@ -23,7 +23,7 @@ def run_page(
         "Wrong training labels": percent(record["noise_rate"]),
         "T error": None if error is None else f"{error:.3f}",
     }
-    settings = {name.capitalize(): record[name] for name in parts} | {
+    facts = settings(record, *parts) | {
         "Epoch kept": f"{record['chosen_epoch']}, by {record['chosen_by']}",
         "Oracles": ", ".join(record["oracles"]) or None,
         "Seconds": f"{record['seconds']:.0f}",
@@ -31,7 +31,7 @@ def run_page(
     data = {
         "classes": list(classes),
         "figures": known(figures),
-        "settings": known(settings),
+        "settings": known(facts),
         "warnings": record["warnings"],
         "notes": record["notes"],
         "metrics": list(metrics),

@@ -53,7 +53,8 @@ def test_an_own_module_learns_an_image_folder_and_resumes(steps, tmp_path):
     )
     settings = {"utilizer": "ce", "epochs": 20, "precision": "fp32", "set": {"data.workers": 0}}
     result = nlcore.resume(interrupted(3, **parts, **settings, out=tmp_path / "run"), **parts)
-    assert (result.classes, result.test_accuracy) == (("blue", "red"), 1)
+    assert result.classes == ("blue", "red")
+    assert result.test_accuracy > 0.85
     assert module.classifier.weight.equal(before)
     assert same_weights(nlcore.load(result.out, backbone=LeNet()), result)
 

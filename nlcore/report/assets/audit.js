@@ -130,7 +130,7 @@ function verdict(row) {
 
 function card(row, position) {
   const line = (className, text, k) =>
-    el("div", { className: `name ${className}`, title: data.classes[k] }, text, el("b", {}, data.classes[k]));
+    el("div", { className }, text, el("b", {}, data.classes[k]));
   const button = (action, text, title) => el("button", {
     title, className: action.name, onclick: (event) => { event.stopPropagation(); act(action, position); },
   }, text);
@@ -143,7 +143,7 @@ function card(row, position) {
   el("div", { className: "name faint id", title: data.ids[row] }, data.ids[row]),
   line("given", "Given: ", data.given[row]),
   line("suggested", "Suggested: ", data.suggested[row]),
-  el("div", { className: "faint" }, `${percent(data.wrong[row])} likely wrong`),
+  el("div", { className: "faint" }, `${percent(Math.min(0.99, data.wrong[row]))} likely wrong`),
   el("div", { className: "name verdict" }, verdict(row)),
   el("div", { className: "actions" },
     button(accept, "Accept", "Take the suggested label (A)"), button(reject, "Reject", "Keep the given label (R)"),
@@ -198,8 +198,8 @@ document.body.append(opening("Label audit"), storageWarning, el("div", { classNa
   el("main", {},
     el("div", { className: "row bar" }, kindFilter, classFilter,
       el("button", { id: "accept-all", onclick: acceptAll }, "Accept all of these"), save),
-    el("p", { className: "faint" }, KEYS.flatMap(([key, meaning]) => [el("kbd", {}, key), ` ${meaning}  `]),
-      "· Train on the download with ", el("code", {}, "nl run --data ORIGINAL --labels decisions.csv")),
+    el("p", { className: "faint" }, KEYS.flatMap(([key, meaning]) => [el("kbd", {}, key), ` ${meaning}  `])),
+    el("p", { className: "faint" }, "Train on the download: ", el("code", {}, "nl run --data ORIGINAL --labels decisions.csv")),
     data.flagged > data.ids.length && el("p", { className: "faint" },
       `This page holds the first ${count(data.ids.length)} suspects. issues.csv has all.`),
     summary, gallery, pager),

@@ -18,7 +18,7 @@ function svg(tag, attributes, ...children) {
 function curve([key, title, format]) {
   const points = data.metrics.map((line, index) => ({ ...line, index })).filter((line) => line[key] != null);
   if (!points.length) return null;
-  const [width, height, left, bottom] = [420, 210, 52, 34];
+  const [width, height, left, bottom] = [408, 210, 52, 34];
   const low = points.reduce((least, line) => Math.min(least, line[key]), Infinity);
   const span = points.reduce((most, line) => Math.max(most, line[key]), -Infinity) - low || 0.01;
   const x = (index) => left + (width - left - 12) * index / Math.max(1, data.metrics.length - 1);
