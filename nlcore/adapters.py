@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from nlcore.data import Data, Samples
-from nlcore.errors import UsageError
+from nlcore.errors import UsageError, suggestion
 from nlcore.network import InputSpec, KeepsLayout
 from nlcore.sources import Backbone, DataSource
 
@@ -121,14 +121,28 @@ class FloatImages:
         return self.images[index]
 
 
+def _named(dataset: Any, labels: list[Any], classes: Sequence[str] | None) -> list[Any]:
+    """Each of torchvision's folders numbers its own classes, so one that lacks a class would shift the rest."""
+    own = getattr(dataset, "classes", None)
+    if own is None or classes is None or list(own) == list(classes):
+        return labels
+    position = {name: index for index, name in enumerate(classes)}
+    if unknown := sorted({own[label] for label in labels} - position.keys()):
+        raise UsageError(
+            f"The test class '{unknown[0]}' is no training class. {suggestion(unknown[0], classes)}"
+        )
+    return [position[own[label]] for label in labels]
+
+
 def data_of(train: Any, test: Any, classes: Sequence[object] | None) -> Data:
-    splits = [_read(dataset) for dataset in (train, test) if dataset is not None]
-    found, positions = encode_labels([label for _, labels in splits for label in labels])
-    classes = getattr(train, "classes", None) if classes is None else classes
+    inputs, labels = _read(train)
+    declared = getattr(train, "classes", None)
+    test_inputs, test_labels = ((), []) if test is None else _read(test)
+    found, positions = encode_labels(labels + _named(test, test_labels, declared))
+    classes = declared if classes is None else classes
     if classes is not None and found.dtype.kind in "iu":
         positions = found[positions]
     else:
         classes = found.tolist()
-    parts = np.split(positions, [len(splits[0][1])])
-    samples = [Samples(inputs, labels) for (inputs, _), labels in zip(splits, parts, strict=False)]
-    return Data(samples[0], classes, test=samples[1] if test is not None else None)
+    tested = None if test is None else Samples(test_inputs, positions[len(labels) :])
+    return Data(Samples(inputs, positions[: len(labels)]), classes, test=tested)

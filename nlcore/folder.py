@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -112,7 +112,11 @@ class RunFolder:
         partial = self.path / f".{name}.partial"
         with self._reporting(name):
             try:
+                partial.touch()
+                mode = partial.stat().st_mode
                 writer(partial)
+                with suppress(OSError):  # safetensors would leave its file readable by the owner alone
+                    partial.chmod(mode)
                 with partial.open("rb+") as file:
                     os.fsync(file.fileno())
                 partial.replace(self.path / name)
@@ -124,6 +128,7 @@ class RunFolder:
         try:
             yield
         except (OSError, SafetensorError) as error:
+            whole = " The last checkpoint is whole." * (self.path / CHECKPOINT).exists()
             raise TrainingError(
-                f"Cannot write {self.path / name} ({error}). The last checkpoint is whole; make room on the disk."
+                f"Cannot write {self.path / name} ({error}).{whole} Make room on the disk, or check its permissions."
             ) from error

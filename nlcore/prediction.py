@@ -84,7 +84,6 @@ def classify(run: Path, arguments: Arguments, observer: Observer) -> Prediction:
         ids=tuple(ids_of(samples)), classes=tuple(saved.classes), probabilities=torch.cat(parts).numpy()
     )
     if out:
-        Path(out).parent.mkdir(parents=True, exist_ok=True)
         RunFolder(Path(out).parent).write_text(Path(out).name, as_csv(result))
     return result
 
@@ -99,14 +98,19 @@ def as_csv(result: Prediction) -> str:
 
 def _require_replaceable(out: Path) -> None:
     """Earlier predictions may be replaced, and nothing else."""
-    if out.is_dir():
-        raise UsageError(f"--out {out} is a folder. Name a file, such as {out / 'predictions.csv'}.")
-    if out.is_file():
+    if out.exists() and not out.is_file():
+        raise UsageError(f"--out {out} is no plain file. Name one, or leave --out out to print the table.")
+    header = ",".join(_COLUMNS).encode()
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        if not out.exists():
+            return
         with out.open("rb") as file:
-            if file.read(len(",".join(_COLUMNS))) not in (b"", ",".join(_COLUMNS).encode()):
-                raise UsageError(
-                    f"{out} exists and holds no predictions, so nl leaves it. Name another --out."
-                )
+            start = file.read(len(header))
+    except OSError as error:
+        raise UsageError(f"Cannot write to {out}: {error.strerror}. Name another --out.") from None
+    if start not in (b"", header):
+        raise UsageError(f"{out} exists and holds no predictions, so nl leaves it. Name another --out.")
 
 
 def _samples(arguments: Arguments, saved: ModelFile, observer: Observer) -> Samples:

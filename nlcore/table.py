@@ -5,7 +5,7 @@ import io
 import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 
@@ -80,16 +80,27 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The column as this file spells it, whatever the case and the spaces around it."""
-        alike = [other for other in self.names if other == name]
-        alike = alike or [other for other in self.names if _folded(other) == _folded(name)]
+        position = self._position(name)
+        return None if position is None else self.names[position]
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(_folded(name), []).append(position)
+        return positions
+
+    def _position(self, name: str) -> int | None:
+        alike = self._positions.get(_folded(name), [])
+        alike = [position for position in alike if self.names[position] == name] or alike
         if len(alike) > 1:
             raise UsageError(f"{self.path} has {len(alike)} columns named '{name}'. Rename all but one.")
         return alike[0] if alike else None
 
     def _column(self, name: str) -> pa.ChunkedArray:
-        if (found := self.find(name)) is None:
+        if (position := self._position(name)) is None:
             raise UsageError(f"{self.path} has no column '{name}'. {suggestion(name, self.names)}")
-        return self._columns[self.names.index(found)]
+        return self._columns[position]
 
     def text(self, name: str, most: int | None = None) -> list[str]:
         """A column's cells, or the first `most`, with any spaces around them."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+import psutil
 import torch
 from torch import Tensor, nn
 
@@ -33,6 +34,7 @@ from nlcore.table import csv_text
 from nlcore.workflows import session, versions
 
 _FEWEST_SAMPLES = 2 * folds.FOLDS
+_TABLES_HELD = 8  # of N x K, at once
 
 
 def audit(
@@ -90,6 +92,9 @@ def examine(
             _prepare_for_probs(request)
         config = Config(request)
         data = _audited(loaded(config, hardware), config, observer)
+        _require_room(data)
+        if folder:
+            folder.lock()
         if probs is None:
             job = Job(_with_defaults(request, config, data), hardware, observer, data=data)
             config, groups = job.config, folds.copies(data.train, hardware)
@@ -133,6 +138,15 @@ def _audited(data: Data, config: Config, observer: Observer) -> Data:
     return Data(attrs.evolve(data.train, clean=None), data.classes, notes=notes)
 
 
+def _require_room(data: Data) -> None:
+    needed, memory = _TABLES_HELD * 4 * len(data.train) * len(data.classes), psutil.virtual_memory().total
+    if needed > memory:
+        raise UsageError(
+            f"An audit of {len(data.train):,} samples in {len(data.classes):,} classes needs about "
+            f"{needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f} GB. Audit a part at a time."
+        )
+
+
 def _with_defaults(request: Request, config: Config, data: Data) -> Request:
     """A backbone with pretrained weights is frozen. Any other trains from scratch in each fold."""
     images = len(data.train.shape) == 3
@@ -167,7 +181,6 @@ def _record(config: Config, data: Data, probs: Any, hardware: Hardware) -> dict[
 
 
 def _write(result: Audit, data: Data, folder: RunFolder) -> None:
-    folder.lock()
     folder.require_unused()
     order = result.ranking
     ids = [result.ids[row] for row in order]

@@ -59,6 +59,15 @@ def test_an_own_module_learns_an_image_folder_and_resumes(steps, tmp_path):
     assert same_weights(nlcore.load(result.out, backbone=LeNet()), result)
 
 
+def test_a_test_folder_that_lacks_a_class_shifts_no_other(tmp_path):
+    train = ImageFolder(picture_folder(tmp_path / "train", "abc", each=1))
+    assert Data.from_datasets(
+        train, ImageFolder(picture_folder(tmp_path / "test", "c", each=1))
+    ).test.labels.tolist() == [2]
+    with pytest.raises(UsageError, match="test class 'd' is no training class"):
+        Data.from_datasets(train, ImageFolder(picture_folder(tmp_path / "other", "d", each=1)))
+
+
 def test_a_module_that_is_a_classifier_starts_as_itself():
     data, module = blobs(), nn.Linear(8, 3)
     network = job_for(data=data, backbone=module).learners[0].network

@@ -125,7 +125,8 @@ class Csv(DataSource):
     def _image_column(self, table: Table) -> str | None:
         if self.input_column:
             return self.input_column
-        names = [name for name in dict.fromkeys(table.names) if name and name not in self._ignored(table)]
+        ignored = self._ignored(table)
+        names = [name for name in table.names if name and name not in ignored]
         names = [name for name in names if any(is_image(cell.strip()) for cell in table.text(name, 20))]
         names = [name for name in names if name != table.find("id")] or names
         if len(names) > 1:

@@ -117,7 +117,9 @@ def _sort_out(root: Path, images: list[Parts]) -> dict[Parts, tuple[str, str]]:
         depth += 1
     inside = [parts for parts in images if len(parts) > depth + 1]
     if not inside:
-        raise UsageError(f"{root} has no class folders. Put each class's images in a folder of its own.")
+        raise UsageError(
+            f"{root} has no class folders. Put each class's images in one, or name a CSV of labels."
+        )
     splits = {top: SPLITS.get(top.strip().lower()) for top in sorted(tops)}
     in_training = [parts for parts in inside if splits[parts[depth]] == "train"]
     only_splits = all(splits.values())

@@ -13,6 +13,8 @@ import nlcore
 from nl_plugins.backbones.hf import HuggingFace
 from nlcore import UsageError
 from nlcore.engine.frozen import Features
+from nlcore.testing import workers
+from nlcore.testing.runs import PROCESS_TOLERANCE, Learned
 from support import interrupted, picture_folder, same_weights
 
 SIZES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
@@ -90,6 +92,13 @@ def test_a_frozen_run_resumes_and_then_predicts_without_the_model_s_folder(froze
     assert [name.split("/")[0] for name in found.ids] == list(found.labels)
     red = torch.tensor([0.8, 0.1, 0.1]).view(1, 3, 1, 1).expand(1, 3, 8, 8)
     assert result.classes[nlcore.load(result.out).model(red).argmax()] == "red"
+
+
+def test_two_processes_share_the_features_and_match_one(frozen):
+    frozen |= {"precision": "fp32", "utilizer": "ce"}
+    together = workers.run_in_processes(2, frozen)
+    alone = Learned.of(nlcore.run(**frozen))
+    assert [alone.difference(learned, PROCESS_TOLERANCE) for learned in together] == [None, None]
 
 
 def test_an_audit_freezes_a_pretrained_backbone(frozen):
