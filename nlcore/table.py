@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import statistics
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice
@@ -120,6 +121,11 @@ class Table:
                 values[:, index] = [_number(cell) for cell in cells.to_pylist()]
             if len(faults := np.flatnonzero(~np.isfinite(values[:, index]))):
                 cell = column[faults[0]].as_py().strip()
+                if (
+                    re.fullmatch(r"[+-]?\d+([.,\s]\d+)+", cell)
+                    and not cell.replace(".", "", 1).lstrip("+-").isdigit()
+                ):
+                    remedy = "Use one decimal mark throughout the file, and no thousands separators."
                 raise UsageError(
                     f"Column '{name}' in {self.place(faults[0])} is {repr(cell) if cell else 'empty'}, where a "
                     f"finite number belongs. Correct it, or remove the row. {remedy}".strip()
@@ -139,7 +145,11 @@ class Table:
 
 def _number(cell: str) -> float:
     try:
-        return float({"true": "1", "false": "0"}.get(cell.lower(), cell))
+        return float(
+            {"true": "1", "false": "0"}.get(
+                cell.lower(), unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+            )
+        )
     except ValueError:
         return np.nan
 

@@ -20,7 +20,7 @@ def read(tmp_path, content):
         "id;x;label\r007;1,5;NA\r7;-2;None\r",
         "sep=;\nid;x;label\n007;1.5;NA\n7;-2;None\n",
         "id\tx\tlabel\n007\t1,5\tNA\n7\t-2e0\tNone\n",
-        "id|x|label\n007|1.5|NA\n7|-2|None\n",
+        "id|x|label\n007|1.5|NA\n7|\u22122|None\n",
         '"ID"," X","Label "\n"007","1,5","NA"\n"7","-2","None"\n',
         "id, x, label\n007, 1.5, NA\n7, -2, None\n",
         "My samples, May\n\nid;x;label\n\n007;1,5;NA\n;;\n  \n7;-2;None\n\n",
@@ -48,8 +48,8 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(content, tmp_path):
         ('title\nx,label\n1,"a\nb"\n\nNaN,c\n', "'x' in line 6 .* is 'NaN'"),
         ("x,label\n1,a\n,b\n", "line 3 .* is empty"),
         ("x,label\n1e99,a\n", "finite number"),
-        ('x,label\n"1,234",a\n12,b\n', "is '1,234'"),
-        ("x;label\n1.234;a\n0,5;b\n", "is '0,5'"),
+        ('x,label\n"1,234",a\n12,b\n', "is '1,234'.* thousands"),
+        ("x;label\n1.234;a\n0,5;b\n", "is '0,5'.* one decimal mark"),
     ],
 )
 def test_an_ambiguous_or_damaged_file_is_refused_with_its_cause(content, message, tmp_path):

@@ -77,12 +77,12 @@ class Labels:
     def _refuse_twins(self) -> None:
         spellings: dict[str, str] = {}
         for name in sorted(set(self.names)):
-            twin = spellings.setdefault(" ".join(name.casefold().split()), name)
+            twin = spellings.setdefault(_as_it_reads(name), name)
             # Single letters may well be classes in both cases.
             if twin != name and max(len(twin), len(name)) > 1:
                 raise UsageError(
                     f"The labels '{twin}' ({self._first(twin)}) and '{name}' ({self._first(name)}) differ only "
-                    "in case or spaces. Spell them alike, or give them distinct names."
+                    "in case or spaces, or a stray mark. Spell them alike, or give them distinct names."
                 )
 
     def of_rows(self, chosen: NDArray[np.bool_]) -> "Labels":
@@ -115,6 +115,11 @@ class Labels:
 
     def _first(self, name: str) -> str:
         return self.place(self.names.index(name))
+
+
+def _as_it_reads(name: str) -> str:
+    words = unicodedata.normalize("NFKC", name).casefold().split()
+    return re.sub(r"[\x00\u200b\ufeff]|(?<=\w)\.$", "", " ".join(words))
 
 
 def _name(cell: Any, declared: Sequence[str]) -> str:

@@ -59,6 +59,7 @@ def test_names_that_only_look_like_lists_or_measurements_are_classes(labels, tmp
         ("x,label\n1,a\n\n2,\n", "line 4 .* is missing"),
         ("x,label\n1,cat\n2,Cat\n", "differ only in case or spaces"),
         ("x,label\n1,cat\n2,dog\n3,cat \n", "differ only in case or spaces"),
+        ("x,label\n1,cat\n2,cat.\n", "or a stray mark"),
         ("id,x,label\n1,1,a\n1,2,b\n", "id '1' is in both line 2 .* and line 3"),
         ("x,label\n1,a\nnan,b\n", "line 3 .* 'nan'"),
         ("x,city,label\n1,Rome,a\n2,Oslo,b\n", "'city' in line 2 .* csv.ignore"),
