@@ -58,7 +58,7 @@ def audit_settings_for(data: Data) -> dict[str, object]:
 
 def _epochs(count: int, shape: tuple[int, ...]) -> int:
     """Fewer passes over more samples, though more steps in all; up to twice as many for richer images."""
-    richness = min(2, max(1, math.sqrt(math.prod(shape) / 800))) if len(shape) == 3 else 1
+    richness = min(2, max(1, (math.prod(shape) / 800) ** 0.2)) if len(shape) == 3 else 1
     return min(40, max(5, round(14 * richness * (50_000 / count) ** 0.25)))
 
 
