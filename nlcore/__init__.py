@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from nlcore.auditing.findings import Audit
     from nlcore.auditing.workflow import audit
     from nlcore.batch import Batch, Output
+    from nlcore.benching.workflow import Comparison, bench
     from nlcore.classifier import NoisyLabelClassifier
     from nlcore.context import Context
     from nlcore.data import Data, Samples
@@ -32,6 +33,7 @@ _HOMES = {
     "auditing.findings": ("Audit",),
     "auditing.workflow": ("audit",),
     "batch": ("Batch", "Output"),
+    "benching.workflow": ("Comparison", "bench"),
     "classifier": ("NoisyLabelClassifier",),
     "context": ("Context",),
     "data": ("Data", "Samples"),
@@ -51,11 +53,11 @@ _HOMES = {
 }
 
 __all__ = [
-    "Audit", "Backbone", "Batch", "Context", "Data", "DataSource", "Epoch", "Estimator", "InputSpec",
-    "Learner", "Network", "Noise", "NoiseModel", "NoisyLabelClassifier", "Optimiser", "Output", "Plan",
+    "Audit", "Backbone", "Batch", "Comparison", "Context", "Data", "DataSource", "Epoch", "Estimator",
+    "InputSpec", "Learner", "Network", "Noise", "NoiseModel", "NoisyLabelClassifier", "Optimiser", "Output", "Plan",
     "Prediction", "Registration", "Result", "Samples", "Stage", "Strategy", "Table", "Trainable",
-    "TrainingError", "Transition", "Unlabelled", "UsageError", "Utilizer", "WarmUp", "audit", "hookimpl",
-    "load", "option", "part", "plan", "predict", "resume", "run", "state", "suggestion",
+    "TrainingError", "Transition", "Unlabelled", "UsageError", "Utilizer", "WarmUp", "audit", "bench",
+    "hookimpl", "load", "option", "part", "plan", "predict", "resume", "run", "state", "suggestion",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

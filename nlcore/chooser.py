@@ -69,7 +69,7 @@ class Chooser:
             if section == name or any(entry.name == name for entry in discover().named(section))
         ]
 
-    def refuse_unused_sections(self) -> None:
+    def refuse_unused_sections(self, still_to_choose: str | None = None) -> None:
         known: dict[str, list[str]] = {}
         for name, plugin in self.chosen:
             for section in self._sections_of(name):
@@ -78,7 +78,9 @@ class Chooser:
             installed = bool(discover().named(section)) or section.startswith(_UNREGISTERED)
             if section in known:
                 refuse_unknown(section, values, known[section])
-            elif section in SECTIONS or (installed and all(given.layer == FILE for given in values.values())):
+            elif still_to_choose and discover().named(section, still_to_choose):
+                continue
+            elif section in SECTIONS or (installed and all(given.layer <= FILE for given in values.values())):
                 continue  # a flag may swap out a plugin that the config file has options for
             elif installed:
                 raise UsageError(

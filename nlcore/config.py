@@ -1,4 +1,4 @@
-"""Resolves a request into plugins and settings: default < plugin's recipe < config file < flag."""
+"""Resolves a request into plugins and settings: default < plugin's recipe < preset < config file < flag."""
 
 from typing import Any
 
@@ -12,9 +12,10 @@ from nlcore.errors import UsageError
 from nlcore.methods import Estimator, Strategy, Utilizer
 from nlcore.options import build, options_of, storable
 from nlcore.relabel import relabelled
-from nlcore.request import FLAG, FORMAT_VERSION, Given, Parts, Request
+from nlcore.request import FLAG, FORMAT_VERSION, PRESET, Given, Parts, Request
 from nlcore.settings import SECTIONS, Inputs, Run, Settings, Train, Validation
 from nlcore.sources import Backbone, DataSource, NoiseModel
+from nlcore.stage import Optimiser
 
 
 def has_weights(backbone: Backbone) -> bool:
@@ -35,8 +36,7 @@ class Config:
         self.label = self._chooser.label
         self.refuse_unused_sections = self._chooser.refuse_unused_sections
         self.notes: list[str] = []
-        for section in SECTIONS:
-            refuse_unknown(section, request.values(section), options_of(SECTIONS[section]))
+        refuse_unknown("run", request.values("run"), options_of(Run))
         scalars = {
             key: value for key, value in request.values("run").items() if key not in Parts.__annotations__
         }
@@ -51,12 +51,29 @@ class Config:
                 self.request.plugin_flags.setdefault(kind, {})["image_size"] = size.value
         self._choose_data()
         self._choose_methods(run.revise)
+        self._follow_preset()
         if self.request.named("backbone"):
             self.backbone = self._chooser.choose(Backbone, "")
+
+    @property
+    def plugins(self) -> dict[str, str]:
+        """The label of each that is chosen so far, by name."""
+        return {name: self.label(plugin) for name, plugin in self._chooser.chosen}
+
+    def _follow_preset(self) -> None:
+        for name, settings in self.request.preset.when.items() if self.request.preset else ():
+            if name in self.plugins:
+                self.request.offer(settings, PRESET)
+        for section in SECTIONS:
+            refuse_unknown(section, self.request.values(section), options_of(SECTIONS[section]))
 
     def load(self) -> Data:
         data = self.source.load()
         return relabelled(data, self._run.labels) if self._run.labels else data
+
+    def source_identity(self) -> str:
+        """Equal for two configs that load the same data."""
+        return repr((self.label(self.source), self._chooser.options(self.source), self._run.labels))
 
     @property
     def trained_backbone(self) -> Backbone:
@@ -90,12 +107,17 @@ class Config:
             sections[section][name] = value
         for section, values in sections.items():
             given = self.request.values(section)
+            if section == "data" and (freeze or len(data.train.shape) == 1):
+                # A paper's augmentation has no meaning when its grid runs on features.
+                layers = self.request.sections.get(section, {})
+                given = {name: value for name, value in given.items() if layers[name].layer != PRESET}
             values.update({name: value for name, value in given.items() if value != "auto"})
         train = build(Train, "train", sections["train"])
         self.settings = Settings(
             attrs.evolve(train, precision=precision) if train.precision == "auto" else train,  # type: ignore[arg-type]
             build(Inputs, "data", sections["data"]),
             build(Validation, "validation", sections["validation"]),
+            build(Optimiser, "warmup", attrs.asdict(train.optimiser) | self.request.values("warmup")),
         )
         inputs = self.settings.data
         if len(data.train.shape) == 1 and (inputs.image_size or inputs.shift or inputs.flip):
@@ -170,6 +192,8 @@ class Config:
         tables: dict[str, Any] = {"format_version": FORMAT_VERSION, "run": run}
         for section, values in attrs.asdict(self.settings).items():
             tables[section] = {key: storable(value) for key, value in values.items()}
+        # The rest follows `train`, also when this config is run with other flags.
+        tables["warmup"] = {key: tables["warmup"][key] for key in self.request.values("warmup")}
         for name, plugin in self._chooser.chosen:
             if options := self._chooser.options(plugin):
                 tables.setdefault(name, {}).update(options)

@@ -51,14 +51,28 @@ class RunFolder:
         return (self.path / RESULT).exists()
 
     def lock(self) -> None:
+        if not self.claim():
+            raise UsageError(f"Another process is running in {self.path}. Wait for it, or stop it.")
+
+    def claim(self, *, wait: bool = False) -> bool:
         """The system frees the lock when the process ends, however it ends."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
+            self._lock.acquire(timeout=-1 if wait else 0)
         except Timeout:
-            raise UsageError(f"Another process is running in {self.path}. Wait for it, or stop it.") from None
+            return False
         except OSError as error:
             raise UsageError(f"Cannot write to {self.path}: {error.strerror}. Name another --out.") from None
+        return True
+
+    @contextmanager
+    def turn(self) -> Iterator["RunFolder"]:
+        """For a folder that several processes write to, one after the other."""
+        self.claim(wait=True)
+        try:
+            yield self
+        finally:
+            self.unlock()
 
     def unlock(self) -> None:
         self._lock.release()
@@ -66,6 +80,9 @@ class RunFolder:
     def create(self, tables: Mapping[str, Any]) -> None:
         self.lock()
         self.require_unused()
+        self.write_config(tables)
+
+    def write_config(self, tables: Mapping[str, Any]) -> None:
         self.write_text(CONFIG, tomli_w.dumps(tables))
 
     def read_checkpoint(self) -> Checkpoint | None:

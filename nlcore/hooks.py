@@ -1,6 +1,7 @@
 """How a package announces its plugins. Hooks only register; none runs in training."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import attrs
 import pluggy
@@ -15,6 +16,7 @@ HOOKS = {
     "backbone": "nl_backbones",
     "data": "nl_data_sources",
 }
+FILE_HOOKS = {"preset": "nl_presets", "bench": "nl_benches"}
 
 hookimpl = pluggy.HookimplMarker("nl")
 _hookspec = pluggy.HookspecMarker("nl")
@@ -64,4 +66,14 @@ class Specifications:
     @_hookspec
     def nl_data_sources(self) -> Iterable[Registration]:
         """Subclasses of `DataSource`."""
+        return ()
+
+    @_hookspec
+    def nl_presets(self) -> Iterable[Path]:
+        """TOML files for `--preset`, each named by its stem."""
+        return ()
+
+    @_hookspec
+    def nl_benches(self) -> Iterable[Path]:
+        """TOML files for `nl bench`, each named by its stem."""
         return ()

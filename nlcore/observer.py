@@ -18,6 +18,13 @@ class Observer:
     def folder_opened(self, path: Path) -> None:
         """From here on, an interrupted run can be resumed."""
 
+    def run_started(self, name: str, number: int, count: int) -> None:
+        """One of a bench's."""
+        self._run = f"{number}/{count} {name}"
+
+    def run_ended(self, outcome: str) -> None:
+        _log.getChild("bench").info("%s: %s", self._run, outcome)
+
     def stage_started(self, name: str, epochs: int, done: int) -> None:
         pass
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 from pkgutil import resolve_name
 
 import attrs
 import pluggy
 
 from nlcore.errors import UsageError, suggestion
-from nlcore.hooks import API_VERSION, ENTRY_POINT_GROUP, HOOKS, Registration, Specifications
+from nlcore.hooks import API_VERSION, ENTRY_POINT_GROUP, FILE_HOOKS, HOOKS, Registration, Specifications
 from nlcore.plugin import Plugin
 
 
@@ -37,6 +38,15 @@ class Entry:
 
 
 @attrs.frozen
+class Shipped:
+    """A preset or a bench."""
+
+    kind: str
+    package: str
+    path: Path
+
+
+@attrs.frozen
 class Broken:
     package: str
     entry_point: str
@@ -47,6 +57,18 @@ class Broken:
 class Registry:
     entries: tuple[Entry, ...]
     broken: tuple[Broken, ...]
+    files: tuple[Shipped, ...] = ()
+
+    def file(self, kind: str, name: str) -> Path:
+        of_kind = [file for file in self.files if file.kind == kind]
+        matches = [file for file in of_kind if file.path.stem == name.strip().lower()]
+        if len(matches) > 1:
+            packages = " and ".join(file.package for file in matches)
+            raise UsageError(f"{packages} each ship the {kind} '{name}'. Uninstall or rename one.")
+        if not matches:
+            names = (file.path.stem for file in of_kind)
+            raise self.missing(f"There is no {kind} '{name}'. {suggestion(name, names)}")
+        return matches[0].path
 
     def named(self, name: str, kind: str | None = None) -> list[Entry]:
         name = name.strip().lower()
@@ -100,7 +122,7 @@ class Registry:
         return UsageError(message)
 
 
-def _entries_of(entry_point: metadata.EntryPoint, package: str) -> list[Entry]:
+def _offered(entry_point: metadata.EntryPoint, package: str) -> tuple[list[Entry], list[Shipped]]:
     module = entry_point.load()
     needed = getattr(module, "NL_API_VERSION", 1)
     if needed > API_VERSION:
@@ -118,18 +140,27 @@ def _entries_of(entry_point: metadata.EntryPoint, package: str) -> list[Entry]:
     ]
     if not all(isinstance(entry.registration, Registration) for entry in entries):
         raise TypeError("a hook must return a list of nlcore.Registration")
-    return entries
+    files = [
+        Shipped(kind, package, Path(path))
+        for kind, hook in FILE_HOOKS.items()
+        for paths in getattr(manager.hook, hook)()
+        for path in sorted(paths)
+    ]
+    return entries, files
 
 
 @cache
 def discover() -> Registry:
     entries: list[Entry] = []
+    files: list[Shipped] = []
     broken = []
     for entry_point in metadata.entry_points(group=ENTRY_POINT_GROUP):
         package = entry_point.dist.name if entry_point.dist else entry_point.module
         try:
-            entries += _entries_of(entry_point, package)
+            own_entries, own_files = _offered(entry_point, package)
+            entries += own_entries
+            files += own_files
         except (Exception, SystemExit) as error:
             broken.append(Broken(package, entry_point.name, f"{type(error).__name__}: {error}"))
     entries.sort(key=lambda entry: (list(HOOKS).index(entry.kind), entry.name, entry.package))
-    return Registry(tuple(entries), tuple(broken))
+    return Registry(tuple(entries), tuple(broken), tuple(files))

@@ -13,10 +13,11 @@ from torch.utils.data import Dataset
 from nlcore.data import Data
 from nlcore.errors import UsageError
 from nlcore.methods import Estimator, Strategy, Utilizer
+from nlcore.registry import discover
 from nlcore.sources import Backbone, DataSource, NoiseModel
 
 FORMAT_VERSION = 1
-FILE, FLAG, SET = range(3)
+PRESET, FILE, FLAG, SET = range(4)
 AnyPath = str | PathLike[str]
 
 
@@ -49,12 +50,13 @@ class Arguments(Parts, total=False):
     image_size: int | None
     precision: str | None
     seed: int | None
+    preset: str | None
     config: AnyPath | None
     set: Mapping[str, object] | None
     out: AnyPath | None
 
 
-_SECTION_OF_FLAG = {
+SECTION_OF_FLAG = {
     **dict.fromkeys([*Parts.__annotations__, "labels", "revise", "freeze", "seed"], "run"),
     **dict.fromkeys(["epochs", "warmup_epochs", "batch_size", "lr", "precision"], "train"),
     "image_size": "data",
@@ -76,24 +78,26 @@ class Request:
     sections: dict[str, dict[str, Given]] = attrs.Factory(dict)
     plugin_flags: dict[str, dict[str, object]] = attrs.Factory(dict)
     """By kind: flags that set an option of whichever plugin is chosen."""
+    preset: "Preset | None" = None
 
     @classmethod
     def of(cls, arguments: Arguments) -> "Request":
         request = cls()
         if unknown := arguments.keys() - Arguments.__annotations__.keys():
             raise TypeError(f"Unexpected keyword argument '{min(unknown)}'.")
+        if preset := arguments.get("preset"):
+            request.preset = Preset.read(discover().file("preset", preset))
+            request.offer(request.preset.settings, PRESET)
         if config := arguments.get("config"):
-            for key, value in read_config(Path(config)).items():
-                request._add(key, value, FILE)
+            request.offer(read_config(Path(config)), FILE)
         for flag, value in arguments.items():
             if value is None:
                 continue
-            if flag in _SECTION_OF_FLAG:
-                request._add(f"{_SECTION_OF_FLAG[flag]}.{flag}", value, FLAG)
+            if flag in SECTION_OF_FLAG:
+                request._add(f"{SECTION_OF_FLAG[flag]}.{flag}", value, FLAG)
             elif flag in _KIND_OF_FLAG:
                 request.plugin_flags.setdefault(_KIND_OF_FLAG[flag], {})[flag] = value
-        for key, value in (arguments.get("set") or {}).items():
-            request._add(key, value, SET)
+        request.offer(arguments.get("set") or {}, SET)
         return request
 
     def _add(self, key: str, value: object, layer: int) -> None:
@@ -102,12 +106,14 @@ class Request:
             raise UsageError(
                 f"The setting '{key}' must be named SECTION.OPTION, such as train.lr or dws.alpha."
             )
-        self.sections.setdefault(section, {})[name.replace("-", "_")] = Given(value, layer)
+        values, name = self.sections.setdefault(section, {}), name.replace("-", "_")
+        if name not in values or layer >= values[name].layer:
+            values[name] = Given(value, layer)
 
-    def add_defaults(self, settings: Mapping[str, object]) -> None:
+    def offer(self, settings: Mapping[str, object], layer: int) -> None:
+        """Each holds unless a higher layer sets it too."""
         for key, value in settings.items():
-            if not self.given(*key.split(".")):
-                self._add(key, value, FILE)
+            self._add(key, value, layer)
 
     def given(self, section: str, name: str) -> Given | None:
         return self.sections.get(section, {}).get(name)
@@ -121,17 +127,48 @@ class Request:
         return {name: given.value for name, given in self.sections.get(section, {}).items()}
 
 
-def read_config(path: Path) -> dict[str, object]:
+@attrs.frozen
+class Preset:
+    """A named protocol: a config whose `when.PLUGIN` tables hold only for runs that use that plugin."""
+
+    settings: dict[str, object]
+    when: dict[str, dict[str, object]]
+    differences: list[str]
+    """From the protocol that it stands for."""
+
+    @classmethod
+    def read(cls, path: Path) -> "Preset":
+        tables = read_toml(path)
+        tables.pop("about", None)
+        differences, when = tables.pop("differences", []), tables.pop("when", {})
+        return cls(flat(tables), {name: flat(table) for name, table in when.items()}, differences)
+
+
+def flat(table: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML reads `dws.alpha = 1` as a table within a table."""
+    settings = {}
+    for key, value in table.items():
+        inner = flat(value) if isinstance(value, dict) else None
+        settings |= {key: value} if inner is None else {f"{key}.{name}": item for name, item in inner.items()}
+    return settings
+
+
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise UsageError(f"Cannot read the config {path}: {error.strerror}.") from None
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError as error:
         raise UsageError(f"{path} is not valid TOML in UTF-8: {error}.") from None
     require_known_format(tables.pop("format_version", FORMAT_VERSION), path)
+    return tables
+
+
+def read_config(path: Path) -> dict[str, object]:
+    tables = read_toml(path)
     for key, table in tables.items():
         if not isinstance(table, dict):
-            section = _SECTION_OF_FLAG.get(key, "run")
+            section = SECTION_OF_FLAG.get(key, "run")
             raise UsageError(f"In {path}, '{key}' stands outside any table. Put it under [{section}].")
     return {f"{section}.{name}": value for section, table in tables.items() for name, value in table.items()}
 

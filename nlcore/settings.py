@@ -1,4 +1,4 @@
-"""The engine's own settings: the sections `run`, `train`, `data` and `validation` of a config."""
+"""The engine's own settings: the sections `run`, `train`, `warmup`, `data` and `validation` of a config."""
 
 from pathlib import Path
 from typing import Literal
@@ -63,6 +63,13 @@ class Settings:
     train: Train
     data: Inputs
     validation: Validation
+    warmup: Optimiser
 
 
-SECTIONS: dict[str, type] = {"run": Run, "train": Train, "data": Inputs, "validation": Validation}
+SECTIONS: dict[str, type] = {
+    "run": Run,
+    "train": Train,
+    "warmup": Optimiser,
+    "data": Inputs,
+    "validation": Validation,
+}

@@ -21,6 +21,7 @@ from nlcore.engine.job import Job
 from nlcore.engine.loop import Loop
 from nlcore.engine.recorder import Recorder, require_trackers
 from nlcore.engine.scoring import Scorer
+from nlcore.engine.warm_up import SharedWarmUp
 from nlcore.errors import TrainingError, UsageError
 from nlcore.folder import CONFIG, MODEL, REPORT, RunFolder
 from nlcore.model_file import ModelFile
@@ -56,7 +57,7 @@ def plan(**arguments: Unpack[Arguments]) -> Plan:
     with hardware.own_generators():
         job = Job(Request.of(arguments), hardware, Silent(), dry=True)
         require_trackers(job.settings.train.trackers)
-        seconds, memory = capacity.estimate(job)
+        seconds, memory = capacity.estimate(job, capacity.timed_step(job))
     return attrs.evolve(job.plan(), seconds=seconds, memory=memory)
 
 
@@ -89,7 +90,7 @@ def start(arguments: Arguments, observer: Observer) -> Result:
         job = _announced_job(request, hardware, observer)
         if folder:
             hardware.on_main(lambda: folder.create(job.config.tables()))
-        return _train(job, folder, None, started)
+        return train(job, folder, None, started)
 
 
 def carry_on(out: Path, parts: Parts, observer: Observer) -> Result:
@@ -106,7 +107,7 @@ def carry_on(out: Path, parts: Parts, observer: Observer) -> Result:
         job = _announced_job(
             Request.of({**cast(Arguments, parts), "config": out / CONFIG}), hardware, observer
         )
-        return _train(job, folder, checkpoint, started)
+        return train(job, folder, checkpoint, started)
 
 
 @contextmanager
@@ -128,8 +129,16 @@ def _announced_job(request: Request, hardware: Hardware, observer: Observer) -> 
     return job
 
 
-def _train(job: Job, folder: RunFolder | None, checkpoint: Checkpoint | None, started: float) -> Result:
+def train(
+    job: Job,
+    folder: RunFolder | None,
+    checkpoint: Checkpoint | None,
+    started: float,
+    warm_ups: Path | None = None,
+) -> Result:
+    """Runs that name the same folder of `warm_ups` do each warm-up once."""
     fingerprint = job.given.fingerprint() if folder else 0
+    shared = SharedWarmUp(warm_ups, job, fingerprint) if warm_ups and job.warm_up_recipe else None
     if checkpoint:
         _require_same_job(job, checkpoint, fingerprint)
         job.context._progress = checkpoint.progress
@@ -140,12 +149,13 @@ def _train(job: Job, folder: RunFolder | None, checkpoint: Checkpoint | None, st
         job.observer.folder_opened(writable.path)
     scorer, recorder = Scorer(job), Recorder(job, writable, fingerprint, started)
     try:
-        Loop(job, scorer, recorder).run(checkpoint)
+        Loop(job, scorer, recorder).run(checkpoint, shared)
     finally:
         recorder.close()
     transition, error = scorer.transition()
     accuracy, per_class = scorer.test_results()
     record = _record(job, accuracy, error) | {"seconds": round(recorder.seconds, 2), "per_class": per_class}
+    record["data_checksum"] = fingerprint or None
     data = job.given.data
     saved = ModelFile(_portable_model(job), data.classes, data.train.shape, data.columns, transition)
     if writable:

@@ -68,6 +68,7 @@ def run(
     lr: flags.Lr = None,
     precision: flags.Precision = None,
     seed: flags.Seed = None,
+    preset: flags.Preset = None,
     config: flags.Config = None,
     assignments: flags.Set = None,
     out: flags.Out = None,
@@ -79,7 +80,7 @@ def run(
         "noise": noise, "image_size": image_size, "estimator": estimator, "utilizer": utilizer,
         "revise": revise or None, "strategy": strategy, "backbone": backbone, "pretrained": pretrained or None,
         "epochs": epochs, "warmup_epochs": warmup_epochs, "batch_size": batch_size, "lr": lr,
-        "precision": precision, "seed": seed, "config": config, "set": _settings(assignments),
+        "precision": precision, "seed": seed, "preset": preset, "config": config, "set": _settings(assignments),
         "out": out or _new_folder(), "labels": labels, "skip_broken": skip_broken or None, "freeze": freeze or None,
     }  # fmt: skip
     from nl_cli import summaries, training
@@ -154,6 +155,35 @@ def resume(folder: Annotated[Path, typer.Argument(metavar="DIR", help="The run's
     from nlcore import workflows
 
     training.train(lambda observer: workflows.carry_on(folder, {}, observer))
+
+
+@app.command()
+def bench(
+    source: Annotated[
+        str, typer.Argument(metavar="NAME|FILE", help="A TOML file, or a bench that list-plugins names.")
+    ],
+    data: flags.BenchData = None,
+    data_dir: flags.DataDir = None,
+    label_column: flags.LabelColumn = None,
+    clean_column: flags.CleanColumn = None,
+    noise: flags.Noise = None,
+    backbone: flags.Backbone = None,
+    epochs: flags.Epochs = None,
+    warmup_epochs: flags.WarmupEpochs = None,
+    seeds: flags.Seeds = None,
+    assignments: flags.Set = None,
+    shard: flags.Shard = None,
+    out: flags.BenchOut = None,
+    dry_run: flags.BenchDryRun = False,
+) -> None:
+    """Compare methods over data, noise and seeds. Flags override the file. Exits 1 if a run failed."""
+    overrides = {
+        "data": data, "data_dir": data_dir, "label_column": label_column, "clean_column": clean_column,
+        "noise": noise, "backbone": backbone, "epochs": epochs, "warmup_epochs": warmup_epochs, "seeds": seeds,
+    }  # fmt: skip
+    from nl_cli import benching
+
+    benching.show(source, overrides | _settings(assignments), out, shard, dry_run)
 
 
 @app.command()

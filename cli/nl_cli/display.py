@@ -1,5 +1,7 @@
 """Work under way on the terminal: its plan and progress, on standard error."""
 
+import os
+import shlex
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +19,8 @@ _SECONDS_BETWEEN_LINES = 10
 
 class Display(Observer):
     """A bar per stage on a terminal; in a log file, a line every few seconds."""
+
+    logs_each_stage = True
 
     def __init__(self) -> None:
         self.resumable: Path | None = None
@@ -44,6 +48,10 @@ class Display(Observer):
 
     def folder_opened(self, path: Path) -> None:
         self.resumable = path
+
+    def way_on(self) -> str:
+        launcher = " (under the same launcher)" if int(os.environ.get("WORLD_SIZE", 1)) > 1 else ""
+        return f"Go on{launcher} with: nl resume {shlex.quote(str(self.resumable))}"
 
     def stage_started(self, name: str, epochs: int, done: int) -> None:
         self._in_pass = False
@@ -73,7 +81,7 @@ class Display(Observer):
             figures += f", noisy validation {metrics['validation_accuracy']:.1%}"
         self._bars.update(self._task, figures=figures)
         task = self._bars.tasks[-1]
-        if self._line_is_due() or (task.finished and not err.is_terminal):
+        if self._line_is_due() or (task.finished and self.logs_each_stage and not err.is_terminal):
             self._line(f"{metrics['stage']} {metrics['epoch']}/{task.total}: {figures}")
 
     def noted(self, message: str) -> None:

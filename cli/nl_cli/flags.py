@@ -13,6 +13,7 @@ def _flag(panel: str, help: str, *names: str, metavar: str | None = None) -> Any
 Data = Annotated[
     str | None, _flag("Data", "A data set or a path. Default: digits, with noise.", metavar="NAME|PATH")
 ]
+BenchData = Annotated[str | None, _flag("Data", "A data set or a path.", metavar="NAME|PATH")]
 DataDir = Annotated[
     Path | None, _flag("Data", "Where a named data set's files are, or a CSV's images.", metavar="DIR")
 ]
@@ -49,6 +50,7 @@ BatchSize = Annotated[int | None, _flag("Training", "Over all processes together
 Lr = Annotated[float | None, _flag("Training", "The peak learning rate.", metavar="X")]
 Precision = Annotated[str | None, _flag("Training", "auto, fp32, bf16 or fp16.", metavar="P")]
 Seed = Annotated[int | None, _flag("Training", "Default: 0.", metavar="N")]
+Preset = Annotated[str | None, _flag("Run", "A paper's protocol: rent, bltm or meidtm.", metavar="NAME")]
 Config = Annotated[
     Path | None, _flag("Run", "Settings in TOML, such as a run's config.toml.", metavar="FILE")
 ]
@@ -56,6 +58,12 @@ Out = Annotated[Path | None, _flag("Run", "The folder to write. Default: runs/DA
 Predictions = Annotated[
     Path | None, _flag("Run", "The CSV to write. Default: standard output.", metavar="FILE.csv")
 ]
+Seeds = Annotated[int | None, _flag("Training", "Run the seeds 0 to N - 1.", metavar="N")]
+Shard = Annotated[str | None, _flag("Run", "Run only part I of N, as in a job array.", metavar="I/N")]
+BenchOut = Annotated[
+    Path | None, _flag("Run", "The folder to write, or to go on with. Default: runs/NAME.", metavar="DIR")
+]
+BenchDryRun = Annotated[bool, _flag("Run", "Count the runs, estimate their time, and stop.", "--dry-run")]
 DryRun = Annotated[bool, _flag("Run", "Show the plan, with its time and memory, and stop.", "--dry-run")]
 Set = Annotated[
     list[str] | None, _flag("Run", "Any option, as in dws.alpha=0.5.", "--set", metavar="KEY=VALUE")

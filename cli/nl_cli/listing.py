@@ -26,6 +26,9 @@ def list_all(as_json: bool) -> None:
         for entry in registry.entries:
             table.add_row(*map(text, (entry.kind, entry.name, entry.registration.summary, entry.package)))
         out.print(table)
+        for kind, title in (("preset", "Presets"), ("bench", "Benches")):
+            names = [file.path.stem for file in registry.files if file.kind == kind]
+            out.print(text(f"\n{title}: ", "bold") + text(", ".join(names)))
     for broken in registry.broken:
         say(
             f"{broken.package} is broken, so its plugins are missing: {broken.reason}",

@@ -1,7 +1,6 @@
 """Runs a workflow under the display, and turns an interruption into the command that resumes it."""
 
 import os
-import shlex
 import signal
 from collections.abc import Callable
 from types import FrameType
@@ -33,8 +32,8 @@ def train(workflow: Callable[[Display], Result]) -> None:
         out.print(summary_table(result))
 
 
-def watched(workflow: Callable[[Display], T]) -> T:
-    display = Display()
+def watched(workflow: Callable[[Display], T], display: Display | None = None) -> T:
+    display = display or Display()
     previous = signal.signal(signal.SIGTERM, _terminate)
     try:
         try:
@@ -50,6 +49,5 @@ def watched(workflow: Callable[[Display], T]) -> T:
             say("Interrupted.")
             code = 128 + (signal.SIGTERM if isinstance(error, _Terminated) else signal.SIGINT)
         if display.resumable:
-            launcher = " (under the same launcher)" if int(os.environ.get("WORLD_SIZE", 1)) > 1 else ""
-            say(f"Go on{launcher} with: nl resume {shlex.quote(str(display.resumable))}")
+            say(display.way_on())
         raise SystemExit(code) from None

@@ -28,7 +28,7 @@ from nlcore.folder import ISSUES, REPORT, SUGGESTIONS, RunFolder
 from nlcore.methods import Estimator, Utilizer
 from nlcore.observer import Observer
 from nlcore.report.audit import audit_page
-from nlcore.request import FORMAT_VERSION, AnyPath, Arguments, Request
+from nlcore.request import FORMAT_VERSION, PRESET, AnyPath, Arguments, Request
 from nlcore.sources import Backbone
 from nlcore.table import csv_text
 from nlcore.workflows import session, versions
@@ -156,7 +156,7 @@ def _with_defaults(request: Request, config: Config, data: Data) -> Request:
         settings["run.strategy"] = defaults.AUDIT_STRATEGY
         if freeze or not images:
             settings |= defaults.audit_settings_for(data)
-    request.add_defaults(settings)
+    request.offer(settings, PRESET)
     return request
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
 import torch
@@ -62,8 +62,13 @@ def require_room_for_transition(job: "Job") -> None:
         )
 
 
-def estimate(job: "Job") -> tuple[float, int]:
-    """Seconds and peak bytes, from a few plain steps. Passes that a method adds between epochs are left out."""
+class Step(NamedTuple):
+    seconds: float
+    resident_bytes: int
+    activation_bytes: int
+
+
+def timed_step(job: "Job") -> Step:
     context, network = job.context, job.context.new_network().train()
     batch = next(context._train.in_order(context.batch_size))
     optimisers = Optimisers([Trainable(network)], context.optimiser, job.hardware)
@@ -73,7 +78,7 @@ def estimate(job: "Job") -> tuple[float, int]:
         saved[tensor.data_ptr()] = tensor.nbytes
         return tensor
 
-    def timed_step() -> float:
+    def step() -> float:
         started = time.perf_counter()
         loss = torch.nn.functional.cross_entropy(network(batch.inputs).logits, batch.labels)
         optimisers.step(loss, 0.5)
@@ -84,12 +89,19 @@ def estimate(job: "Job") -> tuple[float, int]:
     if job.hardware.device.type == "cuda":
         resident = torch.cuda.memory_allocated(job.hardware.device)
     with torch.autograd.graph.saved_tensors_hooks(weigh, lambda tensor: tensor):
-        timed_step()
-    step = sorted(timed_step() for _ in range(3))[1]
-    steps = math.ceil(len(context.labels) / context.batch_size) + len(context._validation) / 3 / len(batch)
+        step()
+    return Step(sorted(step() for _ in range(3))[1], resident, sum(saved.values()))
+
+
+def estimate(job: "Job", step: Step) -> tuple[float, int]:
+    """Seconds and peak bytes, from a plain step. Passes that a method adds between epochs are left out."""
+    context = job.context
+    steps = math.ceil((len(context.labels) + len(context._validation) / 3) / context.batch_size)
     widths = [max(1, sum(isinstance(t.module, Network) for t in stage.trains)) for stage in job.stages]
     epochs = sum(stage.epochs * width for stage, width in zip(job.stages, widths, strict=True))
     weights = sum(tensor.nbytes for tensor in snapshot.capture(job.owners).tensors.values())
     # Gradients, two moments, the best epoch, and the copy of them that a checkpoint takes.
-    memory = resident + 8 * weights + 2 * sum(saved.values()) * max(widths) + _transition_bytes(job)
-    return step * steps * epochs + job.seconds_for_features, memory
+    memory = (
+        step.resident_bytes + 8 * weights + 2 * step.activation_bytes * max(widths) + _transition_bytes(job)
+    )
+    return step.seconds * steps * epochs + job.seconds_for_features, memory

@@ -26,7 +26,7 @@ from nlcore.request import FILE, Request
 from nlcore.results import Plan
 from nlcore.stage import Epoch, Stage, Trainable
 
-MAIN_STAGE = "train"
+WARM_UP, MAIN_STAGE = "warm-up", "train"
 
 
 class Job:
@@ -151,11 +151,10 @@ class Job:
                 losses = losses + penalty * (log_p.exp() * log_p).sum(1)
             return losses.mean(0).sum()
 
-        trains = [Trainable(network) for network in networks]
+        self.warm_up_recipe = (epochs, penalty) if epochs else None
+        trains = [Trainable(network, self.settings.warmup) for network in networks]
         return (
-            [Stage(name="warm-up", epochs=epochs, trains=trains, loss=loss, scored=networks)]
-            if epochs
-            else []
+            [Stage(name=WARM_UP, epochs=epochs, trains=trains, loss=loss, scored=networks)] if epochs else []
         )
 
     def _main_stage(self) -> Stage:

@@ -12,11 +12,12 @@ from nlcore.engine.augment import Augmentation
 from nlcore.engine.checkpoint import Checkpoint
 from nlcore.engine.feed import shuffled_batches
 from nlcore.engine.hardware import seed_of
-from nlcore.engine.job import MAIN_STAGE, Job
+from nlcore.engine.job import MAIN_STAGE, WARM_UP, Job
 from nlcore.engine.optimisers import Optimisers
 from nlcore.engine.recorder import Recorder
 from nlcore.engine.scoring import Scorer
 from nlcore.engine.selection import Selection
+from nlcore.engine.warm_up import SharedWarmUp
 from nlcore.errors import UsageError
 from nlcore.stage import Epoch, Stage
 
@@ -30,10 +31,14 @@ class Loop:
         self._progress = job.context._progress
         self._names = [stage.name for stage in job.stages]
 
-    def run(self, checkpoint: Checkpoint | None) -> None:
+    def run(self, checkpoint: Checkpoint | None, warm_up: SharedWarmUp | None = None) -> None:
         first = self._names.index(self._progress.stage or self._names[0])
         for stage in self._job.stages[first:]:
-            self._run_stage(stage, checkpoint)
+            shared = warm_up if stage.name == WARM_UP else None
+            if not (shared and checkpoint is None and shared.take(self._recorder)):
+                self._run_stage(stage, checkpoint)
+                if shared:
+                    shared.leave()
             checkpoint = None
 
     def _run_stage(self, stage: Stage, checkpoint: Checkpoint | None) -> None:
@@ -109,7 +114,9 @@ class Loop:
         if not total.isfinite() or (optimisers and not optimisers.finite()):
             train = self._job.settings.train
             remedies = [f"Lower --lr (now {train.lr:g})"]
-            if any(trainable.optimiser for trainable in stage.trains):
+            if stage.name == WARM_UP and self._job.settings.warmup.lr != train.lr:
+                remedies = ["Lower warmup.lr"]
+            elif stage.name != WARM_UP and any(trainable.optimiser for trainable in stage.trains):
                 remedies.append("the method's own lr option (see `nl list-plugins NAME`)")
             if train.precision == "fp16":
                 remedies.append("use --precision fp32")

@@ -61,6 +61,12 @@ class Recorder:
             self._trackers.log(figures, step=len(self._progress.metrics))
         self._job.observer.epoch_ended(metrics)
 
+    def replay(self, lines: list[dict[str, Any]]) -> None:
+        """Epochs that another run did for this one. They count towards its time."""
+        for line in lines:
+            self._started -= line["seconds"]
+            self.epoch_ended(line)
+
     def checkpoint_is_due(self) -> bool:
         return self._folder is not None and time.perf_counter() >= self._next_save
 

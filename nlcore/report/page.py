@@ -1,4 +1,4 @@
-"""What both reports share. Users' text travels as JSON and is set as text, so it is never parsed as markup."""
+"""What the reports share. Users' text travels as JSON and is set as text, so it is never parsed as markup."""
 
 import base64
 import hashlib
@@ -24,27 +24,33 @@ _PAGE = """\
 <style>{style}</style>
 </head>
 <body>
-<noscript>This report needs JavaScript. Its figures are also in result.json.</noscript>
-<script type="application/json" id="data">{data}</script>
-<script>{script}</script>
+{body}
 </body>
 </html>
 """
+_SCRIPTED_BODY = """\
+<noscript>This report needs JavaScript. Its figures are also in result.json.</noscript>
+<script type="application/json" id="data">{data}</script>
+<script>{script}</script>"""
 
 
 def as_json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
+def _asset(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text("utf-8")
+
+
+def static_page(kind: str, body: str, scripts: str = "'none'") -> str:
+    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {scripts}"
+    return _PAGE.format(policy=policy, kind=kind, style=_asset("style.css"), body=body)
+
+
 def page(kind: str, data: Mapping[str, Any]) -> str:
-    style, *scripts = (
-        (files(__package__) / "assets" / name).read_text("utf-8")
-        for name in ("style.css", "shared.js", f"{kind}.js")
-    )
-    script = "\n".join(scripts)
+    script = "\n".join(map(_asset, ("shared.js", f"{kind}.js")))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    return _PAGE.format(policy=policy, kind=kind, style=style, data=as_json(data), script=script)
+    return static_page(kind, _SCRIPTED_BODY.format(data=as_json(data), script=script), f"'sha256-{digest}'")
 
 
 def heat_map(transition: Tensor | None) -> dict[str, Any] | None:
@@ -61,12 +67,13 @@ def percent(share: float | None) -> str | None:
     return None if share is None else f"{share:.1%}"
 
 
-def settings(record: Mapping[str, Any], *names: str) -> dict[str, object]:
+def without_folders(text: str) -> str:
     """A page gets passed on, so a path shows only its last part."""
-    return {
-        name.capitalize(): record[name] and re.sub(r"^(\w+:)?(/|\w:\\).*[/\\]", "", str(record[name]))
-        for name in names
-    }
+    return re.sub(r"^(\w+:)?(?=[/.~]|\w:\\).*[/\\](?=.)", "", text)
+
+
+def settings(record: Mapping[str, Any], *names: str) -> dict[str, object]:
+    return {name.capitalize(): record[name] and without_folders(str(record[name])) for name in names}
 
 
 def known(facts: Mapping[str, object]) -> Sequence[tuple[str, str]]:

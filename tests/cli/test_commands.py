@@ -11,21 +11,8 @@ import psutil
 import pytest
 
 import nlcore
-from nl_cli import app, summaries, terminal
+from nl_cli import summaries, terminal
 from support import blobs, picture_folder, rows_of, same_weights
-
-
-@pytest.fixture
-def nl(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["nl", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            app.main()
-        return stop.value.code, *capsys.readouterr()
-
-    return call
 
 
 def test_help_and_the_list_import_no_torch():

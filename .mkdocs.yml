@@ -1,0 +1,30 @@
+site_name: nl
+site_description: Train classifiers on wrong labels
+site_dir: build/manual
+use_directory_urls: false
+theme:
+  name: readthedocs
+  highlightjs: false
+exclude_docs: /tools/
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - First run: index.md
+  - Your own data:
+      - Files: data.md
+      - Finding wrong labels: audit.md
+  - Choosing a method: choosing.md
+  - Running: running.md
+  - Several GPUs: gpus.md
+  - Benchmarks:
+      - Comparing methods: benchmarks.md
+      - Results: results.md
+  - Writing a plugin: plugins.md
+  - Reference:
+      - Methods: methods.md
+      - Commands: cli.md
+      - Python: python.md
+  - Architecture: architecture.md
+  - Development: development.md

@@ -1,0 +1,73 @@
+"""`nl bench` on the terminal."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rich.table import Table
+
+from nl_cli.display import Display
+from nl_cli.terminal import duration, facts, out, say, text
+from nl_cli.training import watched
+from nlcore import Comparison
+from nlcore.benching.sheets import Sheet
+from nlcore.benching.workflow import compare
+from nlcore.folder import REPORT
+
+
+class _BenchDisplay(Display):
+    """A line for each run, and bars only for the one under way. Its notes stay in its own folder."""
+
+    logs_each_stage = False
+
+    def run_started(self, name: str, number: int, count: int) -> None:
+        super().run_started(name, number, count)
+        self._last_line = time.monotonic()
+
+    def run_ended(self, outcome: str) -> None:
+        for task in self._bars.task_ids:
+            self._bars.remove_task(task)
+        say(f"{self._run}: {outcome}")
+
+    def noted(self, message: str) -> None:
+        pass
+
+    def warned(self, message: str) -> None:
+        pass
+
+    def way_on(self) -> str:
+        return "The same command goes on from here."
+
+
+def show(
+    source: str, overrides: Mapping[str, Any], folder: Path | None, shard: str | None, dry_run: bool
+) -> None:
+    comparison, sheets = watched(
+        lambda display: compare(source, overrides, folder, shard, dry_run, display), _BenchDisplay()
+    )
+    for sheet in sheets:
+        out.print(_table(sheet))
+        out.print(text("\n".join(sheet.notes) + "\n", "dim"))
+    out.print(_standing(comparison, dry_run))
+    if comparison.failed and not dry_run:
+        raise SystemExit(1)
+
+
+def _table(sheet: Sheet) -> Table:
+    table = Table(title=text(sheet.title, "bold"), title_justify="left", box=None, pad_edge=False)
+    for index, name in enumerate(sheet.header):
+        table.add_column(text(name), justify="right" if index else "left", overflow="fold")
+    for row in sheet.rows:
+        table.add_row(*map(text, row))
+    return table
+
+
+def _standing(comparison: Comparison, dry_run: bool) -> Table:
+    counts = f"{comparison.runs:,}, of which {comparison.done:,} are done"
+    rows = [("Runs", counts + f" and {comparison.failed:,} failed" * bool(comparison.failed))]
+    if not dry_run:
+        return facts([*rows, ("Saved in", f"{comparison.out}; open its {REPORT}")])
+    seconds = comparison.seconds
+    rows.append(("Time", "unknown" if seconds is None else f"about {duration(seconds)} more, on one device"))
+    return facts(rows + [("Cannot start", obstacle) for obstacle in comparison.obstacles])

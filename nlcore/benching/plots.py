@@ -1,0 +1,154 @@
+"""Plots that follow from the grid: accuracy against each swept number, and T error by epoch."""
+
+import io
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nlcore.benching.grid import Cell
+from nlcore.benching.summary import Outcome
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "svg.hashsalt": "nl",
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 9,
+}
+_MOST_PANELS, _MOST_LEVELS = 30, 8
+Lines = list[tuple[Cell, Mapping[str, Any]]]
+
+
+def plots_of(
+    outcomes: Sequence[Outcome], rows: Sequence[Mapping[str, Any]]
+) -> dict[str, tuple[bytes, bytes]]:
+    """Each plot as PDF and as SVG, by name."""
+    tested = [(o.cell, row) for o, row in zip(outcomes, rows, strict=True) if row["accuracy"] is not None]
+    options = dict.fromkeys(option for cell, _ in tested if (option := _swept_number(cell)))
+    with matplotlib.rc_context(_STYLE):
+        figures = {
+            f"accuracy-by-{re.sub(r'[^a-z0-9]+', '-', option)}": _sweep(option, tested) for option in options
+        }
+        if curved := [outcome for outcome in outcomes if outcome.error_curves]:
+            figures["transition-error"] = _error_curves(curved)
+        return {
+            name: (_saved(figure, "pdf", "CreationDate"), _saved(figure, "svg", "Date"))
+            for name, figure in figures.items()
+        }
+
+
+def _swept_number(cell: Cell) -> str | None:
+    """Options of one name share a plot, as two methods' sigma do."""
+    numbers = [key for key, value in cell.swept.items() if type(value) in (int, float)]
+    return numbers[0].rpartition(".")[2] if len(numbers) == len(cell.swept) == 1 else None
+
+
+def _panels(titles: Sequence[str], x: str, y: str) -> tuple[Figure, Iterator[tuple[str, Axes]]]:
+    titles = list(dict.fromkeys(titles))[:_MOST_PANELS]
+    across = 2 if len(titles) == 4 else min(3, len(titles))
+    down = math.ceil(len(titles) / across)
+    figure = Figure((3.4 * across + 1.6, 2.9 * down), layout="constrained")
+    panels = [
+        figure.add_subplot(down, across, index + 1, title=title, xlabel=x, ylabel=y)
+        for index, title in enumerate(titles)
+    ]
+    return figure, zip(titles, panels, strict=True)
+
+
+def _colours(names: Sequence[str]) -> dict[str, str]:
+    return {name: f"C{index}" for index, name in enumerate(dict.fromkeys(names))}
+
+
+def _with_legend(figure: Figure) -> Figure:
+    handles = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(handles.values(), handles.keys(), loc="outside right upper", frameon=False)
+    return figure
+
+
+def _sweep(option: str, tested: Lines) -> Figure:
+    swept = [(cell, row) for cell, row in tested if _swept_number(cell) == option]
+    levels = list(dict.fromkeys(cell.method for cell, _ in tested if not cell.swept))[:_MOST_LEVELS]
+    families = list(dict.fromkeys(cell.family for cell, _ in swept))
+    colours = _colours([*families, *levels])
+    figure, panels = _panels([cell.column for cell, _ in swept], option, "Test accuracy (%)")
+    for column, axes in panels:
+        for family in families:
+            points = sorted(
+                (*cell.swept.values(), row["accuracy"], row["accuracy_std"] or 0)
+                for cell, row in swept
+                if (cell.column, cell.family) == (column, family)
+            )
+            if points:
+                values, means, deviations = zip(*points, strict=True)
+                axes.errorbar(
+                    values,
+                    means,
+                    deviations,
+                    marker="o",
+                    markersize=4,
+                    capsize=2,
+                    color=colours[family],
+                    label=family,
+                )
+        for cell, row in tested:
+            if cell.column == column and cell.method in levels:
+                axes.axhline(
+                    row["accuracy"],
+                    linestyle="--",
+                    linewidth=1,
+                    color=colours[cell.method],
+                    label=cell.method,
+                )
+        _scale(axes, sorted({value for cell, _ in swept for value in cell.swept.values()}))
+    return _with_legend(figure)
+
+
+def _scale(axes: Axes, values: Sequence[float]) -> None:
+    smallest = min((value for value in values if value > 0), default=math.inf)
+    if values[-1] >= 20 * smallest:
+        axes.set_xscale("symlog", linthresh=smallest, linscale=0.5)
+        axes.set_xticks(values, [f"{value:g}" for value in values])
+        axes.minorticks_off()
+        axes.set_xlim(0.7 * values[0] if values[0] > 0 else values[0] - 0.3 * smallest, 1.4 * values[-1])
+
+
+def _error_curves(outcomes: Sequence[Outcome]) -> Figure:
+    colours = _colours([outcome.cell.column for outcome in outcomes])
+    figure, panels = _panels(
+        [outcome.cell.method for outcome in outcomes], "Epoch after the warm-up", "T error"
+    )
+    for method, axes in panels:
+        for outcome in outcomes:
+            if outcome.cell.method == method:
+                curve = [np.mean(errors) for errors in zip(*outcome.error_curves, strict=False)]
+                column = outcome.cell.column
+                axes.plot(
+                    range(1, len(curve) + 1),
+                    curve,
+                    marker=".",
+                    markersize=3,
+                    color=colours[column],
+                    label=column,
+                )
+        axes.set_ylim(
+            0, 1.05 * max(max(curve) for outcome in outcomes for curve in outcome.error_curves) or 1
+        )
+        axes.locator_params("x", integer=True)
+    return _with_legend(figure)
+
+
+def _saved(figure: Figure, kind: str, date_field: str) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, metadata={date_field: None})
+    return buffer.getvalue()

@@ -1,0 +1,106 @@
+"""Does the runs that a bench's folder lacks. Each is an ordinary run folder, claimed by its lock."""
+
+import gc
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from nlcore.benching.grid import Run
+from nlcore.config import Config
+from nlcore.data import Data
+from nlcore.engine import capacity
+from nlcore.engine.hardware import Hardware
+from nlcore.engine.job import Job, loaded
+from nlcore.engine.recorder import require_trackers
+from nlcore.errors import TrainingError, UsageError
+from nlcore.folder import RunFolder
+from nlcore.observer import Observer, Silent
+from nlcore.workflows import session, train
+
+FAILURE = "failure.txt"
+"""Its first paragraph is the reason; a traceback may follow."""
+
+
+def folder_of(run: Run, out: Path) -> RunFolder:
+    return RunFolder(out / "runs" / run.folder)
+
+
+class _Jobs:
+    """Makes jobs, and reads the data once for as many as follow each other on it."""
+
+    def __init__(self, hardware: Hardware) -> None:
+        self._hardware = hardware
+        self._source: object = None
+        self._data: Data | None = None
+        self._errors: dict[object, UsageError] = {}
+
+    def make(self, run: Run, observer: Observer, *, dry: bool = False) -> Job:
+        config = Config(run.cell.request(run.seed))
+        source = config.source_identity()
+        if source in self._errors:
+            raise self._errors[source]
+        if (source, run.seed) != self._source:
+            self._source = self._data = None
+            try:
+                self._source, self._data = (source, run.seed), loaded(config, self._hardware)
+            except UsageError as error:
+                self._errors[source] = error
+                raise
+        job = Job(run.cell.request(run.seed), self._hardware, observer, dry=dry, data=self._data)
+        require_trackers(job.settings.train.trackers)
+        return job
+
+
+def do_runs(runs: Sequence[Run], out: Path, observer: Observer, between: Callable[[], None]) -> None:
+    hardware = Hardware()
+    jobs = _Jobs(hardware)
+    for number, run in enumerate(runs, 1):
+        folder = folder_of(run, out)
+        if not folder.claim():
+            continue
+        with session(hardware, folder):
+            if folder.finished or (folder.path / FAILURE).exists():
+                continue
+            observer.run_started(str(run), number, len(runs))
+            observer.run_ended(_attempt(run, jobs, folder, out, observer))
+        gc.collect()  # plugins and their context refer to each other, and hold whole networks
+        between()
+
+
+def _attempt(run: Run, jobs: _Jobs, folder: RunFolder, out: Path, observer: Observer) -> str:
+    try:
+        job, checkpoint = jobs.make(run, observer), folder.read_checkpoint()
+        if checkpoint is None:
+            folder.write_config(job.config.tables())
+        result = train(job, folder, checkpoint, time.perf_counter(), out / "warm-ups")
+    except Exception as error:  # an outside plugin may raise anything, and the other runs must go on
+        expected = isinstance(error, UsageError | TrainingError)
+        reason = " ".join((str(error) if expected else f"{type(error).__name__}: {error}").split())
+        folder.write_text(FAILURE, f"{reason}\n" + ("" if expected else f"\n{traceback.format_exc()}"))
+        return f"failed: {reason}"
+    accuracy = "done" if result.test_accuracy is None else f"{result.test_accuracy:.2%}"
+    return f"{accuracy} in {result.seconds:.0f} s"
+
+
+def estimate(runs: Sequence[Run]) -> tuple[float | None, list[str]]:
+    """Seconds on one device for the runs that can start, and why the others cannot.."""
+    hardware = Hardware()
+    jobs, total, reasons = _Jobs(hardware), 0.0, []
+    seconds: dict[object, float] = {}
+    steps: dict[object, capacity.Step] = {}
+    for run in runs:
+        shared = repr({key: value for key, value in run.cell.shared.items() if key != "run.noise"})
+        kind = (shared, run.cell.method)
+        if kind not in seconds:
+            try:
+                with hardware.own_generators():
+                    job = jobs.make(run, Silent(), dry=True)
+                    network = (shared, repr(job.config.trained_backbone), job.context.batch_size)
+                    steps[network] = steps.get(network) or capacity.timed_step(job)
+                seconds[kind], _ = capacity.estimate(job, steps[network])
+            except UsageError as error:
+                seconds[kind] = 0
+                reasons.append(str(error))
+        total += seconds[kind]
+    return None if reasons and not total else total, list(dict.fromkeys(reasons))

@@ -1,0 +1,134 @@
+"""A bench's tables as plain text cells, each with the notes that it must not be read without."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from nlcore.benching.grid import Grid, named
+from nlcore.benching.summary import Outcome
+from nlcore.report.page import without_folders
+
+Row = Mapping[str, Any]
+
+
+@attrs.frozen
+class Sheet:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+
+
+def sheets_of(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> list[Sheet]:
+    """One for each column. If there are several, an overview in the papers' layout comes first."""
+    columns: dict[str, list[tuple[Outcome, Row]]] = {}
+    for outcome, row in zip(outcomes, rows, strict=True):
+        columns.setdefault(row["column"], []).append((outcome, row))
+    sheets = [
+        _details(grid, column, [o for o, _ in pairs], [r for _, r in pairs])
+        for column, pairs in columns.items()
+    ]
+    if len(columns) == 1:
+        return sheets
+    by_method = zip(*([row for _, row in pairs] for pairs in columns.values()), strict=True)
+    lines = [[_name(*same), *(_accuracy(row, len(grid.file.seeds)) for row in same)] for same in by_method]
+    return [
+        Sheet(f"{grid.file.name}: test accuracy", ["Method", *columns], lines, _rules(grid, outcomes, rows)),
+        *sheets,
+    ]
+
+
+def _name(*rows: Row) -> str:
+    return str(rows[0]["method"]) + " †" * any(row["oracles"] for row in rows)
+
+
+def _spread(row: Row, key: str) -> str:
+    mean, deviation = row[key], row[f"{key}_std"]
+    return "" if mean is None else f"{mean:.2f}" if deviation is None else f"{mean:.2f} ± {deviation:.2f}"
+
+
+def _accuracy(row: Row, wanted: int | None = None) -> str:
+    if not row["seeds"]:
+        return "failed" if row["failed"] else "not run"
+    return _spread(row, "accuracy") + f" (n = {row['seeds']})" * (wanted not in (None, row["seeds"]))
+
+
+def _gain(row: Row, key: str) -> str:
+    mean, low, high = (row[f"{key}_gain{end}"] for end in ("", "_low", "_high"))
+    return "" if mean is None else f"{mean:+.2f}" if low is None else f"{mean:+.2f} ({low:+.2f}, {high:+.2f})"
+
+
+def _number(value: float | None, digits: int) -> str:
+    return "" if value is None else f"{value:.{digits}f}"
+
+
+def _details(grid: Grid, column: str, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> Sheet:
+    chosen = any(row["epoch_chosen_by"] not in ("", "last epoch") for row in rows)
+    untested = all(row["accuracy"] is None for row in rows)
+    cells = {
+        "Method": [_name(row) for row in rows],
+        "Seeds": [f"{row['seeds']}" + f", {row['failed']} failed" * bool(row["failed"]) for row in rows],
+        "Accuracy": [_accuracy(row) for row in rows],
+        f"Gain on {grid.baseline}": [_gain(row, "accuracy") for row in rows],
+        "Last epoch": [_spread(row, "last") * chosen for row in rows],
+        "Noisy validation": [_number(row["validation_accuracy"], 2) * untested for row in rows],
+        "T error": [_number(row["transition_error"], 3) for row in rows],
+        "Seconds": [_number(row["seconds"], 0) for row in rows],
+        "Published": [_spread(row, "published") for row in rows],
+    }
+    cells = {name: texts for name, texts in cells.items() if any(texts)}
+    notes = _rules(grid, outcomes, rows)
+    if f"Gain on {grid.baseline}" in cells:
+        notes.append("The gain is paired by seed, with its 95% interval.")
+    if "Published" in cells:
+        notes += _protocol(grid)
+    notes += [f"{row['method']} failed: {row['failure']}" for row in rows if row["failure"]]
+    notes += [
+        f"{o.cell.method} warned: {warnings[0]}" for o in outcomes if (warnings := o.listed("warnings"))
+    ]
+    return Sheet(
+        f"{grid.file.name}: {column}",
+        list(cells),
+        [list(line) for line in zip(*cells.values(), strict=True)],
+        notes,
+    )
+
+
+def _rules(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> list[str]:
+    records = [record for outcome in outcomes for record in outcome.records.values()]
+    if not records:
+        return []
+    data, backbones, devices = (
+        ", ".join(dict.fromkeys(without_folders(name.removeprefix("timm:")) for name in names))
+        for names in zip(*((r["data"], r["backbone"], r["hardware"]["device"]) for r in records), strict=True)
+    )
+    notes = [
+        f"Percent, as mean ± standard deviation over {len(grid.file.seeds)} seed(s), "
+        f"on {data} with {backbones} ({devices})."
+    ]
+    rules: dict[str, dict[str, None]] = {}
+    for row in rows:
+        if row["seeds"]:
+            rules.setdefault(row["epoch_chosen_by"], {})[row["method"]] = None
+    for rule, methods in rules.items():
+        whose = f" for {', '.join(methods)}" * (len(rules) > 1)
+        notes.append(f"Epoch kept{whose}: " + ("the last." if rule == "last epoch" else f"by {rule}."))
+    if oracles := dict.fromkeys(oracle for outcome in outcomes for oracle in outcome.listed("oracles")):
+        notes.append(f"† An oracle, which was told the {' or the '.join(oracles)}.")
+    seen: dict[tuple[str, int], set[int]] = {}
+    for outcome in outcomes:
+        for seed, record in outcome.records.items():
+            seen.setdefault((outcome.cell.column, seed), set()).add(record["data_checksum"])
+    if any(len(checksums) > 1 for checksums in seen.values()):
+        notes.append("Not a fair comparison: methods of one seed saw different inputs, labels or splits.")
+    return notes
+
+
+def _protocol(grid: Grid) -> list[str]:
+    assert grid.file.published
+    preset = grid.cells[0].request().preset
+    notes = [f"Published by {grid.file.published.credit}."]
+    if grid.file.overridden:
+        notes.append(f"Ours is not that protocol, since it has: {named(grid.file.overridden)}.")
+    return notes + (preset.differences if preset else [])

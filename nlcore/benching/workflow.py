@@ -1,0 +1,168 @@
+"""`nlcore.bench`, which the CLI calls too."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from nlcore.benching import formats, workers
+from nlcore.benching.file import BenchFile
+from nlcore.benching.grid import Grid, Run
+from nlcore.benching.runner import FAILURE, do_runs, estimate, folder_of
+from nlcore.benching.sheets import Sheet, sheets_of
+from nlcore.benching.summary import Outcome, records_of, rows_of
+from nlcore.errors import UsageError
+from nlcore.folder import REPORT, RunFolder
+from nlcore.observer import Observer
+from nlcore.request import FORMAT_VERSION, AnyPath, read_toml
+from nlcore.table import csv_text
+
+_MARKER, _RECORDS = "bench-folder.toml", "records.jsonl"
+_MARKDOWN, _LATEX, _CSV = "table.md", "table.tex", "table.csv"
+_SECONDS_BETWEEN_DRAWINGS = 120
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Comparison:
+    """Where a bench stands. The counts are of runs: this shard's, if there is one."""
+
+    rows: tuple[Mapping[str, Any], ...] = attrs.field(repr=False)
+    """The lines of `table.csv`."""
+    out: Path
+    runs: int
+    done: int
+    failed: int
+    seconds: float | None = None
+    """After a dry run: roughly how long the rest takes on one device, leaving out runs that cannot start."""
+    obstacles: tuple[str, ...] = ()
+    """After a dry run: why some runs cannot start."""
+
+
+def bench(
+    source: AnyPath,
+    /,
+    *,
+    out: AnyPath | None = None,
+    shard: str | None = None,
+    dry_run: bool = False,
+    **overrides: object,
+) -> Comparison:
+    """Do the runs of a named bench or a bench file that `out` lacks, and write the tables and plots.
+
+    `overrides` are keys of a bench file, such as `data`, `seeds`, or `set` with a dict of options.
+    """
+    return compare(os.fspath(source), overrides, out, shard, dry_run, Observer())[0]
+
+
+def compare(
+    source: str,
+    overrides: Mapping[str, object],
+    out: AnyPath | None,
+    shard: str | None,
+    dry_run: bool,
+    observer: Observer,
+) -> tuple[Comparison, list[Sheet]]:
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise UsageError("A bench spreads its runs over the GPUs by itself. Start it without a launcher.")
+    grid = Grid.of(BenchFile.read(source, overrides))
+    folder = RunFolder(Path(out or Path("runs", grid.file.name)))
+    runs = _shard(grid.runs(), shard)
+    _require_bench_or_unused(folder)
+    pending = _pending(runs, folder.path)
+    seconds, obstacles = estimate(pending) if dry_run else (None, [])
+    if not dry_run:
+        with folder.turn():
+            folder.write_text(_MARKER, f"format_version = {FORMAT_VERSION}\n")
+        for run in pending:
+            (folder_of(run, folder.path).path / FAILURE).unlink(missing_ok=True)
+        observer.folder_opened(folder.path)
+        if len(pending) > 1 and len(gpus := workers.local_gpus()) > 1:
+            workers.spread(
+                {"source": source, "overrides": overrides, "out": folder.path, "shard": shard}, gpus
+            )
+        else:
+            _work(grid, pending, folder, observer)
+    rows, sheets = _report(grid, folder, write=not dry_run)
+    left = _pending(runs, folder.path)
+    failed = sum((folder_of(run, folder.path).path / FAILURE).exists() for run in left)
+    counts = {"runs": len(runs), "done": len(runs) - len(left), "failed": failed}
+    return Comparison(
+        rows=rows, out=folder.path, seconds=seconds, obstacles=tuple(obstacles), **counts
+    ), sheets
+
+
+def work_alone(source: str, overrides: Mapping[str, object], out: str, shard: str | None) -> None:
+    grid = Grid.of(BenchFile.read(source, overrides))
+    _work(grid, _pending(_shard(grid.runs(), shard), Path(out)), RunFolder(Path(out)), Observer())
+
+
+def _work(grid: Grid, runs: Sequence[Run], folder: RunFolder, observer: Observer) -> None:
+    due = time.monotonic() + _SECONDS_BETWEEN_DRAWINGS
+
+    def draw_if_due() -> None:
+        nonlocal due
+        if (started := time.monotonic()) > due:
+            _report(grid, folder, write=True)
+            due = started + max(_SECONDS_BETWEEN_DRAWINGS, 50 * (time.monotonic() - started))
+
+    do_runs(runs, folder.path, observer, draw_if_due)
+
+
+def _pending(runs: Sequence[Run], out: Path) -> list[Run]:
+    return [run for run in runs if not folder_of(run, out).finished]
+
+
+def _shard(runs: list[Run], shard: str | None) -> list[Run]:
+    """Neighbours share a warm-up, so a shard is a block. Part N is part 0, as arrays count from either."""
+    match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", shard or "0/1")
+    if not match or not 0 < int(match[2]) >= int(match[1]):
+        raise UsageError(f"--shard cannot be '{shard}'. Write it as 2/8, counting from 0 or from 1.")
+    count = int(match[2])
+    index = int(match[1]) % count
+    return runs[index * len(runs) // count : (index + 1) * len(runs) // count]
+
+
+def _require_bench_or_unused(folder: RunFolder) -> None:
+    if (folder.path / _MARKER).exists():
+        read_toml(folder.path / _MARKER)
+        return
+    folder.require_unused()
+    for name in (_MARKDOWN, _LATEX, _CSV, _RECORDS, "plots"):
+        if (folder.path / name).exists():
+            raise UsageError(
+                f"{folder.path} is no bench's folder, and its {name} would be overwritten. Name another --out."
+            )
+
+
+def _report(
+    grid: Grid, folder: RunFolder, *, write: bool
+) -> tuple[tuple[Mapping[str, Any], ...], list[Sheet]]:
+    def read() -> tuple[list[Outcome], list[dict[str, Any]]]:
+        outcomes = [Outcome.read(cell, grid.file.seeds, folder.path) for cell in grid.cells]
+        return outcomes, rows_of(grid, outcomes)
+
+    if not write:
+        return tuple(read()[1]), []
+    from nlcore.benching.plots import plots_of
+
+    with folder.turn():  # read inside, so that of several shards the last to write has seen the most
+        outcomes, rows = read()
+        sheets, plots = sheets_of(grid, outcomes, rows), plots_of(outcomes, rows)
+        rounded = ([round(v, 4) if isinstance(v, float) else v for v in row.values()] for row in rows)
+        folder.write_text(_CSV, csv_text([rows[0], *rounded]))
+        folder.write_text(_RECORDS, "".join(json.dumps(line) + "\n" for line in records_of(outcomes)))
+        folder.write_text(_MARKDOWN, formats.markdown(sheets))
+        folder.write_text(_LATEX, formats.latex(sheets))
+        for name, drawn in plots.items():
+            with RunFolder(folder.path / "plots").turn() as inner:
+                for suffix, content in zip(("pdf", "svg"), drawn, strict=True):
+                    inner.write(f"{name}.{suffix}", partial(Path.write_bytes, data=content))
+        pictures = {name: svg for name, (_, svg) in plots.items()}
+        folder.write_text(REPORT, formats.page(grid.file.name, grid.file.about, sheets, pictures))
+    return tuple(rows), sheets

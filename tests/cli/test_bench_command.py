@@ -1,0 +1,15 @@
+def test_a_bench_prints_its_table_and_exits_1_if_a_run_failed(nl, tmp_path):
+    (tmp_path / "mine.toml").write_text('data = "digits"\nmethods = ["ce", "true"]')
+    code, out, _ = nl("bench", "mine.toml", "--dry-run", "--backbone", "linear")
+    assert code == 0
+    assert all(words in out for words in ("6, of which 0 are done", "about", "Cannot start"))
+    code, out, err = nl("bench", "mine.toml", "--backbone", "linear", "--epochs", 1, "--seeds", 2)
+    assert code == 1
+    assert "true failed:" in out
+    assert "3/4 ce; digits; seed 1: " in err
+    assert (tmp_path / "runs/mine/table.tex").exists()
+
+
+def test_a_bad_shard_exits_2(nl):
+    code, _, err = nl("bench", "quick", "--shard", "5/4")
+    assert (code, "2/8" in err) == (2, True)

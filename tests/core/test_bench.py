@@ -1,0 +1,229 @@
+import json
+from unittest import mock
+
+import pytest
+from hypothesis import given, settings, strategies
+
+import nlcore
+from nl_plugins.utilizers.gce import Gce
+from nlcore import UsageError
+from nlcore.benching import formats, workers, workflow
+from nlcore.benching.sheets import Sheet
+from nlcore.benching.summary import paired
+from nlcore.engine.loop import Loop
+from nlcore.engine.recorder import Recorder
+from support import Interrupt, rows_of, same_weights
+
+SMALL = 'data = "digits"\nnoise = "pairflip:0.3"\nbackbone = "mlp"\nepochs = 3\nbatch_size = 256\nseeds = 2\n'
+THREE = 'methods = ["ce", "dual-t + rent", "meidtm + forward"]\n'
+
+
+@pytest.fixture
+def bench(tmp_path):
+    def call(text, out="out", **arguments):
+        (tmp_path / "small.toml").write_text(text, encoding="utf-8")
+        return nlcore.bench(tmp_path / "small.toml", out=tmp_path / out, **arguments)
+
+    return call
+
+
+@pytest.fixture
+def stages():
+    """The names of the stages that really train."""
+    with mock.patch.object(Loop, "_run_stage", autospec=True, side_effect=Loop._run_stage) as spy:
+        yield lambda: [call.args[1].name for call in spy.call_args_list]
+
+
+def untimed(comparison):
+    return [{**row, "seconds": None} for row in comparison.rows]
+
+
+def records(comparison):
+    return [json.loads(line) for line in (comparison.out / "records.jsonl").read_text().splitlines()]
+
+
+def test_a_shared_warm_up_is_done_once_and_each_run_equals_one_alone(bench, stages):
+    comparison = bench(SMALL + THREE)
+    assert stages().count("warm-up") == 2
+    assert (comparison.runs, comparison.done, comparison.failed) == (6, 6, 0)
+    taker = nlcore.load(comparison.out / "runs" / records(comparison)[-1]["run"])
+    alone = nlcore.run(
+        noise="pairflip:0.3", backbone="mlp", epochs=3, batch_size=256, seed=1, estimator="meidtm"
+    )
+    assert same_weights(taker, alone)
+    assert taker.transition.equal(alone.transition)
+    assert [line | {"seconds": 0} for line in taker.metrics] == [
+        line | {"seconds": 0} for line in alone.metrics
+    ]
+    assert taker.seconds >= sum(line["seconds"] for line in taker.metrics) - 0.01
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "lr = 0.02",
+        "warmup.lr = 0.02",
+        "meidtm.confidence_penalty = 1",
+        "warmup_epochs = 2",
+        "mlp.width = 8",
+        "validation.fraction = 0.2",
+    ],
+)
+def test_another_warm_up_is_not_shared(bench, stages, other):
+    bench(SMALL + f'[methods]\na = "dual-t"\nb = {{ estimator = "meidtm", {other} }}', seeds=1)
+    assert stages().count("warm-up") == 2
+
+
+@pytest.mark.parametrize("epochs_done", [1, 4, 6, 9])
+def test_a_stopped_bench_ends_as_an_unbroken_one(bench, tmp_path, epochs_done):
+    whole = bench(SMALL + THREE, "whole", seeds=1)
+    with (
+        mock.patch.object(Recorder, "checkpoint_is_due", return_value=True),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        workflow.compare(
+            str(tmp_path / "small.toml"), {"seeds": 1}, tmp_path / "out", None, False, Interrupt(epochs_done)
+        )
+    assert untimed(bench(SMALL + THREE, seeds=1)) == untimed(whole)
+
+
+def test_only_new_runs_train_and_a_finished_bench_only_redraws(bench, stages):
+    bench(SMALL + 'methods = ["ce"]')
+    grown = (
+        SMALL.replace("epochs = 3", "train.epochs = 3")
+        + 'gce.exponent = 0.5\n[methods]\nPlain = "CE"\nGCE = "gce"'
+    )
+    table = bench(grown).out / "table.md"
+    assert len(stages()) == 4
+    before = table.read_text("utf-8")
+    table.unlink()
+    bench(grown)
+    assert len(stages()) == 4
+    assert table.read_text("utf-8") == before
+    assert "Gain on Plain" in before
+    bench(grown.replace("0.5", "0.6"))
+    assert len(stages()) == 6
+
+
+def test_a_failed_run_is_shown_and_the_rest_go_on_and_it_is_tried_again(bench):
+    text = SMALL + 'methods = ["gce", "ce"]'
+    with mock.patch.object(Gce, "loss", side_effect=ZeroDivisionError("by design")):
+        comparison = bench(text)
+    assert (comparison.done, comparison.failed) == (2, 2)
+    assert "gce failed: ZeroDivisionError: by design" in (comparison.out / "table.md").read_text("utf-8")
+    assert [row["failed"] for row in rows_of(comparison.out / "table.csv")] == ["2", "0"]
+    assert bench(text).done == 4
+
+
+def test_the_figures_are_those_of_the_runs_and_oracles_and_rules_are_named(bench):
+    comparison = bench(
+        SMALL + '[methods]\nce = "ce"\ntruth = { estimator = "true", validation.keep = "last" }'
+    )
+    a, b, c, d = (100 * record["test_accuracy"] for record in records(comparison))
+    row = comparison.rows[1]
+    expected = [(c + d) / 2, abs(c - d) / 2**0.5, (c + d - a - b) / 2, 0]
+    assert [
+        row[key] for key in ("accuracy", "accuracy_std", "accuracy_gain", "transition_error")
+    ] == pytest.approx(expected, abs=2e-3)
+    for name, mark in (("table.md", "truth †"), ("table.tex", r"truth \dag"), ("report.html", "truth †")):
+        text = (comparison.out / name).read_text("utf-8")
+        assert mark in text
+        assert "for ce: by noisy validation accuracy" in text
+        assert "for truth: the last" in text
+        assert "Not a fair" not in text
+
+
+def test_the_paired_interval():
+    # Differences 1, 2, 6: mean 3, deviation sqrt(7), and t = 4.3027 at two degrees of freedom.
+    assert paired({0: 11, 1: 22, 2: 36, 3: 99}, {0: 10, 1: 20, 2: 30}) == pytest.approx(
+        (3, -3.5724, 9.5724), abs=1e-3
+    )
+    assert paired({0: 2}, {0: 3}) == (-1, None, None)
+
+
+def test_another_split_is_called_unfair(bench):
+    comparison = bench(
+        SMALL + '[methods]\na = "ce"\nb = { utilizer = "ce", validation.fraction = 0 }', seeds=1
+    )
+    assert "Not a fair comparison" in (comparison.out / "table.md").read_text("utf-8")
+
+
+def test_sweeps_and_curves_are_plotted(bench):
+    comparison = bench(
+        SMALL
+        + "[methods]\n'$\\bad{' = 'ce'\nDWS = { utilizer = 'dws', dws.alpha = [0.1, 10], validation.curves = true }",
+        seeds=1,
+    )
+    assert [row["method"] for row in comparison.rows][1:] == ["DWS (alpha 0.1)", "DWS (alpha 10)"]
+    for name in ("accuracy-by-alpha", "transition-error"):
+        assert (comparison.out / f"plots/{name}.pdf").read_bytes().startswith(b"%PDF")
+    assert (comparison.out / "report.html").read_text("utf-8").count("<img") == 2
+
+
+def test_names_stay_text():
+    sheets = [Sheet("a_b", ["Method", "Gain"], [["<b>|100%\\x", "-1.00"]], ["#1 & $"])]
+    assert r"| &lt;b&gt;\|100%\\x | -1.00 |" in formats.markdown(sheets)
+    assert r"\textless{}b\textgreater{}\textbar{}100\%\textbackslash{}x & $-$1.00 \\" in formats.latex(sheets)
+    assert r"\#1 \& \$" in formats.latex(sheets)
+    assert "<b>" not in formats.page("<b>", "<b>", sheets, {"<b>": b""})
+
+
+@settings(derandomize=True, deadline=None)
+@given(strategies.integers(0, 60), strategies.integers(1, 20), strategies.integers(0, 1))
+def test_shards_cover_each_run_once(count, shards, first):
+    parts = [workflow._shard(list(range(count)), f"{index + first}/{shards}") for index in range(shards)]
+    assert sorted(run for part in parts for run in part) == list(range(count))
+    assert max(map(len, parts)) - min(map(len, parts)) <= 1
+
+
+def test_shards_and_workers_give_the_table_of_one_process(bench, monkeypatch):
+    whole = bench(SMALL + THREE, "whole")
+    assert "(n = 1)" not in (whole.out / "table.md").read_text("utf-8")
+    assert [row["seeds"] for row in bench(SMALL + THREE, "parts", shard="1/3").rows] == [1, 0, 1]
+    bench(SMALL + THREE, "parts", shard="2/3")
+    assert untimed(bench(SMALL + THREE, "parts", shard="3/3")) == untimed(whole)
+    monkeypatch.setattr(workers, "local_gpus", lambda: ["", ""])  # two processes that see no GPU
+    assert untimed(bench(SMALL + THREE, "spread")) == untimed(whole)
+
+
+def test_a_dry_run_counts_and_estimates_and_writes_nothing(bench):
+    comparison = bench(SMALL + THREE, dry_run=True)
+    assert (comparison.runs, comparison.done, comparison.obstacles) == (6, 0, ())
+    assert comparison.seconds > 0
+    assert not comparison.out.exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "names no methods"),
+        ('methods = ["dual-t + rnet"]', "Did you mean 'rent'"),
+        ('methods = ["ce + gce"]', "ambiguous"),
+        ('methods = ["dual-t + ce"]', r"method 'dual-t \+ ce'.*does not read T"),
+        ('method = ["ce"]', "Did you mean 'methods'"),
+        (THREE + "seed = 1", "share its seeds"),
+        (THREE + "lr = []", "empty list"),
+        (THREE + "lr = [0.1, -1]", "train.lr must be > 0"),
+        (THREE + "lr = [0.1, 0.1]", "have one name"),
+        (THREE + "dws.alpha = 1", "nothing in this bench uses dws"),
+        (THREE + "rent.budgett = 1", "Did you mean 'budget'"),
+        (THREE + 'baseline = "c"', "baseline 'c' is no method"),
+        (THREE + 'extends = "small.toml"', "extends itself"),
+        (THREE + 'extends = "rent-cifar1"', "Did you mean 'rent-cifar10'"),
+        (THREE + f"lr = {[*range(1, 400)]}\nmlp.width = {[*range(1, 400)]}", "up to 100,000"),
+        ('[methods]\nce = "ce"\nlr = 0.1', "stand above"),
+        ("[methods]\nce = { utilizer = 'ce', dws.alpha = 1 }", "would be ignored"),
+    ],
+    ids=lambda value: value[-24:],
+)
+def test_a_mistake_is_refused_before_anything_is_written(bench, tmp_path, text, message):
+    with pytest.raises(UsageError, match=message):
+        bench(SMALL + text)
+    assert not (tmp_path / "out").exists()
+
+
+def test_other_files_are_never_overwritten(bench, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/table.tex").write_text("mine")
+    with pytest.raises(UsageError, match=r"table\.tex would be overwritten"):
+        bench(SMALL + THREE)
