@@ -146,7 +146,7 @@ class Preset:
 
 def flat(table: Mapping[str, Any]) -> dict[str, Any]:
     """TOML reads `dws.alpha = 1` as a table within a table."""
-    settings = {}
+    settings: dict[str, Any] = {}
     for key, value in table.items():
         inner = flat(value) if isinstance(value, dict) else None
         settings |= {key: value} if inner is None else {f"{key}.{name}": item for name, item in inner.items()}

@@ -46,16 +46,19 @@ def show(
     comparison, sheets = watched(
         lambda display: compare(source, overrides, folder, shard, dry_run, display), _BenchDisplay()
     )
-    for sheet in sheets:
-        out.print(_table(sheet))
-        out.print(text("\n".join(sheet.notes) + "\n", "dim"))
+    if sheets:
+        out.print(_table(sheets[0]), crop=False)
+        out.print(text("\n".join(sheets[0].notes) + "\n", "dim"))
     out.print(_standing(comparison, dry_run))
     if comparison.failed and not dry_run:
         raise SystemExit(1)
 
 
 def _table(sheet: Sheet) -> Table:
-    table = Table(title=text(sheet.title, "bold"), title_justify="left", box=None, pad_edge=False)
+    width = sum(max(map(len, column)) + 2 for column in zip(sheet.header, *sheet.rows, strict=True))
+    table = Table(
+        title=text(sheet.title, "bold"), title_justify="left", box=None, pad_edge=False, width=width
+    )
     for index, name in enumerate(sheet.header):
         table.add_column(text(name), justify="right" if index else "left", overflow="fold")
     for row in sheet.rows:

@@ -118,7 +118,7 @@ def _swapped(guesses: Tensor, labels: Tensor, sizes: Tensor, classes: Sequence[s
     if lost:
         yield (
             f"{len(lost):,} label(s) are mostly taken for one other class, as '{classes[lost[0]]}' is for "
-            f"'{classes[taken_for[lost[0]]]}'. Check whether such classes are one and, with --probs, the order of "
+            f"'{classes[int(taken_for[lost[0]])]}'. Check whether such classes are one and, with --probs, the order of "
             "its columns."
         )
 

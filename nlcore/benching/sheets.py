@@ -83,7 +83,6 @@ def _details(grid: Grid, column: str, outcomes: Sequence[Outcome], rows: Sequenc
         notes.append("The gain is paired by seed, with its 95% interval.")
     if "Published" in cells:
         notes += _protocol(grid)
-    notes += [f"{row['method']} failed: {row['failure']}" for row in rows if row["failure"]]
     notes += [
         f"{o.cell.method} warned: {warnings[0]}" for o in outcomes if (warnings := o.listed("warnings"))
     ]
@@ -95,10 +94,18 @@ def _details(grid: Grid, column: str, outcomes: Sequence[Outcome], rows: Sequenc
     )
 
 
+def _failures(rows: Sequence[Row]) -> list[str]:
+    methods: dict[str, dict[str, None]] = {}
+    for row in rows:
+        if row["failure"]:
+            methods.setdefault(row["failure"], {})[row["method"]] = None
+    return [f"{', '.join(names)} failed: {reason}" for reason, names in methods.items()]
+
+
 def _rules(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> list[str]:
     records = [record for outcome in outcomes for record in outcome.records.values()]
     if not records:
-        return []
+        return _failures(rows)
     data, backbones, devices = (
         ", ".join(dict.fromkeys(without_folders(name.removeprefix("timm:")) for name in names))
         for names in zip(*((r["data"], r["backbone"], r["hardware"]["device"]) for r in records), strict=True)
@@ -122,7 +129,7 @@ def _rules(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> list
             seen.setdefault((outcome.cell.column, seed), set()).add(record["data_checksum"])
     if any(len(checksums) > 1 for checksums in seen.values()):
         notes.append("Not a fair comparison: methods of one seed saw different inputs, labels or splits.")
-    return notes
+    return notes + _failures(rows)
 
 
 def _protocol(grid: Grid) -> list[str]:

@@ -63,6 +63,7 @@ class Recorder:
 
     def replay(self, lines: list[dict[str, Any]]) -> None:
         """Epochs that another run did for this one. They count towards its time."""
+        self._job.observer.stage_started(lines[0]["stage"], len(lines), len(lines))
         for line in lines:
             self._started -= line["seconds"]
             self.epoch_ended(line)
