@@ -110,7 +110,7 @@ def test_a_runs_config_repeats_it(tmp_path):
         ({"backbone": "resnet18"}, "takes images"),
         ({"image_size": 32}, "features"),
         ({"set": {"train.trackers": "tensorbored"}}, "tracker 'tensorbored'"),
-        ({"config": "missing.toml"}, "Cannot read the config"),
+        ({"config": "missing.toml"}, "Cannot read missing.toml"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_written(given, message, tmp_path):
