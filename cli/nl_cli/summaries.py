@@ -37,7 +37,10 @@ def plan_table(plan: Plan) -> Table:
         ),
         ("Epochs", ", ".join(f"{name} {epochs}" for name, epochs in plan.stages)),
         ("Training", ", ".join(training) + f", seed {run['seed']}"),
-        ("Hardware", f"{plan.device}, {train['precision']}, {plan.processes} process(es)"),
+        (
+            "Hardware",
+            f"{plan.device}, {train['precision']}" + f", {plan.processes} processes" * (plan.processes > 1),
+        ),
     ]
     if plan.seconds is not None and plan.memory is not None:
         rows += [("Time", f"about {duration(plan.seconds)}"), ("Memory", f"about {plan.memory / 1e9:.1f} GB")]
@@ -89,7 +92,10 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
     ]
     rows = [
         ("Flagged", f"{record['flagged']:,} of {record['samples']:,} labels are likely wrong"),
-        ("Held out", f"{record['held_out_accuracy']:.1%} of the predictions agree with the labels"),
+        (
+            "Held out",
+            f"{record['held_out_accuracy']:.1%} of the predictions agree with the labels, right or wrong",
+        ),
         ("Most suspect", "\n".join(suspects)),
         ("Largest confusions", "\n".join(_largest_confusions(audit.transition, audit.classes))),
         ("Time", duration(record["seconds"])),

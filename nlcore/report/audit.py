@@ -30,7 +30,7 @@ def audit_page(audit: Audit, samples: Samples) -> str:
         "Flagged as likely wrong": f"{flagged:,}",
         "Samples": f"{len(audit.ids):,}",
         "Estimated share of wrong labels": percent(record["estimated_noise_rate"]),
-        "Held-out predictions that agree": percent(record["held_out_accuracy"]),
+        "Held-out predictions that agree with the labels": percent(record["held_out_accuracy"]),
     }
     parts = ("data", "probs", "backbone", "estimator", "utilizer", "strategy", "seed")
     data = {
@@ -41,6 +41,7 @@ def audit_page(audit: Audit, samples: Samples) -> str:
         "notes": record["notes"],
         "transition": heat_map(torch.from_numpy(audit.transition)),
         "flagged": flagged,
+        "frozen": record["frozen"],
         "ids": ids,
         "given": given,
         "suggested": suggested,

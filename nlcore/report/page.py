@@ -60,7 +60,9 @@ def heat_map(transition: Tensor | None) -> dict[str, Any] | None:
     confused = transition.clone().fill_diagonal_(0)
     order = torch.maximum(confused.amax(0), confused.amax(1)).argsort(descending=True, stable=True)
     order = order[:MOST_CLASSES_DRAWN]
-    return {"classes": order.tolist(), "rows": (1000 * transition[order][:, order]).round().int().tolist()}
+    # The page rounds again, so digits must be left: 3.494% must not become 3.5% and then 4%.
+    thousandths = (1000 * transition[order][:, order].double()).round(decimals=2)
+    return {"classes": order.tolist(), "rows": thousandths.where(thousandths >= 0.5, 0).tolist()}
 
 
 def percent(share: float | None) -> str | None:

@@ -155,6 +155,6 @@ def test_a_process_that_dies_ends_the_other(tmp_path):
     next(worker for worker in workers if worker.environ()["RANK"] == "1").kill()
     err = ended(process)
     assert process.returncode != 0
-    assert "2 process(es)" in err
+    assert "2 processes" in err
     assert "nl resume" in err
     assert not any(worker.is_running() for worker in workers)

@@ -5,11 +5,13 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import nlcore
+from nlcore.report.page import heat_map
 from support import blobs, picture_folder
 
 SCRIPT = "<script>alert(1)<\u2215script><img src=x onerror=alert(1)>"
@@ -122,3 +124,10 @@ def test_the_page_of_many_suspects_and_classes_keeps_to_its_size(browser, tmp_pa
     assert len(browser.find_elements("css selector", ".heat tbody tr")) == 24
     find(browser, "#widen").click()
     assert len(browser.find_elements("css selector", ".heat tbody tr")) == 200
+
+
+def test_the_heat_map_is_not_rounded_twice():
+    assert heat_map(torch.tensor([[0.96506, 0.03494], [0.0001, 0.9999]]))["rows"] == [
+        [965.06, 34.94],
+        [0, 999.9],
+    ]
