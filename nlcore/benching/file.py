@@ -1,6 +1,6 @@
 """What a bench file says, with what it extends and what the caller overrides."""
 
-import csv
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from nlcore import defaults
 from nlcore.errors import UsageError, suggestion
 from nlcore.registry import discover
 from nlcore.request import SECTION_OF_FLAG, Arguments, flat, read_toml
+from nlcore.table import Table
 
 Settings = dict[str, Any]
 """By `section.option`, or by a flag's name if it has no section. A list is an axis of the grid."""
@@ -18,14 +19,18 @@ Settings = dict[str, Any]
 _FLAGS = sorted(Arguments.__annotations__.keys() - {"out", "seed", "set"})
 _OWN_KEYS = ("about", "extends", "methods", "seeds", "baseline", "published")
 _METHOD_KINDS = ("estimator", "utilizer", "strategy")
+_PUBLISHED_COLUMNS = ("paper", "data", "noise", "method", "accuracy", "std")
 MOST_RUNS = 100_000
 
 
 @attrs.frozen
 class Published:
     credit: str
-    figures: dict[tuple[str, str], tuple[float, float | None]]
-    """Accuracy and its standard deviation, by noise and method."""
+    _figures: dict[tuple[str, str], tuple[float | None, float | None]]
+
+    def figure(self, noise: str, method: str) -> tuple[float | None, float | None]:
+        """Accuracy and its standard deviation."""
+        return self._figures.get((noise.casefold(), method.casefold()), (None, None))
 
 
 @attrs.frozen
@@ -153,19 +158,20 @@ def _seeds(given: object) -> list[int]:
     )
 
 
-def _published(table: Mapping[str, Any], data: object) -> Published:
-    try:
-        figures = {
-            (row["noise"] or "none", row["method"]): (
-                float(row["accuracy"]),
-                float(row["std"]) if row["std"] else None,
-            )
-            for row in csv.DictReader(table["file"].read_text("utf-8-sig").splitlines(), restval="")
-            if (row["paper"], row["data"]) == (table["paper"], data) and row["accuracy"]
-        }
-    except (OSError, KeyError, ValueError) as error:
-        raise UsageError(
-            f"Cannot read the published figures in {table['file']} ({error}). They must be separated by commas, "
-            "under the header paper,data,noise,method,accuracy,std."
-        ) from None
-    return Published(f"{table.get('credit', table['paper'])}, on {data}", figures)
+def _published(named: Mapping[str, Any], data: object) -> Published:
+    table, figures = Table.read(named["file"], _PUBLISHED_COLUMNS), {}
+    columns = ([cell.strip().casefold() for cell in table.text(name)] for name in _PUBLISHED_COLUMNS)
+    wanted = (str(named["paper"]).casefold(), str(data).casefold())
+    for row, (paper, source, noise, method, *texts) in enumerate(zip(*columns, strict=True)):
+        if (paper, source) == wanted:
+            accuracy, deviation = (_percent(text, table.place(row)) for text in texts)
+            figures[noise or "none", method] = (accuracy, deviation)
+    if not figures:
+        raise UsageError(f"{table.path} has no row with the paper '{named['paper']}' and the data '{data}'.")
+    return Published(f"{named.get('credit', named['paper'])}, on {data}", figures)
+
+
+def _percent(text: str, place: str) -> float | None:
+    if text and not re.fullmatch(r"\d+([.,]\d+)?\s*%?", text):
+        raise UsageError(f"'{text}' in {place} is no percentage. Write it as 73.4, or leave it blank.")
+    return float(text.rstrip("%").replace(",", ".")) if text else None

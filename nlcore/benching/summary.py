@@ -81,7 +81,7 @@ def rows_of(grid: Grid, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
             row |= zip((f"{name}_gain", f"{name}_gain_low", f"{name}_gain_high"), difference, strict=True)
         for key, scale in (("validation_accuracy", 100), ("transition_error", 1), ("seconds", 1)):
             row[key], _ = mean_and_deviation([*outcome.values(key, scale).values()])
-        figure = published.figures.get((cell.setting("run.noise"), cell.method)) if published else None
+        figure = published.figure(cell.setting("run.noise"), cell.method) if published else None
         row["published"], row["published_std"] = figure or (None, None)
         row["epoch_chosen_by"] = "; ".join(
             sorted({record["chosen_by"] for record in outcome.records.values()})

@@ -227,3 +227,11 @@ def test_other_files_are_never_overwritten(bench, tmp_path):
     (tmp_path / "out/table.tex").write_text("mine")
     with pytest.raises(UsageError, match=r"table\.tex would be overwritten"):
         bench(SMALL + THREE)
+
+
+def test_published_figures_as_a_spreadsheet_saves_them(bench, tmp_path):
+    (tmp_path / "theirs.csv").write_text(
+        "Theirs\n\nPaper;Data;Noise;Method;Accuracy;Std\nX;digits;pairflip:0.3;CE ;73,4 %;\n"
+    )
+    comparison = bench(SMALL + THREE + '[published]\nfile = "theirs.csv"\npaper = "x"', dry_run=True)
+    assert [row["published"] for row in comparison.rows] == [73.4, None, None]

@@ -34,8 +34,8 @@ def test_the_benches_resolve_and_hold_each_published_cell_once_with_its_figure()
         grid = Grid.of(BenchFile.read(name, {}))
         for cell in grid.cells if grid.file.published else ():
             noise, paper = cell.setting("run.noise"), cell.setting("preset").upper()
-            figure, _ = grid.file.published.figures.get((noise, cell.method), (0, 0))
-            cells.append((paper, cell.setting("run.data"), noise, cell.method, figure))
+            figure, _ = grid.file.published.figure(noise, cell.method)
+            cells.append((paper, cell.setting("run.data"), noise, cell.method, figure or 0))
         assert not (grid.file.published and grid.file.overridden)
     assert sorted(cells) == sorted(
         (row["paper"], row["data"], row["noise"] or "none", row["method"], float(row["accuracy"] or 0))
