@@ -26,11 +26,11 @@ def backbone_for(data: Data, frozen: bool) -> str:
     return HEAD if len(shape) == 1 else "small-cnn" if max(shape[1:]) <= 64 else "resnet18"
 
 
-def settings_for(data: Data, frozen: bool) -> dict[str, object]:
+def settings_for(data: Data, frozen: bool, large_backbone: bool) -> dict[str, object]:
     count, shape = len(data.train), () if frozen else data.train.shape
     settings: dict[str, object] = {
         "train.batch_size": 128 if count >= 8000 else 64 if count >= 1000 else 32,
-        "train.epochs": _epochs(count, shape),
+        "train.epochs": _epochs(count, shape, large_backbone),
         "train.weight_decay": 0.05,
         "validation.fraction": 0.0
         if count < 200 and data.validation_rows is None
@@ -56,9 +56,11 @@ def audit_settings_for(data: Data) -> dict[str, object]:
     }
 
 
-def _epochs(count: int, shape: tuple[int, ...]) -> int:
+def _epochs(count: int, shape: tuple[int, ...], large_backbone: bool) -> int:
     """Fewer passes over more samples, though more steps in all; up to twice as many for richer images."""
-    richness = min(2, max(1, (math.prod(shape) / 800) ** 0.2)) if len(shape) == 3 else 1
+    size = math.prod(shape) / 800 if len(shape) == 3 else 1
+    # A large network memorises tiny pictures within a few epochs, and more would only learn the wrong labels.
+    richness = size**0.4 if size < 1 and large_backbone else min(2, max(1, size**0.2))
     return min(40, max(5, round(14 * richness * (50_000 / count) ** 0.25)))
 
 

@@ -157,3 +157,9 @@ def test_flipping_is_on_only_where_a_mirror_keeps_the_class():
 def test_schedules_follow_the_share_of_the_stage(schedule, rates):
     optimiser = Optimiser(lr=1.0, schedule=schedule)
     assert [optimiser.lr_at(progress) for progress in (0.05, 0.55, 0.9)] == pytest.approx(rates, abs=1e-4)
+
+
+@pytest.mark.parametrize(("backbone", "epochs"), [("small-cnn", 34), ("resnet10t", 12)])
+def test_a_large_network_gets_fewer_epochs_on_tiny_pictures(backbone, epochs):
+    # 14 (50,000 / 1,438)^(1/4) = 34.0, and (64 / 800)^0.4 = 0.364.
+    assert job_for(backbone=backbone).context.epochs == epochs

@@ -46,7 +46,9 @@ class Meidtm(Estimator):
     start: Literal["counted", "diagonal"] = option(
         "counted", "T(x) starts as the distilled set's counts, or as the code's 0.9 I + 0.1 / K."
     )
-    lr: float = option(3e-3, "The learning rate of the transition head's Adam.", gt(0))
+    lr: float = option(
+        3e-4, "Of the transition head's Adam. Faster, T(x) can collapse to the identity.", gt(0)
+    )
     confidence_penalty: float = option(0.0, "Of the warm-up; the released code uses 1.", ge(0))
     head: nn.Linear = state()
 
