@@ -37,7 +37,7 @@ def settings_for(data: Data, frozen: bool, large_backbone: bool) -> dict[str, ob
         else round(min(0.1, 5000 / count), 4),
     }
     if len(shape) == 3 and not _is_augmented(data.train):
-        settings["data.shift"] = min(shape[1:]) // 14
+        settings["data.shift"] = max(min(shape[1:]) // 14, int(large_backbone and min(shape[1:]) >= 8))
         settings["data.flip"] = _classes_survive_mirroring(data.train, len(data.classes))
     return settings
 
