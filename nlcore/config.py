@@ -52,6 +52,8 @@ class Config:
         self._choose_data()
         self._choose_methods(run.revise)
         self._follow_preset()
+        for section in SECTIONS:
+            refuse_unknown(section, request.values(section), options_of(SECTIONS[section]))
         if self.request.named("backbone"):
             self.backbone = self._chooser.choose(Backbone, "")
 
@@ -64,8 +66,6 @@ class Config:
         for name, settings in self.request.preset.when.items() if self.request.preset else ():
             if name in self.plugins:
                 self.request.offer(settings, PRESET)
-        for section in SECTIONS:
-            refuse_unknown(section, self.request.values(section), options_of(SECTIONS[section]))
 
     def load(self) -> Data:
         data = self.source.load()

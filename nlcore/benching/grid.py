@@ -133,12 +133,11 @@ def _column(axes: Settings, shared: Settings) -> str:
         for key in ("run.data", "label_column", "run.noise")
         if shared.get(key, "none") != "none"
     }
-    if isinstance(paths := shared.get("run.data"), list) and len(
-        {without_folders(str(p)) for p in paths}
-    ) < len(set(map(str, paths))):
-        axes = axes | {
-            "run.data": f"{without_folders(str(axes['run.data']))} {paths.index(axes['run.data']) + 1}"
-        }
+    if "run.data" in axes:
+        paths = [str(path) for path in shared["run.data"]]
+        if len(set(map(without_folders, paths))) < len(set(paths)):  # files of one name get a number
+            path = str(axes["run.data"])
+            axes = axes | {"run.data": f"{without_folders(path)} {paths.index(path) + 1}"}
     return named(axes or fixed) or defaults.DATA
 
 

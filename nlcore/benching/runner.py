@@ -84,7 +84,7 @@ def _attempt(run: Run, jobs: _Jobs, folder: RunFolder, out: Path, observer: Obse
 
 
 def estimate(runs: Sequence[Run]) -> tuple[float | None, list[str]]:
-    """Seconds on one device for the runs that can start, and why the others cannot.."""
+    """Seconds on one device for the runs that can start, and why the others cannot."""
     hardware = Hardware()
     jobs, total, reasons = _Jobs(hardware), 0.0, []
     seconds: dict[object, float] = {}
