@@ -23,7 +23,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     """Learns from features whose labels are partly wrong.
 
     The parameters are those of `nlcore.run`, with `settings` for `set` and `random_state` for `seed`.
-    After `fit`, it has `classes_`, the torch `model_`, and `transition_`: T, if the method estimates one.
+    After `fit`, it has `classes_`, the torch `model_`, `transition_`, which is T, and `p_wrong_`, the chance that
+    each label in `y` is wrong. The default method gives the last two; under another they may be None.
     """
 
     def __init__(
@@ -63,6 +64,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         # In float64, a sample's answer does not depend on the rest of its batch.
         self.model_ = result.model.double()
         self.transition_ = None if result.transition is None else result.transition.double().numpy()
+        self.p_wrong_ = result.issues and result.issues["p_wrong"][result.issues["id"].astype(int).argsort()]
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:

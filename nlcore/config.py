@@ -8,6 +8,7 @@ from nlcore import defaults
 from nlcore.adapters import Module
 from nlcore.chooser import Chooser, refuse_unknown
 from nlcore.data import Data
+from nlcore.engine.hardware import Hardware
 from nlcore.errors import UsageError
 from nlcore.methods import Estimator, Strategy, Utilizer
 from nlcore.options import build, options_of, storable
@@ -79,20 +80,23 @@ class Config:
     def trained_backbone(self) -> Backbone:
         return self.head or self.backbone
 
-    def complete(self, data: Data, precision: str) -> None:
-        """`precision` is what `auto` means on this hardware."""
+    def complete(self, data: Data, hardware: Hardware) -> None:
+        if self._leaves_the_network_open() and defaults.holds_photographs(data):
+            self._run = attrs.evolve(self._run, freeze=True)
         freeze = self._run.freeze
         if freeze and len(data.train.shape) == 1:
             raise UsageError(
                 "These inputs are features already, so there is nothing to --freeze. Leave it out."
             )
         if not self.request.named("backbone"):
-            self.backbone = self._chooser.choose(Backbone, defaults.backbone_for(data, freeze))
+            name, reason = defaults.backbone_for(data, freeze, hardware.device.type == "cpu")
+            self.backbone = self._chooser.choose(Backbone, name)
+            self.notes.append(f"No --backbone was given, so this run uses {name}, {reason}.")
         if freeze:
             self._freeze()
         self.refuse_unused_sections()
         large = has_weights(self.backbone) and not isinstance(self.backbone, Module)
-        suggested = defaults.settings_for(data, freeze, large)
+        suggested = defaults.settings_for(data, freeze, large, self.strategy.length)
         trained = (plugin for _, plugin in self._chooser.chosen if not (freeze and plugin is self.backbone))
         for plugin in sorted(trained, key=lambda plugin: plugin.kind not in ("data", "backbone")):
             suggested.update(plugin.recipe())
@@ -115,7 +119,7 @@ class Config:
             values.update({name: value for name, value in given.items() if value != "auto"})
         train = build(Train, "train", sections["train"])
         self.settings = Settings(
-            attrs.evolve(train, precision=precision) if train.precision == "auto" else train,  # type: ignore[arg-type]
+            attrs.evolve(train, precision=hardware.best_precision) if train.precision == "auto" else train,  # type: ignore[arg-type]
             build(Inputs, "data", sections["data"]),
             build(Validation, "validation", sections["validation"]),
             build(Optimiser, "warmup", attrs.asdict(train.optimiser) | self.request.values("warmup")),
@@ -127,6 +131,16 @@ class Config:
             )
         if freeze and (inputs.shift or inputs.flip):
             raise UsageError("--freeze computes features once, so data.shift and data.flip do not apply.")
+
+    def _leaves_the_network_open(self) -> bool:
+        """Asking for augmentation or fine-tuning is asking for a network that trains."""
+        request = self.request
+        settled = (("run", "freeze"), ("data", "shift"), ("data", "flip"))
+        return not (
+            request.named("backbone")
+            or any(request.given(*key) for key in settled)
+            or "pretrained" in request.plugin_flags.get("backbone", {})
+        )
 
     def _freeze(self) -> None:
         if "pretrained" in options_of(type(self.backbone)):
@@ -150,19 +164,26 @@ class Config:
             self.notes.append(f"No --data was given, so this run uses the embedded {defaults.DATA}{noise}.")
 
     def _choose_methods(self, revise: bool) -> None:
-        self.strategy: Strategy = self._chooser.choose(Strategy, defaults.STRATEGY)
+        wants_t = bool(self.request.named("estimator")) or revise
+        paired = wants_t or self.request.named("utilizer")
+        self.strategy: Strategy = self._chooser.choose(
+            Strategy, defaults.STRATEGY_FOR_A_PAIR if paired else defaults.STRATEGY
+        )
         self.estimator: Estimator | None = None
         self.utilizer: Utilizer | None = None
         strategy = self.label(self.strategy)
-        wants_t = bool(self.request.named("estimator")) or revise
-        if not (wants_t or self.request.named("utilizer")) and self.strategy.utilizer != "required":
+        if not paired and self.strategy.utilizer != "required":
             return
         if self.strategy.utilizer == "unused":
             raise UsageError(
                 f"The strategy {strategy} has its own loss and would ignore an estimator or a utilizer. "
                 "Leave out --estimator, --utilizer and --revise, or choose another strategy."
             )
-        implied = defaults.UTILIZER if strategy == defaults.STRATEGY else defaults.UTILIZER_FOR_A_STRATEGY
+        implied = (
+            defaults.UTILIZER
+            if strategy == defaults.STRATEGY_FOR_A_PAIR
+            else defaults.UTILIZER_FOR_A_STRATEGY
+        )
         self.utilizer = self._chooser.choose(
             Utilizer, defaults.UTILIZER_FOR_AN_ESTIMATOR if wants_t else implied
         )

@@ -8,7 +8,8 @@ from nlcore.data import Data, Samples
 
 DATA = "digits"
 NOISE_WITHOUT_DATA = "instance:0.3"
-STRATEGY = "standard"
+STRATEGY = "auto"
+STRATEGY_FOR_A_PAIR = "standard"
 ESTIMATOR = "dual-t"
 UTILIZER = "rent"
 UTILIZER_FOR_AN_ESTIMATOR = "forward"
@@ -16,21 +17,45 @@ UTILIZER_FOR_A_STRATEGY = "ce"
 REVISION = "revise"
 FROZEN_BACKBONE = "hf:facebook/dinov2-small"
 HEAD = "mlp"
-AUDIT_STRATEGY = "auto"
 
 
-def backbone_for(data: Data, frozen: bool) -> str:
+def holds_photographs(data: Data) -> bool:
+    """Large images, as they were taken. A `Dataset` that normalises or augments them has a network in mind."""
+    samples = data.train
+    return (
+        _is_large(samples.shape)
+        and samples.shape[0] in (1, 3)
+        and samples.read(torch.arange(1)).dtype == torch.uint8
+        and not _is_augmented(samples)
+    )
+
+
+def backbone_for(data: Data, frozen: bool, on_cpu: bool) -> tuple[str, str]:
+    """Its name, and the reason."""
     shape = data.train.shape
     if frozen:
-        return FROZEN_BACKBONE
-    return HEAD if len(shape) == 1 else "small-cnn" if max(shape[1:]) <= 64 else "resnet18"
+        return (
+            FROZEN_BACKBONE,
+            "frozen, as a pretrained model knows more about photographs than their labels teach",
+        )
+    if len(shape) == 1:
+        return HEAD, "as the inputs are features"
+    if _is_large(shape):
+        return "resnet18", "as the images are large"
+    if on_cpu or len(data.train) < 10_000:
+        return "small-cnn", "as the images are tiny, and a larger network would need a GPU and many of them"
+    return "resnet18", "as there are many tiny images and a GPU"
 
 
-def settings_for(data: Data, frozen: bool, large_backbone: bool) -> dict[str, object]:
+def _is_large(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and max(shape[1:]) > 64
+
+
+def settings_for(data: Data, frozen: bool, large_backbone: bool, length: float) -> dict[str, object]:
     count, shape = len(data.train), () if frozen else data.train.shape
     settings: dict[str, object] = {
         "train.batch_size": 128 if count >= 8000 else 64 if count >= 1000 else 32,
-        "train.epochs": _epochs(count, shape, large_backbone),
+        "train.epochs": round(length * _epochs(count, shape, large_backbone)),
         "train.weight_decay": 0.05,
         "validation.fraction": 0.0
         if count < 200 and data.validation_rows is None
@@ -50,7 +75,8 @@ def audit_settings_for(data: Data) -> dict[str, object]:
     steps = min(300, 100 + 5 * len(data.classes)) * min(4, max(1, 384 / width))
     return {
         "train.batch_size": batch_size,
-        "train.epochs": max(2, round(steps / math.ceil(0.8 * count / batch_size))),
+        "train.epochs": 2 * max(2, round(steps / math.ceil(0.8 * count / batch_size))),
+        f"{STRATEGY}.start": 0.5,
         "train.lr": min(2e-2, max(1e-3, 3e-2 / math.sqrt(width))),
         f"{HEAD}.width": 128 if len(data.classes) <= 32 else 256,
     }

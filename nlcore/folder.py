@@ -39,12 +39,11 @@ class RunFolder:
                 )
 
     def require_run(self) -> None:
+        if (self.path / CONFIG).is_file():
+            return
         if (self.path / ISSUES).is_file():
             raise UsageError(f"{self.path} holds an audit, which keeps no model. Train one with `nl run`.")
-        if not (self.path / CONFIG).is_file():
-            raise UsageError(
-                f"{self.path} holds no run: it has no {CONFIG}. Name a folder that `nl run` wrote."
-            )
+        raise UsageError(f"{self.path} holds no run: it has no {CONFIG}. Name a folder that `nl run` wrote.")
 
     @property
     def finished(self) -> bool:

@@ -111,6 +111,8 @@ class Strategy(Method):
     networks: ClassVar[int] = 1
     utilizer: ClassVar[Literal["required", "optional", "unused"]] = "required"
     """Whether it calls `Learner.loss`. With `optional`, a learner has a utilizer only if the user asks."""
+    length: ClassVar[float] = 1
+    """Multiplies the default epochs."""
 
     learners: Sequence[Learner] = attrs.field(init=False, default=(), repr=False, eq=False)
 
@@ -126,5 +128,9 @@ class Strategy(Method):
         return ids[torch.isin(ids, chosen)]
 
     def predictors(self) -> Sequence[Network]:
-        """The networks whose mean logits are the run's model."""
+        """The networks whose mean logits are the run's model. They may change in `before_epoch`."""
         return [learner.network for learner in self.learners]
+
+    def transition(self) -> Transition | None:
+        """Its own estimate of one T for all samples, once trained. The run then also ranks the wrong labels."""
+        return None

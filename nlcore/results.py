@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 
@@ -39,7 +40,9 @@ class Result:
     """Float inputs, (B, C, H, W) in [0, 1] or (B, D), to logits. On the CPU, in eval mode."""
     classes: tuple[str, ...] = attrs.field(repr=False)
     transition: Tensor | None = attrs.field(repr=False)
-    """(K, K), if the run had an estimator. For T(x), row k is the mean over samples weighted by p_k(x)."""
+    """(K, K), if the method estimates it. For T(x), row k is the mean over samples weighted by p_k(x)."""
+    issues: Mapping[str, NDArray[Any]] | None = attrs.field(repr=False)
+    """The columns of `issues.csv`, most suspect first, if the strategy gives T, as `auto` does."""
     out: Path | None
     test_accuracy: float | None
     test_accuracy_last: float | None

@@ -13,6 +13,7 @@ import attrs
 import torch
 from torch import nn
 
+from nlcore.auditing import issues
 from nlcore.chooser import Chooser
 from nlcore.engine import capacity
 from nlcore.engine.checkpoint import Checkpoint
@@ -23,7 +24,7 @@ from nlcore.engine.recorder import Recorder, require_trackers
 from nlcore.engine.scoring import Scorer
 from nlcore.engine.warm_up import SharedWarmUp
 from nlcore.errors import TrainingError, UsageError
-from nlcore.folder import CONFIG, MODEL, REPORT, RunFolder
+from nlcore.folder import CONFIG, ISSUES, MODEL, REPORT, RunFolder
 from nlcore.model_file import ModelFile
 from nlcore.network import Encoder, Model
 from nlcore.observer import Observer, Silent
@@ -64,7 +65,9 @@ def plan(**arguments: Unpack[Arguments]) -> Plan:
 def load(out: AnyPath, /, *, backbone: Backbone | nn.Module | None = None) -> Result:
     """A finished run's model, class names, T and figures. `backbone` is for an unregistered one."""
     folder = RunFolder(Path(out))
-    return _result(read_model(folder, backbone), folder, *folder.read_results())
+    return _result(
+        read_model(folder, backbone), folder, *folder.read_results(), issues.read(folder.path / ISSUES)
+    )
 
 
 def read_model(folder: RunFolder, backbone: Backbone | nn.Module | None) -> ModelFile:
@@ -154,6 +157,7 @@ def train(
         recorder.close()
     transition, error = scorer.transition()
     accuracy, per_class = scorer.test_results()
+    suspects = issues.of_run(job)
     record = _record(job, accuracy, error) | {"seconds": round(recorder.seconds, 2), "per_class": per_class}
     record["data_checksum"] = fingerprint or None
     data = job.given.data
@@ -162,9 +166,11 @@ def train(
         writable.write(MODEL, lambda path: saved.write(path, job.config.backbone))
         if transition is not None:
             writable.write_transition(transition, saved.classes)
+        if suspects:
+            issues.write(suspects, writable)
         writable.write_text(REPORT, run_page(record, progress.metrics, saved.classes, transition))
         writable.finish(record)
-    return _result(saved, folder, record, progress.metrics)
+    return _result(saved, folder, record, progress.metrics, suspects)
 
 
 def _require_same_job(job: Job, checkpoint: Checkpoint, fingerprint: int) -> None:
@@ -228,12 +234,14 @@ def _result(
     folder: RunFolder | None,
     record: Mapping[str, Any],
     metrics: Sequence[Mapping[str, Any]],
+    suspects: issues.Issues | None,
 ) -> Result:
     figures = ("test_accuracy", "test_accuracy_last", "transition_error", "noise_rate", "seconds")
     return Result(
         model=saved.model,
         classes=tuple(saved.classes),
         transition=saved.transition,
+        issues=suspects,
         out=folder.path if folder else None,
         record=record,
         metrics=tuple(metrics),

@@ -74,7 +74,7 @@ def run(
     out: flags.Out = None,
     dry_run: flags.DryRun = False,
 ) -> None:
-    """Train a classifier. With no method named, it uses dual-t with rent."""
+    """Train a classifier. With no method named, it uses auto, which also lists the wrong labels."""
     arguments: Arguments = {
         "data": data, "data_dir": data_dir, "label_column": label_column, "clean_column": clean_column,
         "noise": noise, "image_size": image_size, "estimator": estimator, "utilizer": utilizer,

@@ -12,7 +12,7 @@ from rich.table import Table
 
 from nl_cli.terminal import duration, facts, out, text
 from nlcore import Audit, Plan, Prediction, Result
-from nlcore.folder import REPORT, SUGGESTIONS
+from nlcore.folder import ISSUES, REPORT, SUGGESTIONS
 from nlcore.prediction import as_csv
 from nlcore.registry import discover
 
@@ -67,6 +67,9 @@ def summary_table(result: Result) -> Table:
         rows.append(("T error", f"{result.transition_error:.3f}"))
     if confusions := _largest_confusions(result.transition, result.classes):
         rows.append(("Largest confusions", "\n".join(confusions)))
+    if result.issues:
+        flagged = result.issues["flagged"]
+        rows.append(("Flagged", f"{flagged.sum():,} of {len(flagged):,} labels look wrong; see {ISSUES}"))
     rows.append(("Time", duration(result.seconds)))
     rows.append(("Saved in", f"{result.out}; open its report.html"))
     return facts(rows)

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nlcore.auditing import posterior
+from nlcore.auditing import issues, posterior
 from nlcore.auditing.held_out import HeldOut
 from nlcore.data import Data, ids_of
 from nlcore.transition import Transition
@@ -59,8 +59,7 @@ def judge(
         1, labels[unjudged, None], 0
     )
     log_odds, replacements = posterior.verdicts(log_posterior, labels)
-    # Rounded as the CSV has it, so that a reader who filters on p_wrong gets the flagged rows.
-    p_wrong = log_odds.double().sigmoid().round(decimals=10)
+    p_wrong = issues.chance_of(log_odds)
     flagged = p_wrong > 0.5
     transition = held_out.transition
     transition = posterior.implied_transition(log_posterior, labels) if transition is None else transition

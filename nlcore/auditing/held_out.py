@@ -52,7 +52,7 @@ def cross_validate(job: Job, folds: Tensor, observer: Observer) -> HeldOut:
         Loop(job, scorer, Recorder(job, None, 0, time.perf_counter())).run(None)
         feed = Feed(context._train.store, unseen.to(device), whole.labels[unseen].to(device))
         logits[unseen] = torch.cat(list(context._logits(job.strategy.predictors(), feed))).cpu()
-        if (matrix := scorer.transition()[0]) is not None:
+        if job.config.estimator and (matrix := scorer.transition()[0]) is not None:
             matrices.append(matrix)
         warnings |= dict.fromkeys(context._progress.warnings)
     observer.advanced(len(numbers))

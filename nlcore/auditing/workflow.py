@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from torch import Tensor, nn
 
 from nlcore import defaults
 from nlcore.adapters import encode_labels
-from nlcore.auditing import folds
+from nlcore.auditing import folds, issues
 from nlcore.auditing.findings import Audit, judge
 from nlcore.auditing.held_out import HeldOut, cross_validate
 from nlcore.auditing.outside import read_probabilities
@@ -24,13 +23,12 @@ from nlcore.data import Data, Samples, ids_of
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.job import Job, loaded
 from nlcore.errors import UsageError
-from nlcore.folder import ISSUES, REPORT, SUGGESTIONS, RunFolder
+from nlcore.folder import REPORT, RunFolder
 from nlcore.methods import Estimator, Utilizer
 from nlcore.observer import Observer
 from nlcore.report.audit import audit_page
 from nlcore.request import FORMAT_VERSION, PRESET, AnyPath, Arguments, Request
 from nlcore.sources import Backbone
-from nlcore.table import csv_text
 from nlcore.workflows import session, versions
 
 _FEWEST_SAMPLES = 2 * folds.FOLDS
@@ -152,10 +150,8 @@ def _with_defaults(request: Request, config: Config, data: Data) -> Request:
     images = len(data.train.shape) == 3
     freeze = images and (not request.named("backbone") or has_weights(config.backbone))
     settings: dict[str, object] = {"run.freeze": freeze, "validation.fraction": 0}
-    if not any(map(request.named, ("estimator", "utilizer", "strategy"))):
-        settings["run.strategy"] = defaults.AUDIT_STRATEGY
-        if freeze or not images:
-            settings |= defaults.audit_settings_for(data)
+    if (freeze or not images) and not any(map(request.named, ("estimator", "utilizer", "strategy"))):
+        settings |= defaults.audit_settings_for(data)
     request.offer(settings, PRESET)
     return request
 
@@ -185,11 +181,7 @@ def _write(result: Audit, data: Data, folder: RunFolder) -> None:
     order = result.ranking
     ids = [result.ids[row] for row in order]
     given, suggested = (list(map(str, names[order])) for names in (result.labels, result.suggested_labels))
-    flags = np.where(result.flagged[order], "true", "false").tolist()
-    rows = zip(ids, given, suggested, result.p_wrong[order].tolist(), flags, strict=True)
-    folder.write_text(ISSUES, csv_text([["id", "label", "suggested_label", "p_wrong", "flagged"], *rows]))
-    flagged = islice(zip(ids, suggested, strict=True), result.record["flagged"])
-    folder.write_text(SUGGESTIONS, csv_text([["id", "label"], *flagged]))
+    issues.write(issues.listed(ids, given, suggested, result.p_wrong[order]), folder)
     folder.write_transition(torch.from_numpy(result.transition), data.classes)
     folder.write_text(REPORT, audit_page(result, data.train))
     folder.finish(result.record)

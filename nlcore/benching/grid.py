@@ -165,7 +165,7 @@ def _resolved(cell: Cell) -> Cell:
         asked |= {name: str(value) for name, value in flags.items() if name not in _WITHOUT_EFFECT}
     text = json.dumps([sorted(config.plugins.values()), asked], sort_keys=True)
     methods = [config.label(part) for part in (config.strategy, config.estimator, config.utilizer) if part]
-    plugins = tuple(label for label in methods if label != defaults.STRATEGY)
+    plugins = tuple(label for label in methods if label != defaults.STRATEGY_FOR_A_PAIR)
     return attrs.evolve(
         cell, identity=hashlib.blake2b(text.encode(), digest_size=6).hexdigest(), plugins=plugins
     )

@@ -43,7 +43,7 @@ class Job:
         self.hardware, self.observer = hardware, observer
         self.config = config = Config(request)
         data = data or loaded(config, hardware)
-        config.complete(data, hardware.best_precision)
+        config.complete(data, hardware)
         self.settings = config.settings
         hardware.use_precision(self.settings.train.precision)
         self.given = self.splits = split(data, config.noise, self.settings.validation.fraction, config.seed)
@@ -158,6 +158,8 @@ class Job:
         )
 
     def _main_stage(self) -> Stage:
+        predictors = list(self.strategy.predictors())
+
         def start() -> None:
             for learner in self.learners:
                 learner._enter_main_stage()
@@ -165,6 +167,7 @@ class Job:
         def samples(epoch: Epoch) -> Tensor:
             for method in self.methods:
                 method.before_epoch(epoch)
+            predictors[:] = self.strategy.predictors()
             return self.strategy.choose_samples(self.context._train.ids())
 
         def finish() -> None:
@@ -179,7 +182,7 @@ class Job:
             loss=self.strategy.loss,
             start=start,
             samples=samples,
-            scored=self.strategy.predictors(),
+            scored=predictors,
             finish=finish,
         )
 

@@ -45,22 +45,27 @@ class Scorer:
         count = len(self._job.context.labels)
         ids = spread(count, most_samples or count)
         scores = [self._score(learner, ids) for learner in self._job.learners if learner.estimator]
+        if not scores and (own := self._job.strategy.transition()):
+            return self._score_constant(own.matrix.cpu(), ids)
         errors = [error for _, error in scores if error is not None]
         mean = torch.stack([matrix for matrix, _ in scores]).mean(0) if scores else None
         return mean, sum(errors) / len(errors) if errors else None
+
+    def _score_constant(self, matrix: Tensor, ids: Tensor) -> tuple[Tensor, float | None]:
+        truth, rows = self._job.splits.truth, self._job.splits.train_rows[ids]
+        if truth is None:
+            return matrix, None
+        if isinstance(truth.transition, Tensor):
+            return matrix, float((matrix - truth.transition).abs().sum() / len(matrix))
+        gaps = (matrix[truth.clean[chunk]] - truth.clean_rows(chunk) for chunk in rows.split(8192))
+        return matrix, sum(float(gap.abs().sum()) for gap in gaps) / len(ids)
 
     def _score(self, learner: Learner, ids: Tensor) -> tuple[Tensor, float | None]:
         assert learner.estimator
         context, truth, rows = self._job.context, self._job.splits.truth, self._job.splits.train_rows
         if not learner.estimator.per_sample:
             ((batch, output),) = context.outputs(learner.network, ids[:2])
-            matrix = learner.estimator.transition(batch, output).matrix.cpu()
-            if truth is None:
-                return matrix, None
-            if isinstance(truth.transition, Tensor):
-                return matrix, float((matrix - truth.transition).abs().sum() / len(matrix))
-            gaps = (matrix[truth.clean[chunk]] - truth.clean_rows(chunk) for chunk in rows[ids].split(8192))
-            return matrix, sum(float(gap.abs().sum()) for gap in gaps) / len(ids)
+            return self._score_constant(learner.estimator.transition(batch, output).matrix.cpu(), ids)
         weighted, gap = torch.zeros(context.num_classes, context.num_classes), 0.0
         for batch, output in context.outputs(learner.network, ids):
             transition = learner.estimator.transition(batch, output)

@@ -9,6 +9,7 @@ from nlcore import Data, Samples, UsageError
 from nlcore.benching.file import BenchFile
 from nlcore.benching.grid import Grid
 from nlcore.config import Config
+from nlcore.engine.hardware import Hardware
 from nlcore.registry import discover
 from nlcore.request import Request
 from support import blobs, job_for, real_data
@@ -20,7 +21,7 @@ IMAGES = Data(Samples(torch.zeros(4, 32, 32, 3, dtype=torch.uint8), torch.arange
 
 def resolved(**arguments):
     config = Config(Request.of(arguments))
-    config.complete(IMAGES, "fp32")
+    config.complete(IMAGES, Hardware())
     return config.tables()
 
 

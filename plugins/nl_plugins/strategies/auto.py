@@ -4,40 +4,88 @@ from attrs.validators import ge, gt, lt
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from nlcore import Batch, Epoch, Stage, Strategy, Trainable, Transition, option, state
+from nlcore import Batch, Epoch, Network, Strategy, Trainable, Transition, option, state
 
 _RAREST_SHARE = 0.25
+_TYPICAL_MARGIN = 5.0
+
+
+def first_logits(logits: Tensor) -> Tensor:
+    """Logits of the clean class, from a network that has only learned the noisy labels' distribution q.
+
+    Each class has a typical q, and a sample belongs to the class whose typical q is most like its own. That
+    holds even where a wrong label outvotes the right one, which an argmax of q would take for the truth.
+    """
+    q = logits.softmax(1)
+    groups = (q / q.mean(0).clamp_min(1e-12)).argmax(1)
+    typical = torch.eye(q.shape[1], device=q.device).index_add_(0, groups, q) + 1e-3
+    likeness = q @ (typical / typical.sum(1, keepdim=True)).log().T
+    best, second = likeness.topk(2).values.T
+    return likeness * _TYPICAL_MARGIN / (best - second).median().clamp_min(1e-6)
+
+
+def counted(logits: Tensor, labels: Tensor) -> Tensor:
+    """T from the predictions. No mistake is impossible, and a class that is never predicted keeps its label."""
+    classes = logits.shape[1]
+    pairs = torch.bincount(logits.argmax(1) * classes + labels, minlength=classes**2).view(classes, classes)
+    counts = pairs + 0.5 / classes + torch.eye(classes, device=labels.device)
+    return counts / counts.sum(1, keepdim=True)
+
+
+def posterior(logits: Tensor, labels: Tensor, matrix: Tensor) -> Tensor:
+    return (logits + Transition(matrix).column(labels).log()).softmax(1)
 
 
 @attrs.define
 class Auto(Strategy):
     """Trains towards each sample's posterior, which is proportional to p_k(x) T[k, y], as in EM.
 
-    A first stage trains on the labels. Before each later epoch, T is counted from the network's predictions
-    against the labels, and the posterior becomes the target. p is sharpened for that, most at first, when it
-    still describes the noisy labels. Rare labels are repeated, so that their classes are not voted away.
+    The first epochs train on the labels. Before each later one, T is counted from the predictions against
+    the labels, and the posterior becomes the target. Rare labels are repeated, so that their classes are not
+    voted away. It gives T and a ranked list of wrong labels.
+
+    On images, the predictions come from a moving average of the weights. On features, the network is bold:
+    it sharpens its predictions, and trains with features left out. That suits embeddings and harms weak
+    features, so a rival does neither, and the held-out noisy labels choose between the two.
     """
 
     utilizer = "unused"
+    length = 1.5
 
-    start: float = option(1.0, "The first stage's length, as a share of the main stage's.", gt(0))
-    sharpening: float = option(2.0, "The power of p in the posterior; one more the first time.", gt(0))
+    start: float = option(0.15, "The share of the epochs that trains on the labels as given.", gt(0), lt(1))
+    sharpening: float = option(2.0, "On features: the power of p in the bold network's posterior.", gt(0))
     dropout: float | None = option(
-        None, "The share of D features that each batch goes without: D / 800, up to 0.5.", ge(0), lt(1)
+        None, "On features: the share that a bold batch goes without; D / 800, up to 0.5.", ge(0), lt(1)
     )
-    targets: Tensor = state()
+    average: Network | None = state()
+    rival: Network | None = state()
+    targets: list[Tensor] | None = state()
+    matrices: list[Tensor] | None = state()
+    leader: int = state(0)
 
-    def stages_before(self) -> list[Stage]:
-        network = self.learners[0].network
-        stage = Stage(
-            name="labels",
-            epochs=self.context.share_of_epochs(self.start),
-            trains=[Trainable(network)],
-            samples=lambda epoch: self.choose_samples(torch.arange(len(self.context.labels))),
-            loss=lambda batch: cross_entropy(self._logits(batch), batch.labels),
-            scored=[network],
-        )
-        return [stage]
+    def recipe(self) -> dict[str, object]:
+        return {"validation.keep": "last"}
+
+    @property
+    def _students(self) -> list[Network]:
+        return [self.learners[0].network, *([self.rival] if self.rival else [])]
+
+    def _is_bold(self, network: Network) -> bool:
+        return len(self.context.input_shape) == 1 and network is self.learners[0].network
+
+    def setup(self) -> None:
+        if len(self.context.input_shape) > 1:
+            self.average = self.context.new_network()
+        elif self.context.has_validation:
+            self.rival = self.context.new_network()
+
+    def after_warm_up(self) -> None:
+        for copy in filter(None, (self.average, self.rival)):
+            copy.load_state_dict(self.learners[0].network.state_dict())
+
+    def trains(self) -> list[Trainable]:
+        # The average gets no gradient. Listing it makes all processes agree on its BatchNorm statistics.
+        return [Trainable(network) for network in (self.average, self.rival) if network]
 
     def choose_samples(self, ids: Tensor) -> Tensor:
         labels = self.context.labels[ids].to(ids.device)
@@ -46,19 +94,46 @@ class Auto(Strategy):
         return ids.repeat_interleave(repeats[labels])
 
     def before_epoch(self, epoch: Epoch) -> None:
-        labels, logits = self.context.labels, self.context.predict(self.learners[0].network)
-        transition = Transition.counted(logits.argmax(1), labels, self.context.num_classes)
-        power = self.sharpening + (epoch.index == 0)
-        self.targets = (power * logits + transition.column(labels).clamp_min(1e-9).log()).softmax(1)
+        if epoch.index < self.context.share_of_epochs(self.start):
+            return
+        first, self.targets, self.matrices = self.targets is None, [], []
+        for student in self._students:
+            logits = self.context.predict(self.average or student)
+            logits = first_logits(logits) if first else logits
+            self.matrices.append(counted(logits, self.context.labels))
+            power = self.sharpening if self._is_bold(student) else 1
+            self.targets.append(posterior(power * logits, self.context.labels, self.matrices[-1]))
+        if self.rival:
+            scores = [self.context.validation_accuracy([student]) or 0 for student in self._students]
+            self.leader = scores.index(max(scores))
 
     def loss(self, batch: Batch) -> Tensor:
-        return cross_entropy(self._logits(batch), self.targets[batch.ids])
+        if self.average:
+            self._move_average(self.average, min(1, 2 * len(batch) / len(self.context.labels)))
+        losses = [
+            cross_entropy(
+                student(self._thinned(batch.inputs) if self._is_bold(student) else batch.inputs).logits,
+                self.targets[index][batch.ids] if self.targets else batch.labels,
+            )
+            for index, student in enumerate(self._students)
+        ]
+        return torch.stack(losses).sum()
 
-    def _logits(self, batch: Batch) -> Tensor:
-        inputs, network = batch.inputs, self.learners[0].network
-        if inputs.ndim == 2:
-            # Many features make wrong labels easy to memorise. Among few, each may be the one that matters.
-            share = min(0.5, inputs.shape[1] / 800) if self.dropout is None else self.dropout
-            kept = torch.rand(inputs.shape[1], device=inputs.device) >= share
-            inputs = torch.lerp(network.mean, inputs, kept / (1 - share))
-        return network(inputs).logits
+    @torch.no_grad()
+    def _move_average(self, average: Network, weight: float) -> None:
+        network = self.learners[0].network
+        for old, new in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
+            if old.is_floating_point():
+                old.lerp_(new, weight)
+
+    def _thinned(self, inputs: Tensor) -> Tensor:
+        # Many features make wrong labels easy to memorise. Among few, each may be the one that matters.
+        share = min(0.5, inputs.shape[1] / 800) if self.dropout is None else self.dropout
+        kept = torch.rand(inputs.shape[1], device=inputs.device) >= share
+        return torch.lerp(self.learners[0].network.mean, inputs, kept / (1 - share))
+
+    def predictors(self) -> list[Network]:
+        return [self._students[self.leader]]
+
+    def transition(self) -> Transition | None:
+        return Transition(self.matrices[self.leader]) if self.matrices else None
