@@ -16,6 +16,7 @@ nav:
       - Files: data.md
       - Finding wrong labels: audit.md
   - Choosing a method: choosing.md
+  - The default method: auto.md
   - Running: running.md
   - Several GPUs: gpus.md
   - Benchmarks:

@@ -18,7 +18,8 @@ def tables(**arguments):
 @pytest.mark.parametrize(
     ("given", "estimator", "utilizer"),
     [
-        ({}, "dual-t", "rent"),
+        ({}, "none", "none"),
+        ({"strategy": "standard"}, "dual-t", "rent"),
         ({"estimator": "anchor"}, "anchor", "forward"),
         ({"estimator": "TMDNN"}, "bltm", "forward"),
         ({"utilizer": "dws"}, "dual-t", "dws"),

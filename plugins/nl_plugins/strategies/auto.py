@@ -20,8 +20,19 @@ def first_logits(logits: Tensor) -> Tensor:
     groups = (q / q.mean(0).clamp_min(1e-12)).argmax(1)
     typical = torch.eye(q.shape[1], device=q.device).index_add_(0, groups, q) + 1e-3
     likeness = q @ (typical / typical.sum(1, keepdim=True)).log().T
-    best, second = likeness.topk(2).values.T
-    return likeness * _TYPICAL_MARGIN / (best - second).median().clamp_min(1e-6)
+    return likeness * _TYPICAL_MARGIN / _margins(likeness).median().clamp_min(1e-6)
+
+
+def _margins(logits: Tensor) -> Tensor:
+    top = logits.topk(2).values
+    return top[:, 0] - top[:, 1]
+
+
+def surer(logits: Tensor) -> Tensor:
+    """Which predictions are at least as sure as is usual for their class. There, a mismatch is the label's."""
+    guesses, margins = logits.argmax(1), _margins(logits)
+    usual = guesses.bincount(margins) / guesses.bincount()
+    return margins >= usual[guesses]
 
 
 def counted(logits: Tensor, labels: Tensor) -> Tensor:
@@ -96,13 +107,17 @@ class Auto(Strategy):
     def before_epoch(self, epoch: Epoch) -> None:
         if epoch.index < self.context.share_of_epochs(self.start):
             return
-        first, self.targets, self.matrices = self.targets is None, [], []
+        labels, first = self.context.labels, self.targets is None
+        self.targets, self.matrices = [], []
         for student in self._students:
             logits = self.context.predict(self.average or student)
             logits = first_logits(logits) if first else logits
-            self.matrices.append(counted(logits, self.context.labels))
-            power = self.sharpening if self._is_bold(student) else 1
-            self.targets.append(posterior(power * logits, self.context.labels, self.matrices[-1]))
+            matrix = counted(logits, labels)
+            self.matrices.append(matrix)
+            if self._is_bold(student):
+                sure = surer(logits)
+                logits, matrix = self.sharpening * logits, counted(logits[sure], labels[sure])
+            self.targets.append(posterior(logits, labels, matrix))
         if self.rival:
             scores = [self.context.validation_accuracy([student]) or 0 for student in self._students]
             self.leader = scores.index(max(scores))

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import P0, T0, blobs, close, job_for, logits_of, picture_folder, rows_of
+
+import nlcore
+from nl_plugins.strategies.auto import counted, first_logits, posterior, surer
+from nlcore import Data, Samples
+
+
+def test_the_posterior_weighs_p_by_the_labels_column():
+    # (0.75 * 0.8, 0.25 * 0.3) / 0.675 and (0.75 * 0.2, 0.25 * 0.7) / 0.325
+    found = posterior(logits_of(P0, P0).detach(), torch.tensor([0, 1]), T0)
+    assert found.numpy() == close([[0.8889, 0.1111], [0.4615, 0.5385]])
+
+
+def test_t_is_counted_by_prediction_then_label():
+    # The pairs are ((2, 1), (0, 1)). Each gets a quarter more, and the diagonal one more.
+    logits = torch.eye(2)[[0, 0, 0, 1]]
+    assert counted(logits, torch.tensor([0, 0, 1, 1])).numpy() == close([[13 / 18, 5 / 18], [0.1, 0.9]])
+
+
+def test_a_class_that_is_never_predicted_mostly_keeps_its_label():
+    assert counted(torch.eye(2)[[0, 0]], torch.tensor([0, 1]))[1].numpy() == close([1 / 6, 5 / 6])
+
+
+def test_the_first_step_keeps_a_class_whose_wrong_label_outvotes_the_right_one():
+    outvoted, plain = [0.4, 0.58, 0.02], [[0.02, 0.96, 0.02], [0.02, 0.02, 0.96]]
+    logits = torch.tensor([outvoted, *plain]).log().repeat(20, 1)
+    assert logits.argmax(1)[:3].tolist() == [1, 1, 2]
+    assert first_logits(logits).argmax(1)[:3].tolist() == [0, 1, 2]
+
+
+def test_sureness_is_judged_within_each_predicted_class():
+    logits = torch.tensor([[9.0, 0, 0], [5, 0, 0], [0, 0, 2], [0, 0, 1]])
+    assert surer(logits).tolist() == [True, False, True, False]
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.integers(1, 30), st.integers(2, 6), st.sampled_from([0, 1, 1000]), st.integers(0, 99))
+def test_targets_are_distributions_for_any_logits(count, classes, scale, seed):
+    generator = torch.Generator().manual_seed(seed)
+    logits = first_logits(scale * torch.randn(count, classes, generator=generator))
+    labels, sure = torch.randint(classes, (count,), generator=generator), surer(logits)
+    targets = posterior(logits, labels, counted(logits[sure], labels[sure]))
+    assert targets.sum(1).numpy() == close([1] * count)
+
+
+def test_a_rare_label_is_repeated_up_to_a_quarter_of_the_mean_class():
+    job = job_for(data=blobs(sizes=[38, 2]))
+    chosen = job.strategy.choose_samples(torch.arange(40))
+    assert job.context.labels[chosen].bincount().tolist() == [38, 6]  # a quarter of 20 takes 3 copies of 2
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    """A default run on data where a third of class 0 is labelled 1, and the rows that are."""
+    data, out = blobs(900, distance=6), tmp_path_factory.mktemp("auto") / "run"
+    labels = data.train.labels.clone()
+    wrong = (labels == 0).nonzero().flatten()[::3]
+    labels[wrong] = 1
+    noisy = Data(Samples(data.train.inputs, labels), data.classes, test=data.test)
+    return nlcore.run(data=noisy, out=out), {str(row) for row in wrong.tolist()}
+
+
+def test_a_run_that_names_no_method_finds_the_planted_t(planted):
+    result, _ = planted
+    assert result.transition.numpy() == close([[2 / 3, 1 / 3, 0], [0, 1, 0], [0, 0, 1]], 0.03)
+    assert result.test_accuracy > 0.99
+
+
+def test_it_lists_the_wrong_labels_first(planted):
+    result, wrong = planted
+    listed = rows_of(result.out / "issues.csv")
+    assert len(listed) == 900
+    assert {row["id"] for row in listed[: len(wrong)]} == wrong
+    suggested = {row["id"]: row["label"] for row in rows_of(result.out / "suggestions.csv")}
+    assert suggested == dict.fromkeys(wrong, "0")
+
+
+def test_the_list_opens_again_whole(planted):
+    result, _ = planted
+    loaded = nlcore.load(result.out).issues
+    assert all(np.array_equal(loaded[name], column) for name, column in result.issues.items())
+
+
+def test_a_method_without_its_own_t_writes_no_list(tmp_path):
+    assert nlcore.run(data=blobs(60), utilizer="ce", epochs=1, out=tmp_path).issues is None
+    assert not (tmp_path / "issues.csv").exists()
+
+
+def test_the_classifier_says_which_rows_are_wrong_in_their_order():
+    train = blobs(300, distance=6).train
+    labels = train.labels.numpy().copy()
+    labels[:20] = (labels[:20] + 1) % 3
+    model = nlcore.NoisyLabelClassifier().fit(train.inputs.numpy(), labels)
+    assert np.flatnonzero(model.p_wrong_ > 0.5).tolist() == list(range(20))
+
+
+def test_the_rival_takes_over_where_the_bold_network_fails():
+    data = blobs(1000, distance=5)
+    assert nlcore.run(data=data, set={"auto.dropout": 0.999, "validation.fraction": 0}).test_accuracy < 0.9
+    assert nlcore.run(data=data, set={"auto.dropout": 0.999}).test_accuracy > 0.98
+
+
+def test_the_average_moves_towards_the_network_by_the_given_weight(tmp_path):
+    strategy = job_for(data=picture_folder(tmp_path)).strategy
+    strategy.average.head.bias.data.fill_(1)
+    strategy.learners[0].network.head.bias.data.fill_(5)
+    strategy._move_average(strategy.average, 0.25)
+    assert strategy.average.head.bias.tolist() == [2, 2]
