@@ -41,7 +41,9 @@ def thinned(data, shares):
     def part(samples, shares):
         clean = samples.labels if samples.clean is None else samples.clean
         members = [(clean == index).nonzero().flatten() for index in kept]
-        rows = torch.cat([rows[: round(shares[k] * len(rows))] for k, rows in zip(kept, members, strict=True)])
+        rows = torch.cat(
+            [rows[: round(shares[k] * len(rows))] for k, rows in zip(kept, members, strict=True)]
+        )
         rows = rows.sort().values
         truth = None if samples.clean is None else numbers[clean[rows]]
         return nlcore.Samples(samples.read(rows), numbers[samples.labels[rows]], clean=truth)
@@ -88,7 +90,8 @@ VARIANTS = {  # arguments of `nlcore.run`, and a patch
     "no-T": ({}, patch.object(auto, "counted", one_rate)),
     "no-first-step": ({}, patch.object(auto, "first_logits", lambda logits: logits)),
     "no-repeats": ({}, patch.object(auto.Auto, "choose_samples", lambda self, ids: ids)),
-    "no-sharpening": ({"set": {"auto.sharpening": 1}}, nullcontext()),
+    "no-sharpening": ({"set": {"auto.sharpening": 0}}, patch.object(auto, "_BOLD_MARGIN", 0)),
+    "no-caution": ({"set": {"auto.caution": 0}}, nullcontext()),
     "no-dropout": ({"set": {"auto.dropout": 0}}, nullcontext()),
     "no-surer": ({}, patch.object(auto, "surer", lambda logits: torch.ones(len(logits), dtype=torch.bool))),
     "no-rival": ({}, patch.object(auto.Auto, "setup", lambda self: None)),

@@ -2,12 +2,13 @@ import attrs
 import torch
 from attrs.validators import ge, gt, lt
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, one_hot
 
 from nlcore import Batch, Epoch, Network, Strategy, Trainable, Transition, option, state
 
 _RAREST_SHARE = 0.25
-_TYPICAL_MARGIN = 5.0
+_HARMLESS_DOUBT = 0.1
+_FIRST_MARGIN, _BOLD_MARGIN = 5.0, 8.0  # between a typical sample's two largest logits
 
 
 def first_logits(logits: Tensor) -> Tensor:
@@ -20,7 +21,7 @@ def first_logits(logits: Tensor) -> Tensor:
     groups = (q / q.mean(0).clamp_min(1e-12)).argmax(1)
     typical = torch.eye(q.shape[1], device=q.device).index_add_(0, groups, q) + 1e-3
     likeness = q @ (typical / typical.sum(1, keepdim=True)).log().T
-    return likeness * _TYPICAL_MARGIN / _margins(likeness).median().clamp_min(1e-6)
+    return likeness * _factor_for(_FIRST_MARGIN, likeness)
 
 
 def _margins(logits: Tensor) -> Tensor:
@@ -28,11 +29,21 @@ def _margins(logits: Tensor) -> Tensor:
     return top[:, 0] - top[:, 1]
 
 
+def _factor_for(margin: float, logits: Tensor) -> float:
+    return margin / max(1e-6, float(_margins(logits).median()))
+
+
 def surer(logits: Tensor) -> Tensor:
     """Which predictions are at least as sure as is usual for their class. There, a mismatch is the label's."""
     guesses, margins = logits.argmax(1), _margins(logits)
     usual = guesses.bincount(margins) / guesses.bincount()
     return margins >= usual[guesses]
+
+
+def doubt(logits: Tensor, labels: Tensor) -> float:
+    """The share of agreement that is lost beyond the surer predictions. The model errs there, or the labels."""
+    agrees = (logits.argmax(1) == labels).float()
+    return float((1 - agrees.mean() / agrees[surer(logits)].mean().clamp_min(1e-6)).clamp(0, 1))
 
 
 def counted(logits: Tensor, labels: Tensor) -> Tensor:
@@ -55,16 +66,20 @@ class Auto(Strategy):
     the labels, and the posterior becomes the target. Rare labels are repeated, so that their classes are not
     voted away. It gives T and a ranked list of wrong labels.
 
-    On images, the predictions come from a moving average of the weights. On features, the network is bold:
-    it sharpens its predictions, and trains with features left out. That suits embeddings and harms weak
-    features, so a rival does neither, and the held-out noisy labels choose between the two.
+    The doubt is how much less often the predictions match the labels than the surer ones do. A careful
+    network blames itself for that, and keeps part of each label. A bold one blames the labels: it sharpens
+    its predictions, and trains with features left out. On images the network is careful, and predicts by a
+    moving average of its weights. On features both train, and the held-out noisy labels choose.
     """
 
     utilizer = "unused"
     length = 1.5
 
     start: float = option(0.15, "The share of the epochs that trains on the labels as given.", gt(0), lt(1))
-    sharpening: float = option(2.0, "On features: the power of p in the bold network's posterior.", gt(0))
+    sharpening: float = option(
+        5.0, "On features: the bold network raises p to at least 1 + this x the doubt.", ge(0)
+    )
+    caution: float = option(5.0, "The label's share of a careful target is this x (the doubt - 0.1).", ge(0))
     dropout: float | None = option(
         None, "On features: the share that a bold batch goes without; D / 800, up to 0.5.", ge(0), lt(1)
     )
@@ -112,15 +127,20 @@ class Auto(Strategy):
         for student in self._students:
             logits = self.context.predict(self.average or student)
             logits = first_logits(logits) if first else logits
-            matrix = counted(logits, labels)
-            self.matrices.append(matrix)
-            if self._is_bold(student):
-                sure = surer(logits)
-                logits, matrix = self.sharpening * logits, counted(logits[sure], labels[sure])
-            self.targets.append(posterior(logits, labels, matrix))
+            self.matrices.append(counted(logits, labels))
+            self.targets.append(self._target(logits, labels, self._is_bold(student)))
         if self.rival:
             scores = [self.context.validation_accuracy([student]) or 0 for student in self._students]
             self.leader = scores.index(max(scores))
+
+    def _target(self, logits: Tensor, labels: Tensor, bold: bool) -> Tensor:
+        lost = doubt(logits, labels)
+        if bold:
+            # A short run on few samples stays unsure of everything, and would keep its wrong labels.
+            power, sure = max(1 + self.sharpening * lost, _factor_for(_BOLD_MARGIN, logits)), surer(logits)
+            return posterior(power * logits, labels, counted(logits[sure], labels[sure]))
+        given, kept = one_hot(labels, logits.shape[1]).float(), self.caution * (lost - _HARMLESS_DOUBT)
+        return posterior(logits, labels, counted(logits, labels)).lerp(given, min(1, max(0, kept)))
 
     def loss(self, batch: Batch) -> Tensor:
         if self.average:

@@ -109,6 +109,24 @@ def test_an_audit_freezes_a_pretrained_backbone(frozen):
     assert (found.ids[found.ranking[0]], found.record["frozen"]) == ("blue/moved.png", True)
 
 
+@pytest.mark.parametrize(
+    ("side", "given", "backbone"),
+    [
+        (65, {}, "hf"),
+        (64, {}, "small-cnn"),
+        (65, {"freeze": False}, "resnet18"),
+        (65, {"set": {"data.flip": True}}, "resnet18"),
+        (65, {"backbone": "small-cnn"}, "small-cnn"),
+    ],
+)
+def test_photographs_are_frozen_unless_the_run_asks_otherwise(side, given, backbone, frozen, tmp_path):
+    photographs = picture_folder(tmp_path / "photographs", each=3, side=side)
+    with mock.patch("nlcore.defaults.FROZEN_BACKBONE", frozen["backbone"]):
+        run = nlcore.plan(data=photographs, batch_size=2, **given).config["run"]
+    assert backbone in run["backbone"].split(":")
+    assert run["freeze"] == (backbone == "hf")
+
+
 def test_a_dry_run_computes_next_to_no_features(frozen, tmp_path):
     assert nlcore.plan(**frozen).input_shape == (3, 8, 8)
     assert not (tmp_path / "cache").exists()
