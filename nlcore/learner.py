@@ -8,9 +8,10 @@ from torch import Tensor
 
 from nlcore.batch import Batch, Output
 from nlcore.context import Context
+from nlcore.errors import UsageError
 from nlcore.network import Network
 from nlcore.options import state
-from nlcore.transition import CachedColumns, Transition
+from nlcore.transition import CachedColumns, Transition, fault_of
 
 if TYPE_CHECKING:
     from nlcore.methods import Estimator, Method, Utilizer
@@ -25,6 +26,7 @@ class Learner:
     _columns: Tensor | None = state()
     _repeats: Tensor | None = attrs.field(init=False, default=None)
     _identity: Transition | None = attrs.field(init=False, default=None)
+    _checked: bool = attrs.field(init=False, default=False)
 
     def loss(self, batch: Batch, output: Output) -> Tensor:
         """utilizer(logits, sg T) + fit(sg p, T) + regulariser(p, T), where sg stops the gradient."""
@@ -47,10 +49,20 @@ class Learner:
         if self._columns is not None:
             return CachedColumns(self._columns[batch.ids])
         if self.estimator:
-            return self.estimator.transition(batch, output)
+            return self._checked_once(self.estimator.transition(batch, output))
         if self._identity is None:
             self._identity = Transition(torch.eye(self._context.num_classes, device=batch.ids.device))
         return self._identity
+
+    def _checked_once(self, transition: Transition) -> Transition:
+        """A faulty T trains without an error, and would pass for a poor method."""
+        if not self._checked:
+            name, self._checked = type(self.estimator).__name__, True
+            if not isinstance(transition, Transition):
+                raise UsageError(f"{name}.transition must return nlcore.Transition(matrix).")
+            if fault := fault_of(transition.matrix):
+                self._context.warn(f"{name}: {fault}")
+        return transition
 
     def choose_samples(self, ids: Tensor, *, shared: bool) -> Tensor:
         """The estimator's and then the utilizer's choice for the coming epoch.
@@ -76,7 +88,7 @@ class Learner:
             and utilizer.reads == "column"
         ):
             columns = [
-                estimator.transition(batch, output).column(batch.labels)
+                self.transition(batch, output).column(batch.labels)
                 for batch, output in self._context.outputs(self.network)
             ]
             self._columns = torch.cat(columns)

@@ -52,6 +52,20 @@ class Transition:
         return -self.log_likelihood(logits.detach(), labels).mean()
 
 
+def fault_of(matrix: Tensor) -> str | None:
+    """Why this is no T, and what to change."""
+    matrix = matrix.detach()
+    if not (matrix.isfinite().all() and (matrix >= 0).all()):
+        return "T has entries that are negative or not finite. Clamp it, and then normalise its rows."
+    if (gap := float((matrix.sum(-1) - 1).abs().max())) < 1e-3:
+        return None
+    transposed = bool(((matrix.sum(-2) - 1).abs() < 1e-3).all())
+    remedy = "Its columns do: transpose it" if transposed else "Divide each row by its sum"
+    return (
+        f"The rows of T do not sum to 1 (off by {gap:.2g}). {remedy}, so that T[i, j] = P(noisy j | clean i)."
+    )
+
+
 class CachedColumns(Transition):
     """Stands in for a frozen T(x) where only each sample's own column is read: (B, K), not (B, K, K)."""
 

@@ -47,7 +47,8 @@ def _find(text: str) -> list[tuple[Entry, str | None]]:
     entry, known = registry.accepting(text)
     if entry is None:
         what = "path that nl reads" if Path(text).suffix or os.sep in text else "plugin"
-        raise registry.missing(f"There is no {what} '{text}'. {suggestion(name, known)}")
+        own = " If it is yours, install it with: pip install -e FOLDER" * (what == "plugin")
+        raise registry.missing(f"There is no {what} '{text}'. {suggestion(name, known)}{own}")
     return [(entry, text)]
 
 

@@ -281,6 +281,11 @@ class TransposedAndNormalised(Estimator):
         return Transition(PLANTED.T / PLANTED.T.sum(1, keepdim=True))
 
 
+@faulty("recovers_planted_t", "Rows must be clean classes")
+class TransposedAndStrict(TransposedAndNormalised):
+    tolerance = 0.01
+
+
 # Utilizers and strategies
 
 

@@ -8,7 +8,7 @@ import nlcore
 from nl_plugins.estimators.bltm import Bltm
 from nl_plugins.utilizers.forward import Forward
 from nlcore import Output, Transition
-from support import batch_of, blobs, job_for
+from support import T0, batch_of, blobs, job_for
 
 
 @pytest.mark.parametrize("estimator", ["volminnet", "meidtm"])
@@ -78,3 +78,26 @@ def test_in_a_shared_epoch_a_network_trains_only_on_what_it_chose():
         2,
         2,
     ]
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_a_run_warns_of_a_transposed_t(cached):
+    @attrs.define
+    class Transposed(nlcore.Estimator):
+        per_sample = frozen = cached
+
+        def transition(self, batch, output):
+            return nlcore.Transition(T0.T.repeat(len(batch), 1, 1) if cached else T0.T)
+
+    (warning,) = nlcore.run(data=blobs(60, 2), estimator=Transposed(), epochs=1).record["warnings"]
+    assert "Its columns do: transpose it" in warning
+
+
+def test_a_bare_matrix_is_refused():
+    @attrs.define
+    class Bare(nlcore.Estimator):
+        def transition(self, batch, output):
+            return T0
+
+    with pytest.raises(nlcore.UsageError, match=r"Bare\.transition must return"):
+        nlcore.run(data=blobs(60, 2), estimator=Bare(), epochs=1)

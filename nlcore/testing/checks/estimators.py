@@ -5,22 +5,16 @@ from torch import Tensor
 
 from nlcore.testing.checks.methods import long_run, short_run, trains, undone
 from nlcore.testing.planted import CLASSES, PLANTED
-from nlcore.testing.promises import promise, require
+from nlcore.testing.promises import Violation, promise, require
 from nlcore.testing.trial import Trial
+from nlcore.transition import fault_of
+
+_ORIENTATION = "Rows must be clean classes and columns noisy labels."
 
 
 def require_stochastic(matrix: Tensor) -> None:
-    require(
-        matrix.isfinite().all() and (matrix >= 0).all(),
-        "T has entries that are negative or not finite. Clamp it, and then normalise its rows.",
-    )
-    gap = float((matrix.sum(-1) - 1).abs().max())
-    transposed = bool(((matrix.sum(-2) - 1).abs() < 1e-3).all())
-    remedy = "Its columns do: transpose it" if transposed else "Divide each row by its sum"
-    require(
-        gap < 1e-3,
-        f"The rows of T do not sum to 1 (off by {gap:.2g}). {remedy}, so that T[i, j] = P(noisy j | clean i).",
-    )
+    if fault := fault_of(matrix):
+        raise Violation(fault)
 
 
 @promise(after=trains)
@@ -66,13 +60,19 @@ def frozen_is_true(trial: Trial) -> None:
 @promise(after=rows_sum_to_one)
 def recovers_planted_t(trial: Trial) -> None:
     run = trial.shared(long_run)
-    estimator, error = run.job.learners[0].estimator, run.result.transition_error
+    estimator, error, matrix = (
+        run.job.learners[0].estimator,
+        run.result.transition_error,
+        run.result.transition,
+    )
     assert estimator
     assert error is not None
+    assert matrix is not None
+    remedy = "Correct the estimate, or declare the tolerance that it can keep."
     require(
         error <= estimator.tolerance,
         f"Its T error on planted noise is {error:.2f}, above its tolerance of {estimator.tolerance}. "
-        f"{_compared(run.result.transition)} Correct the estimate, or declare the tolerance that it can keep.",
+        f"{_compared(matrix)} {_ORIENTATION if _lead_on_transpose(matrix) < 0 else remedy}",
     )
 
 
@@ -81,16 +81,18 @@ def t_is_not_transposed(trial: Trial) -> None:
     matrix = trial.shared(long_run).result.transition
     assert matrix is not None
     require(
-        (matrix - PLANTED).abs().sum() < (matrix - PLANTED.T).abs().sum() - 1e-3,
-        f"Its T is no nearer the planted one than its transpose. {_compared(matrix)} "
-        "Rows must be clean classes and columns noisy labels.",
+        _lead_on_transpose(matrix) > 0,
+        f"Its T is no nearer the planted one than its transpose. {_compared(matrix)} {_ORIENTATION}",
     )
 
 
-def _compared(matrix: Tensor | None) -> str:
-    assert matrix is not None
+def _lead_on_transpose(matrix: Tensor) -> float:
+    return round(float((matrix - PLANTED.T).abs().sum() - (matrix - PLANTED).abs().sum()), 3)
+
+
+def _compared(matrix: Tensor) -> str:
     found, planted = (each.double().round(decimals=2).tolist() for each in (matrix, PLANTED))
-    return f"It gives {found} for {planted}."
+    return f"It gives {found}; the planted T is {planted}."
 
 
 CHECKS = (rows_sum_to_one, per_sample_is_true, frozen_is_true, recovers_planted_t, t_is_not_transposed)
