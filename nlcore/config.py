@@ -1,5 +1,8 @@
 """Resolves a request into plugins and settings: default < plugin's recipe < preset < config file < flag."""
 
+import inspect
+import zlib
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -10,7 +13,7 @@ from nlcore.chooser import Chooser, refuse_unknown
 from nlcore.data import Data
 from nlcore.engine.hardware import Hardware
 from nlcore.errors import UsageError
-from nlcore.methods import Estimator, Strategy, Utilizer
+from nlcore.methods import Estimator, Method, Strategy, Utilizer
 from nlcore.options import build, options_of, storable
 from nlcore.relabel import relabelled
 from nlcore.request import FLAG, FORMAT_VERSION, PRESET, Given, Parts, Request
@@ -62,6 +65,17 @@ class Config:
     def plugins(self) -> dict[str, str]:
         """The label of each that is chosen so far, by name."""
         return {name: self.label(plugin) for name, plugin in self._chooser.chosen}
+
+    def code_checksums(self) -> dict[str, int]:
+        """Of the file that defines each part of the method, by the part's name."""
+        files = {
+            name: getattr(inspect.getmodule(plugin), "__file__", None) or ""
+            for name, plugin in self._chooser.chosen
+            if isinstance(plugin, Method)
+        }
+        return {
+            name: zlib.crc32(Path(file).read_bytes()) for name, file in files.items() if Path(file).is_file()
+        }
 
     def _follow_preset(self) -> None:
         for name, settings in self.request.preset.when.items() if self.request.preset else ():

@@ -159,7 +159,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError as error:
-        raise UsageError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+        raise UsageError(f"{path} is not valid TOML in UTF-8: {error}. In TOML, text needs quotes.") from None
     require_known_format(tables.pop("format_version", FORMAT_VERSION), path)
     return tables
 

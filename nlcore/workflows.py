@@ -140,7 +140,7 @@ def train(
     warm_ups: Path | None = None,
 ) -> Result:
     """Runs that name the same folder of `warm_ups` do each warm-up once."""
-    fingerprint = job.given.fingerprint() if folder else 0
+    fingerprint, code = job.given.fingerprint() if folder else 0, job.config.code_checksums()
     shared = SharedWarmUp(warm_ups, job, fingerprint) if warm_ups and job.warm_up_recipe else None
     if checkpoint:
         _require_same_job(job, checkpoint, fingerprint)
@@ -159,7 +159,7 @@ def train(
     accuracy, per_class = scorer.test_results()
     suspects = issues.of_run(job)
     record = _record(job, accuracy, error) | {"seconds": round(recorder.seconds, 2), "per_class": per_class}
-    record["data_checksum"] = fingerprint or None
+    record |= {"data_checksum": fingerprint or None, "code_checksums": code}
     data = job.given.data
     saved = ModelFile(_portable_model(job), data.classes, data.train.shape, data.columns, transition)
     if writable:

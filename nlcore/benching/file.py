@@ -53,7 +53,7 @@ class BenchFile:
         seeds = _seeds(changes.pop("seeds", tables.get("seeds", 3)))
         if not tables["methods"]:
             raise UsageError(
-                f'{path} names no methods. Add a line such as: methods = ["ce", "dual-t + rent"]'
+                f'{path} names no methods. Add a [methods] table, or a line: methods = ["ce", "dual-t + rent"]'
             )
         methods = {
             name: {key: value for key, value in own.items() if key not in changes}
@@ -106,7 +106,10 @@ def _settings(table: Mapping[str, Any], also_known: tuple[str, ...] = ()) -> Set
                 "All methods of a bench share its seeds. Write them as seeds = 3, or seeds = [7]."
             )
         if not section and name not in (*_FLAGS, *also_known):
-            raise UsageError(f"A bench has no key '{typed}'. {suggestion(name, [*_FLAGS, *also_known])}")
+            raise UsageError(
+                f"A bench has no key '{typed}'. {suggestion(name, [*_FLAGS, *also_known])} "
+                f"An option goes by its plugin's name, as PLUGIN.{name}."
+            )
         if value == []:
             raise UsageError(f"'{typed}' is an empty list, which leaves nothing to run.")
         section = section or SECTION_OF_FLAG.get(name, "")

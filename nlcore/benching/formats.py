@@ -44,16 +44,18 @@ def latex(sheets: Sequence[Sheet]) -> str:
         signed = (re.sub(r"(?<![\w:])-(?=\d)", "$-$", cell.translate(_LATEX)) for cell in cells)
         return " & ".join(signed) + r" \\"
 
-    lines = [r"% Needs \usepackage{booktabs}"]
+    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
     for sheet in sheets:
         lines += [r"\begin{table}", r"\centering\small", rf"\caption{{{sheet.title.translate(_LATEX)}}}"]
         lines += [
+            rf"\label{{tab:{re.sub(r'[^a-z0-9.]+', '-', sheet.title.lower())}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * (len(sheet.header) - 1)}}}",
             r"\toprule",
             line(sheet.header),
             r"\midrule",
         ]
-        lines += [*map(line, sheet.rows), r"\bottomrule", r"\end{tabular}"]
+        lines += [*map(line, sheet.rows), r"\bottomrule", r"\end{tabular}}"]
         lines += [
             rf"\par\smallskip\footnotesize\raggedright {' '.join(sheet.notes).translate(_LATEX)}",
             r"\end{table}",

@@ -38,6 +38,9 @@ class Cell:
     identity: str = ""
     """A hash of all that the cell asks for. Its names, and other methods' options, are no part of it."""
     plugins: tuple[str, ...] = ()
+    code_checksums: dict[str, int] = attrs.Factory(dict)
+    axes: Settings = attrs.Factory(dict)
+    """The values of the lists at the top of the file, which make `column`."""
 
     def request(self, seed: int = 0) -> Request:
         flags = {key: value for key, value in (self.shared | self.own).items() if "." not in key}
@@ -83,6 +86,7 @@ class Grid:
                     swept,
                     file.shared | axes,
                     own | swept,
+                    axes=axes,
                 )
             )
             for axes in _points(file.shared)
@@ -166,9 +170,8 @@ def _resolved(cell: Cell) -> Cell:
     text = json.dumps([sorted(config.plugins.values()), asked], sort_keys=True)
     methods = [config.label(part) for part in (config.strategy, config.estimator, config.utilizer) if part]
     plugins = tuple(label for label in methods if label != defaults.STRATEGY_FOR_A_PAIR)
-    return attrs.evolve(
-        cell, identity=hashlib.blake2b(text.encode(), digest_size=6).hexdigest(), plugins=plugins
-    )
+    identity = hashlib.blake2b(text.encode(), digest_size=6).hexdigest()
+    return attrs.evolve(cell, identity=identity, plugins=plugins, code_checksums=config.code_checksums())
 
 
 def _may_be_read(section: str, chosen: dict[str, str]) -> bool:

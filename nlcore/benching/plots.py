@@ -4,14 +4,16 @@ import io
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import attrs
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nlcore.benching.grid import Cell
+from nlcore.benching.grid import Cell, named
 from nlcore.benching.summary import Outcome
 
 _STYLE: dict[Any, Any] = {
@@ -22,6 +24,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "font.size": 9,
 }
+_BY_OPTION, _BY_EPOCH = "accuracy-by-", "transition-error"
 _MOST_PANELS, _MOST_LEVELS = 30, 8
 Lines = list[tuple[Cell, Mapping[str, Any]]]
 
@@ -30,18 +33,35 @@ def plots_of(
     outcomes: Sequence[Outcome], rows: Sequence[Mapping[str, Any]]
 ) -> dict[str, tuple[bytes, bytes]]:
     """Each plot as PDF and as SVG, by name."""
-    tested = [(o.cell, row) for o, row in zip(outcomes, rows, strict=True) if row["accuracy"] is not None]
+    tested = [
+        (_as_sweep(o.cell), row) for o, row in zip(outcomes, rows, strict=True) if row["accuracy"] is not None
+    ]
     options = dict.fromkeys(option for cell, _ in tested if (option := _swept_number(cell)))
     with matplotlib.rc_context(_STYLE):
         figures = {
-            f"accuracy-by-{re.sub(r'[^a-z0-9]+', '-', option)}": _sweep(option, tested) for option in options
+            f"{_BY_OPTION}{re.sub(r'[^a-z0-9]+', '-', option)}": _sweep(option, tested) for option in options
         }
         if curved := [outcome for outcome in outcomes if outcome.error_curves]:
-            figures["transition-error"] = _error_curves(curved)
+            figures[_BY_EPOCH] = _error_curves(curved)
         return {
             name: (_saved(figure, "pdf", "CreationDate"), _saved(figure, "svg", "Date"))
             for name, figure in figures.items()
         }
+
+
+def is_plot(path: Path) -> bool:
+    return path.suffix in (".pdf", ".svg") and bool(
+        re.fullmatch(f"{_BY_OPTION}[a-z0-9-]+|{_BY_EPOCH}", path.stem)
+    )
+
+
+def _as_sweep(cell: Cell) -> Cell:
+    """A list of numbers at the top of the file sweeps every method, so it is an x axis and not a panel each."""
+    numbers = {key: value for key, value in cell.axes.items() if type(value) in (int, float)}
+    if cell.swept or len(numbers) != 1:
+        return cell
+    rest = {key: value for key, value in cell.axes.items() if key not in numbers}
+    return attrs.evolve(cell, swept=numbers, column=named(rest))
 
 
 def _swept_number(cell: Cell) -> str | None:
@@ -124,22 +144,22 @@ def _scale(axes: Axes, values: Sequence[float]) -> None:
 
 
 def _error_curves(outcomes: Sequence[Outcome]) -> Figure:
-    colours = _colours([outcome.cell.column for outcome in outcomes])
-    figure, panels = _panels(
-        [outcome.cell.method for outcome in outcomes], "Epoch after the warm-up", "T error"
-    )
-    for method, axes in panels:
-        for outcome in outcomes:
-            if outcome.cell.method == method:
+    """Whichever there are more of, methods or columns, share their axes."""
+    columns, methods = [o.cell.column for o in outcomes], [o.cell.method for o in outcomes]
+    titles, labels = sorted((columns, methods), key=lambda names: len(set(names)))
+    colours = _colours(labels)
+    figure, panels = _panels(titles, "Epoch after the warm-up", "T error")
+    for panel, axes in panels:
+        for outcome, title, label in zip(outcomes, titles, labels, strict=True):
+            if title == panel:
                 curve = [np.mean(errors) for errors in zip(*outcome.error_curves, strict=False)]
-                column = outcome.cell.column
                 axes.plot(
                     range(1, len(curve) + 1),
                     curve,
                     marker=".",
                     markersize=3,
-                    color=colours[column],
-                    label=column,
+                    color=colours[label],
+                    label=label,
                 )
         axes.set_ylim(
             0, 1.05 * max(max(curve) for outcome in outcomes for curve in outcome.error_curves) or 1

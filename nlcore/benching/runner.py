@@ -6,6 +6,8 @@ import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import torch
+
 from nlcore.benching.grid import Run
 from nlcore.config import Config
 from nlcore.data import Data
@@ -55,6 +57,8 @@ class _Jobs:
 def do_runs(runs: Sequence[Run], out: Path, observer: Observer, between: Callable[[], None]) -> None:
     hardware = Hardware()
     jobs = _Jobs(hardware)
+    if runs:  # torch's first optimiser takes seconds to import, which is no method's time
+        torch.optim.SGD([torch.zeros(1)])
     for number, run in enumerate(runs, 1):
         folder = folder_of(run, out)
         if not folder.claim():

@@ -1,12 +1,15 @@
 """A bench's tables as plain text cells, each with the notes that it must not be read without."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 
+from nlcore import defaults
 from nlcore.benching.grid import Grid, named
 from nlcore.benching.summary import Outcome
+from nlcore.engine.job import WARM_UP
 from nlcore.report.page import without_folders
 
 Row = Mapping[str, Any]
@@ -43,9 +46,9 @@ def _name(*rows: Row) -> str:
     return str(rows[0]["method"]) + " †" * any(row["oracles"] for row in rows)
 
 
-def _spread(row: Row, key: str) -> str:
+def _spread(row: Row, key: str, digits: int = 2) -> str:
     mean, deviation = row[key], row[f"{key}_std"]
-    return "" if mean is None else f"{mean:.2f}" if deviation is None else f"{mean:.2f} ± {deviation:.2f}"
+    return " ± ".join(_number(value, digits) for value in (mean, deviation) if value is not None)
 
 
 def _accuracy(row: Row, wanted: int | None = None) -> str:
@@ -73,7 +76,8 @@ def _details(grid: Grid, column: str, outcomes: Sequence[Outcome], rows: Sequenc
         f"Gain on {grid.baseline}": [_gain(row, "accuracy") for row in rows],
         "Last epoch": [_spread(row, "last") * chosen for row in rows],
         "Noisy validation": [_number(row["validation_accuracy"], 2) * untested for row in rows],
-        "T error": [_number(row["transition_error"], 3) for row in rows],
+        "T error": [_spread(row, "transition_error", 3) for row in rows],
+        "Epochs": [_number(row["epochs"], 0) for row in rows],
         "Seconds": [_number(row["seconds"], 0) for row in rows],
         "Published": [_spread(row, "published") for row in rows],
     }
@@ -81,6 +85,8 @@ def _details(grid: Grid, column: str, outcomes: Sequence[Outcome], rows: Sequenc
     notes = _rules(grid, outcomes, rows)
     if f"Gain on {grid.baseline}" in cells:
         notes.append("The gain is paired by seed, with its 95% interval.")
+    if "T error" in cells:
+        notes.append("T error is the mean L1 gap between a row of the estimate and the truth's, from 0 to 2.")
     if "Published" in cells:
         notes += _protocol(grid)
     notes += [
@@ -110,8 +116,9 @@ def _rules(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> list
         ", ".join(dict.fromkeys(without_folders(name.removeprefix("timm:")) for name in names))
         for names in zip(*((r["data"], r["backbone"], r["hardware"]["device"]) for r in records), strict=True)
     )
+    seeds = len(grid.file.seeds)
     notes = [
-        f"Percent, as mean ± standard deviation over {len(grid.file.seeds)} seed(s), "
+        f"Percent, as mean ± standard deviation over {seeds} seed{'s' * (seeds > 1)}, "
         f"on {data} with {backbones} ({devices})."
     ]
     rules: dict[str, dict[str, None]] = {}
@@ -123,13 +130,38 @@ def _rules(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> list
         notes.append(f"Epoch kept{whose}: " + ("the last." if rule == "last epoch" else f"by {rule}."))
     if oracles := dict.fromkeys(oracle for outcome in outcomes for oracle in outcome.listed("oracles")):
         notes.append(f"† An oracle, which was told the {' or the '.join(oracles)}.")
+    cells = (outcome.cell for outcome in outcomes)
+    implied = defaults.UTILIZER_FOR_AN_ESTIMATOR
+    if any(implied in cell.plugins and cell.setting("run.utilizer") == "none" for cell in cells):
+        notes.append(f"An estimator that is named alone trains with {implied}.")
+    return [*notes, *_unfairness(outcomes), *_failures(rows)]
+
+
+def _unfairness(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    warm_ups: dict[str, dict[int, list[str]]] = {}
+    for outcome in outcomes:
+        if epochs := outcome.epochs.get(WARM_UP):
+            warm_ups.setdefault(outcome.cell.column, {}).setdefault(epochs, []).append(outcome.cell.family)
+    if unequal := next((lengths for lengths in warm_ups.values() if len(lengths) > 1), None):
+        lengths = "; ".join(
+            f"{epochs} for {', '.join(dict.fromkeys(names))}" for epochs, names in unequal.items()
+        )
+        yield f"The warm-ups differ in epochs: {lengths}. The key warmup_epochs makes them equal."
+    stale = Counter(
+        name
+        for outcome in outcomes
+        for record in outcome.records.values()
+        for name, checksum in record.get("code_checksums", {}).items()
+        if checksum != outcome.cell.code_checksums.get(name, checksum)
+    )
+    for name, count in stale.items():
+        yield f"The code of {name} has changed since {count} of these runs. Delete their folders to repeat them."
     seen: dict[tuple[str, int], set[int]] = {}
     for outcome in outcomes:
         for seed, record in outcome.records.items():
             seen.setdefault((outcome.cell.column, seed), set()).add(record["data_checksum"])
     if any(len(checksums) > 1 for checksums in seen.values()):
-        notes.append("Not a fair comparison: methods of one seed saw different inputs, labels or splits.")
-    return notes + _failures(rows)
+        yield "Not a fair comparison: methods of one seed saw different inputs, labels or splits."
 
 
 def _protocol(grid: Grid) -> list[str]:

@@ -22,14 +22,17 @@ class Outcome:
     records: dict[int, Record]
     failures: dict[int, str]
     error_curves: list[list[float]]
+    epochs: dict[str, int]
+    """By stage."""
 
     @classmethod
     def read(cls, cell: Cell, seeds: Sequence[int], out: Path) -> "Outcome":
-        outcome = cls(cell, {}, {}, [])
+        outcome = cls(cell, {}, {}, [], {})
         for seed in seeds:
             folder = folder_of(Run(cell, seed), out)
             if folder.finished:
                 outcome.records[seed], metrics = folder.read_results()
+                outcome.epochs.update({line["stage"]: line["epoch"] for line in metrics})
                 if curve := [
                     line["transition_error"] for line in metrics if line.get("transition_error") is not None
                 ]:
@@ -79,7 +82,10 @@ def rows_of(grid: Grid, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
             row[name], row[f"{name}_std"] = mean_and_deviation([*values.values()])
             difference = paired(values, other.values(key, 100) if other and other is not outcome else {})
             row |= zip((f"{name}_gain", f"{name}_gain_low", f"{name}_gain_high"), difference, strict=True)
-        for key, scale in (("validation_accuracy", 100), ("transition_error", 1), ("seconds", 1)):
+        errors = [*outcome.values("transition_error").values()]
+        row["transition_error"], row["transition_error_std"] = mean_and_deviation(errors)
+        row["epochs"] = sum(outcome.epochs.values()) or None
+        for key, scale in (("validation_accuracy", 100), ("seconds", 1)):
             row[key], _ = mean_and_deviation([*outcome.values(key, scale).values()])
         figure = published.figure(cell.setting("run.noise"), cell.method) if published else None
         row["published"], row["published_std"] = figure or (None, None)

@@ -149,7 +149,7 @@ def _report(
 
     if not write:
         return tuple(read()[1]), []
-    from nlcore.benching.plots import plots_of
+    from nlcore.benching.plots import is_plot, plots_of
 
     with folder.turn():  # read inside, so that of several shards the last to write has seen the most
         outcomes, rows = read()
@@ -159,6 +159,9 @@ def _report(
         folder.write_text(_RECORDS, "".join(json.dumps(line) + "\n" for line in records_of(outcomes)))
         folder.write_text(_MARKDOWN, formats.markdown(sheets))
         folder.write_text(_LATEX, formats.latex(sheets))
+        for path in filter(is_plot, (folder.path / "plots").glob("*")):
+            if path.stem not in plots:  # it shows runs that the file no longer asks for
+                path.unlink()
         for name, drawn in plots.items():
             with RunFolder(folder.path / "plots").turn() as inner:
                 for suffix, content in zip(("pdf", "svg"), drawn, strict=True):

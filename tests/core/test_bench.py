@@ -1,4 +1,7 @@
+import inspect
 import json
+import shutil
+import subprocess
 from unittest import mock
 
 import pytest
@@ -158,6 +161,46 @@ def test_sweeps_and_curves_are_plotted(bench):
     for name in ("accuracy-by-alpha", "transition-error"):
         assert (comparison.out / f"plots/{name}.pdf").read_bytes().startswith(b"%PDF")
     assert (comparison.out / "report.html").read_text("utf-8").count("<img") == 2
+
+
+def test_a_list_of_numbers_at_the_top_is_plotted_and_an_outdated_plot_goes(bench):
+    plots = bench(SMALL + 'lr = [0.01, 0.1]\nmethods = ["ce"]', seeds=1).out / "plots"
+    assert (plots / "accuracy-by-lr.pdf").exists()
+    (plots / "mine.pdf").write_text("mine")
+    bench(SMALL + 'lr = 0.1\nmethods = ["ce"]', seeds=1)
+    assert [path.name for path in plots.glob("*.pdf")] == ["mine.pdf"]
+
+
+def test_unequal_warm_ups_and_an_implied_utilizer_are_named(bench):
+    comparison = bench(
+        SMALL + '[methods]\na = "dual-t"\nb = { estimator = "dual-t", warmup_epochs = 2 }', seeds=1
+    )
+    assert [row["epochs"] for row in comparison.rows] == [4, 5]
+    text = (comparison.out / "table.md").read_text("utf-8")
+    assert "The warm-ups differ in epochs: 1 for a; 2 for b." in text
+    assert "trains with forward" in text
+
+
+def test_runs_from_before_a_plugin_was_edited_are_named(bench, tmp_path, monkeypatch):
+    source, text = tmp_path / "gce.py", SMALL + 'methods = ["gce"]'
+    monkeypatch.setattr(inspect.getmodule(Gce), "__file__", str(source))
+    source.write_text("before")
+    assert "has changed" not in (bench(text).out / "table.md").read_text("utf-8")
+    source.write_text("after")
+    assert "gce has changed since 2 of these runs" in (bench(text, seeds=3).out / "table.md").read_text(
+        "utf-8"
+    )
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_a_wide_table_fits_the_page(tmp_path):
+    sheet = Sheet(
+        "a_b: 50%", ["Method", *"123456"], [["kNN_anchor †", *["-10.00 ± 1.00 (-1, +2)"] * 6]], ["#1"]
+    )
+    opening = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{opening}\n{formats.latex([sheet])}\\end{{document}}")
+    log = subprocess.check_output(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, text=True)
+    assert "Overfull" not in log
 
 
 def test_names_stay_text():
