@@ -163,4 +163,4 @@ def test_schedules_follow_the_share_of_the_stage(schedule, rates):
 @pytest.mark.parametrize(("backbone", "epochs"), [("small-cnn", 34), ("resnet10t", 12)])
 def test_a_large_network_gets_fewer_epochs_on_tiny_pictures(backbone, epochs):
     # 14 (50,000 / 1,438)^(1/4) = 34.0, and (64 / 800)^0.4 = 0.364.
-    assert job_for(backbone=backbone).context.epochs == epochs
+    assert job_for(backbone=backbone, utilizer="ce").context.epochs == epochs

@@ -17,7 +17,7 @@ from support import T0, blobs, close, job_for, same_weights
 
 def test_the_folder_holds_the_run_and_loads_again(tmp_path):
     data = attrs.evolve(blobs(classes=4), classes=["=1+1", "-1", "'quoted", "a,b"])
-    result = nlcore.run(data=data, noise="pairflip:0.3", epochs=4, out=tmp_path)
+    result = nlcore.run(data=data, noise="pairflip:0.3", estimator="dual-t", epochs=4, out=tmp_path)
     files = {path.name for path in tmp_path.iterdir()} - {".lock"}
     assert files == {
         "config.toml",
