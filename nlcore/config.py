@@ -110,7 +110,7 @@ class Config:
             self._freeze()
         self.refuse_unused_sections()
         large = has_weights(self.backbone) and not isinstance(self.backbone, Module)
-        suggested = defaults.settings_for(data, freeze, large, self.strategy.length)
+        suggested = defaults.settings_for(data, freeze, large, self.strategy)
         trained = (plugin for _, plugin in self._chooser.chosen if not (freeze and plugin is self.backbone))
         for plugin in sorted(trained, key=lambda plugin: plugin.kind not in ("data", "backbone")):
             suggested.update(plugin.recipe())

@@ -5,6 +5,7 @@ import math
 import torch
 
 from nlcore.data import Data, Samples
+from nlcore.methods import Strategy
 
 DATA = "digits"
 NOISE_WITHOUT_DATA = "instance:0.3"
@@ -51,11 +52,11 @@ def _is_large(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and max(shape[1:]) > 64
 
 
-def settings_for(data: Data, frozen: bool, large_backbone: bool, length: float) -> dict[str, object]:
+def settings_for(data: Data, frozen: bool, large_backbone: bool, strategy: Strategy) -> dict[str, object]:
     count, shape = len(data.train), () if frozen else data.train.shape
     settings: dict[str, object] = {
         "train.batch_size": 128 if count >= 8000 else 64 if count >= 1000 else 32,
-        "train.epochs": round(length * _epochs(count, shape, large_backbone)),
+        "train.epochs": round(strategy.length(count, shape) * _epochs(count, shape, large_backbone)),
         "train.weight_decay": 0.05,
         "validation.fraction": 0.0
         if count < 200 and data.validation_rows is None

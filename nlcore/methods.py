@@ -111,10 +111,12 @@ class Strategy(Method):
     networks: ClassVar[int] = 1
     utilizer: ClassVar[Literal["required", "optional", "unused"]] = "required"
     """Whether it calls `Learner.loss`. With `optional`, a learner has a utilizer only if the user asks."""
-    length: ClassVar[float] = 1
-    """Multiplies the default epochs."""
 
     learners: Sequence[Learner] = attrs.field(init=False, default=(), repr=False, eq=False)
+
+    def length(self, count: int, shape: tuple[int, ...]) -> float:
+        """Multiplies the default epochs, for that many inputs of that shape. There is no `context` yet."""
+        return 1
 
     def loss(self, batch: Batch) -> Tensor:
         """The sum of all networks' losses on this batch."""

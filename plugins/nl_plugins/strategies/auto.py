@@ -73,7 +73,6 @@ class Auto(Strategy):
     """
 
     utilizer = "unused"
-    length = 1.5
 
     start: float = option(0.15, "The share of the epochs that trains on the labels as given.", gt(0), lt(1))
     sharpening: float = option(
@@ -91,6 +90,11 @@ class Auto(Strategy):
 
     def recipe(self) -> dict[str, object]:
         return {"validation.keep": "last"}
+
+    def length(self, count: int, shape: tuple[int, ...]) -> float:
+        # Many tiny colour pictures are learned from scratch, slowly, and until then p can correct nothing.
+        slow = count >= 10_000 and len(shape) == 3 and shape[0] > 1 and max(shape[1:]) <= 64
+        return 3 if slow else 1.5
 
     @property
     def _students(self) -> list[Network]:

@@ -80,6 +80,17 @@ def test_a_rare_label_is_repeated_up_to_a_quarter_of_the_mean_class():
     assert job.context.labels[chosen].bincount().tolist() == [38, 6]  # a quarter of 20 takes 3 copies of 2
 
 
+@pytest.mark.parametrize(
+    ("count", "shape", "epochs"),
+    [(10_000, (8, 8, 3), 63), (10_000, (8, 8, 1), 32), (9_000, (8, 8, 3), 32), (10_000, (3,), 32)],
+)
+def test_many_tiny_colour_pictures_train_twice_as_long(count, shape, epochs):
+    # The plain default is 14 x (50,000 / count) ** 0.25, which rounds to 21 for both counts.
+    inputs = torch.rand(count, *shape, generator=torch.Generator().manual_seed(0))
+    samples = Samples((255 * inputs).byte() if len(shape) == 3 else inputs, torch.arange(count) % 2)
+    assert job_for(data=Data(samples, ["a", "b"])).settings.train.epochs == epochs
+
+
 @pytest.fixture(scope="module")
 def planted(tmp_path_factory):
     """A default run on data where a third of class 0 is labelled 1, and the rows that are."""
