@@ -1,4 +1,4 @@
-"""Plots that follow from the grid: accuracy against each swept number, and T error by epoch."""
+"""Plots that follow from the grid: accuracy by method and against each swept number, and T error by epoch."""
 
 import io
 import math
@@ -24,8 +24,8 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "font.size": 9,
 }
-_BY_OPTION, _BY_EPOCH = "accuracy-by-", "transition-error"
-_MOST_PANELS, _MOST_LEVELS = 30, 8
+_BY_METHOD, _BY_OPTION, _BY_EPOCH = "accuracy", "accuracy-by-", "transition-error"
+_MOST_PANELS, _MOST_LEVELS, _MOST_METHODS = 30, 8, 60
 Lines = list[tuple[Cell, Mapping[str, Any]]]
 
 
@@ -41,6 +41,8 @@ def plots_of(
         figures = {
             f"{_BY_OPTION}{re.sub(r'[^a-z0-9]+', '-', option)}": _sweep(option, tested) for option in options
         }
+        if 1 < len({row["method"] for _, row in tested}) <= _MOST_METHODS:
+            figures[_BY_METHOD] = _by_method([row for _, row in tested])
         if curved := [outcome for outcome in outcomes if outcome.error_curves]:
             figures[_BY_EPOCH] = _error_curves(curved)
         return {
@@ -51,7 +53,7 @@ def plots_of(
 
 def is_plot(path: Path) -> bool:
     return path.suffix in (".pdf", ".svg") and bool(
-        re.fullmatch(f"{_BY_OPTION}[a-z0-9-]+|{_BY_EPOCH}", path.stem)
+        re.fullmatch(f"{_BY_METHOD}|{_BY_OPTION}[a-z0-9-]+|{_BY_EPOCH}", path.stem)
     )
 
 
@@ -70,11 +72,13 @@ def _swept_number(cell: Cell) -> str | None:
     return numbers[0].rpartition(".")[2] if len(numbers) == len(cell.swept) == 1 else None
 
 
-def _panels(titles: Sequence[str], x: str, y: str) -> tuple[Figure, Iterator[tuple[str, Axes]]]:
+def _panels(
+    titles: Sequence[str], x: str, y: str, size: tuple[float, float] = (3.4, 2.9)
+) -> tuple[Figure, Iterator[tuple[str, Axes]]]:
     titles = list(dict.fromkeys(titles))[:_MOST_PANELS]
     across = 2 if len(titles) == 4 else min(3, len(titles))
     down = math.ceil(len(titles) / across)
-    figure = Figure((3.4 * across + 1.6, 2.9 * down), layout="constrained")
+    figure = Figure((size[0] * across + 1.6, size[1] * down), layout="constrained")
     panels = [
         figure.add_subplot(down, across, index + 1, title=title, xlabel=x, ylabel=y)
         for index, title in enumerate(titles)
@@ -94,6 +98,28 @@ def _with_legend(figure: Figure) -> Figure:
     }
     figure.legend(handles.values(), handles.keys(), loc="outside right upper", frameon=False)
     return figure
+
+
+def _by_method(rows: Sequence[Mapping[str, Any]]) -> Figure:
+    """The gap between a method's two marks is what the choice of epoch saves it from."""
+    methods = list(dict.fromkeys(row["method"] for row in rows))
+    size = (5, 0.9 + 0.22 * len(methods))
+    figure, panels = _panels([row["column"] for row in rows], "Test accuracy (%)", "", size)
+    for column, axes in panels:
+        own = [row for row in rows if row["column"] == column]
+        for key, label, offset in (("accuracy", "Epoch kept", -0.12), ("last", "Last epoch", 0.12)):
+            axes.errorbar(
+                [row[key] for row in own],
+                [methods.index(row["method"]) + offset for row in own],
+                xerr=[row[f"{key}_std"] or 0 for row in own],
+                fmt="o" if key == "accuracy" else "s",
+                markersize=4,
+                label=label,
+            )
+        axes.set_yticks(range(len(methods)), [method[:60] for method in methods])
+        axes.set_ylim(len(methods) - 0.4, -0.6)
+        axes.grid(axis="y", alpha=0.3)
+    return _with_legend(figure)
 
 
 def _sweep(option: str, tested: Lines) -> Figure:

@@ -158,14 +158,14 @@ def test_sweeps_and_curves_are_plotted(bench):
         seeds=1,
     )
     assert [row["method"] for row in comparison.rows][1:] == ["DWS (alpha 0.1)", "DWS (alpha 10)"]
-    for name in ("accuracy-by-alpha", "transition-error"):
+    for name in ("accuracy", "accuracy-by-alpha", "transition-error"):
         assert (comparison.out / f"plots/{name}.pdf").read_bytes().startswith(b"%PDF")
-    assert (comparison.out / "report.html").read_text("utf-8").count("<img") == 2
+    assert (comparison.out / "report.html").read_text("utf-8").count("<img") == 3
 
 
 def test_a_list_of_numbers_at_the_top_is_plotted_and_an_outdated_plot_goes(bench):
-    plots = bench(SMALL + 'lr = [0.01, 0.1]\nmethods = ["ce"]', seeds=1).out / "plots"
-    assert (plots / "accuracy-by-lr.pdf").exists()
+    plots = bench(SMALL + 'lr = [0.01, 0.1]\nmethods = ["ce", "gce"]', seeds=1).out / "plots"
+    assert {path.stem for path in plots.glob("*.pdf")} == {"accuracy", "accuracy-by-lr"}
     (plots / "mine.pdf").write_text("mine")
     bench(SMALL + 'lr = 0.1\nmethods = ["ce"]', seeds=1)
     assert [path.name for path in plots.glob("*.pdf")] == ["mine.pdf"]
