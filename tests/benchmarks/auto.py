@@ -68,11 +68,16 @@ CASES = {  # the data, and the noise to add
     "clean": lambda flags: (embeddings(flags), None),
     "aggre_label": lambda flags: (embeddings(flags, "aggre_label"), None),
     "worse_label": lambda flags: (embeddings(flags, "worse_label"), None),
-    "instance": lambda flags: (embeddings(flags), "instance:0.4"),
+    "instance": lambda flags: (embeddings(flags), "instance:0.5"),
     "long-tail": lambda flags: (thinned(embeddings(flags, "worse_label"), LONG_TAIL), None),
+    "rare-classes": lambda flags: (
+        thinned(embeddings(flags, "aggre_label"), [share**2 for share in LONG_TAIL]),
+        None,
+    ),
     "2-classes": lambda flags: (thinned(embeddings(flags), pets(1)), "instance:0.3"),
     "2-unequal-classes": lambda flags: (thinned(embeddings(flags), pets(0.1)), "symmetric:0.2"),
     "500-samples": lambda flags: (thinned(embeddings(flags, "worse_label"), [0.01] * 10), None),
+    "1500-samples": lambda flags: (thinned(embeddings(flags, "worse_label"), [0.03] * 10), None),
     "pixels": lambda flags: (as_features(thinned(fashion(flags), [1 / 3] * 10)), "instance:0.3"),
     "images": lambda flags: (thinned(fashion(flags), [1 / 12] * 10), "instance:0.5"),
 }

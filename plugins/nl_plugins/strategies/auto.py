@@ -8,6 +8,7 @@ from nlcore import Batch, Epoch, Network, Strategy, Trainable, Transition, optio
 
 _RAREST_SHARE = 0.25
 _HARMLESS_DOUBT = 0.1
+_FEW_SAMPLES, _FEW_FOR_A_CLASS = 5000, 500
 _FIRST_MARGIN, _BOLD_MARGIN = 5.0, 8.0  # between a typical sample's two largest logits
 
 
@@ -141,8 +142,11 @@ class Auto(Strategy):
         lost = doubt(logits, labels)
         if bold:
             # A short run on few samples stays unsure of everything, and would keep its wrong labels.
-            power, sure = max(1 + self.sharpening * lost, _factor_for(_BOLD_MARGIN, logits)), surer(logits)
-            return posterior(power * logits, labels, counted(logits[sure], labels[sure]))
+            power = max(1 + self.sharpening * lost, _factor_for(_BOLD_MARGIN, logits))
+            # Few samples are soon memorised. Their surer predictions repeat the labels, and show no noise.
+            few = len(labels) < min(_FEW_SAMPLES, _FEW_FOR_A_CLASS * logits.shape[1])
+            rows = slice(None) if few else surer(logits)
+            return posterior(power * logits, labels, counted(logits[rows], labels[rows]))
         given, kept = one_hot(labels, logits.shape[1]).float(), self.caution * (lost - _HARMLESS_DOUBT)
         return posterior(logits, labels, counted(logits, labels)).lerp(given, min(1, max(0, kept)))
 

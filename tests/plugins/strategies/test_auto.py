@@ -50,6 +50,7 @@ def test_the_doubt_is_the_agreement_lost_beyond_the_surer_predictions():
     assert doubt(DOUBTFUL[0], torch.tensor([1, 0, 0, 1])) == 0
 
 
+@mock.patch("nl_plugins.strategies.auto._FEW_SAMPLES", 4)
 def test_a_bold_network_sharpens_by_the_doubt_and_a_careful_one_keeps_the_label():
     # The surer two give T = ((0.9, 0.1), (0.1, 0.9)). The second sample has p = (0.6, 0.4) and the label 1.
     strategy = Auto(sharpening=4, caution=2)
@@ -59,9 +60,9 @@ def test_a_bold_network_sharpens_by_the_doubt_and_a_careful_one_keeps_the_label(
     assert strategy._target(*DOUBTFUL, bold=False)[1].numpy() == close([10.5 / 41, 30.5 / 41])
 
 
-def test_a_bold_network_that_is_unsure_of_everything_sharpens_to_a_margin_of_8():
-    # The second sample's margin is the median: e^8 x 0.1 against 0.9.
-    assert Auto()._target(*DOUBTFUL, bold=True)[1].numpy() == close([0.99699, 0.00301], 1e-5)
+def test_a_bold_network_on_few_samples_counts_all_and_sharpens_to_a_margin_of_8():
+    # The second sample's margin is the median, and all four count: e^8 x 5 against 13.
+    assert Auto()._target(*DOUBTFUL, bold=True)[1].numpy() == close([0.99913, 0.00087], 1e-5)
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
