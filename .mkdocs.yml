@@ -22,6 +22,7 @@ nav:
   - Benchmarks:
       - Comparing methods: benchmarks.md
       - Results: results.md
+      - The papers' claims: claims.md
   - Writing a plugin: plugins.md
   - Reference:
       - Methods: methods.md
