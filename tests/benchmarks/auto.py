@@ -64,16 +64,15 @@ def pets(dogs):
 
 
 LONG_TAIL = [10 ** (-index / 9) for index in range(10)]
+STEEP_TAIL = [share**2 for share in LONG_TAIL]
 CASES = {  # the data, and the noise to add
     "clean": lambda flags: (embeddings(flags), None),
     "aggre_label": lambda flags: (embeddings(flags, "aggre_label"), None),
     "worse_label": lambda flags: (embeddings(flags, "worse_label"), None),
     "instance": lambda flags: (embeddings(flags), "instance:0.5"),
     "long-tail": lambda flags: (thinned(embeddings(flags, "worse_label"), LONG_TAIL), None),
-    "rare-classes": lambda flags: (
-        thinned(embeddings(flags, "aggre_label"), [share**2 for share in LONG_TAIL]),
-        None,
-    ),
+    "rare-classes": lambda flags: (thinned(embeddings(flags, "aggre_label"), STEEP_TAIL), None),
+    "rare-clean-classes": lambda flags: (thinned(embeddings(flags), STEEP_TAIL), None),
     "2-classes": lambda flags: (thinned(embeddings(flags), pets(1)), "instance:0.3"),
     "2-unequal-classes": lambda flags: (thinned(embeddings(flags), pets(0.1)), "symmetric:0.2"),
     "500-samples": lambda flags: (thinned(embeddings(flags, "worse_label"), [0.01] * 10), None),
