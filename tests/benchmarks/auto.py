@@ -27,6 +27,10 @@ def embeddings(flags, column="label"):
     return Parquet(path=Path(flags.embeddings), label_column=column, clean_column=clean).load()
 
 
+def photographs(flags):
+    return Parquet(path=Path(flags.images), label_column="worse_label", clean_column="label").load()
+
+
 def fashion(flags):
     return FashionMnist(data_dir=Path(flags.fashion_mnist)).load()
 
@@ -79,6 +83,7 @@ CASES = {  # the data, and the noise to add
     "1500-samples": lambda flags: (thinned(embeddings(flags, "worse_label"), [0.03] * 10), None),
     "pixels": lambda flags: (as_features(thinned(fashion(flags), [1 / 3] * 10)), "instance:0.3"),
     "images": lambda flags: (thinned(fashion(flags), [1 / 12] * 10), "instance:0.5"),
+    "photographs": lambda flags: (photographs(flags), None),
 }
 
 
@@ -103,10 +108,10 @@ VARIANTS = {  # arguments of `nlcore.run`, and a patch
 }
 
 
-def measure(data, noise, variant, seed):
+def measure(data, noise, variant, seed, epochs):
     arguments, change = VARIANTS[variant]
     with change:
-        result = nlcore.run(data=data, noise=noise, seed=seed, **arguments)
+        result = nlcore.run(data=data, noise=noise, seed=seed, epochs=epochs, **arguments)
     counts = result.record["per_class"]
     recalls = [right / count for right, count in zip(counts["right"], counts["test"], strict=True)]
     return {"balanced_accuracy": round(statistics.mean(recalls), 5), "seconds": result.seconds}
@@ -115,6 +120,8 @@ def measure(data, noise, variant, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--embeddings", help="the folder of CIFAR-10N's embeddings")
+    parser.add_argument("--images", help="the folder of CIFAR-10N's images")
+    parser.add_argument("--epochs", type=int, help="in place of each case's default")
     parser.add_argument("--fashion-mnist", default="/usr/share/datasets/fashion-mnist")
     parser.add_argument("--cases", nargs="+", choices=CASES, required=True)
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=["auto", "ce"])
@@ -128,9 +135,9 @@ def main():
         for variant in flags.variants:
             scores = []
             for seed in flags.seeds:
-                record = measure(data, noise, variant, seed)
-                run = {"case": case, "variant": variant, "seed": seed, "hardware": hardware()}
-                append_record(flags.records, run | record)
+                record = measure(data, noise, variant, seed, flags.epochs)
+                run = {"case": case, "variant": variant, "seed": seed, "epochs": flags.epochs}
+                append_record(flags.records, run | {"hardware": hardware()} | record)
                 scores.append(record["balanced_accuracy"])
             rows[-1].append(f"{100 * statistics.mean(scores):.2f}")
     print_table(["Case", *flags.variants], rows)
