@@ -11,10 +11,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nlcore.data import Data, Samples
-from nlcore.methods import Estimator, Strategy, Utilizer
-from nlcore.sources import Backbone
-from nlcore.workflows import run
+from nlcore.api import Backbone, Data, Estimator, Samples, Strategy, Utilizer
+from nlcore.runs import run
 
 _BATCH = 8192
 
@@ -23,8 +21,14 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     """Learns from features whose labels are partly wrong.
 
     The parameters are those of `nlcore.run`, with `settings` for `set` and `random_state` for `seed`.
-    After `fit`, it has `classes_`, the torch `model_`, `transition_`, which is T, and `p_wrong_`, the chance that
-    each label in `y` is wrong. The default method gives the last two; under another they may be None.
+
+    Attributes:
+        classes_, model_: The classes, and the torch model.
+        transition_: T, if the method estimates it, as the default does.
+        p_wrong_: With T, the chance that each label in `y` is wrong.
+
+    Example:
+        NoisyLabelClassifier().fit(features, labels).predict(new_features)
     """
 
     def __init__(

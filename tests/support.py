@@ -10,12 +10,13 @@ import pytest
 import torch
 from PIL import Image
 
-from nlcore import Batch, Data, Samples, workflows
+from nlcore import Batch, Data, Samples
+from nlcore.config import choose
+from nlcore.config.request import Request
 from nlcore.engine.hardware import Hardware
-from nlcore.engine.job import Job
+from nlcore.engine.observer import Observer, Silent
 from nlcore.engine.recorder import Recorder
-from nlcore.observer import Observer, Silent
-from nlcore.request import Request
+from nlcore.runs import assemble, train_new
 
 # Asymmetric, so that a transposed product shows: P0 @ T0 = (0.675, 0.325), but P0 @ T0.T = (0.65, 0.40).
 T0 = torch.tensor([[0.8, 0.2], [0.3, 0.7]])
@@ -61,7 +62,7 @@ def real_data(variable, *parts):
 
 def job_for(**arguments):
     """A run that is set up and has not trained."""
-    return Job(Request.of(arguments), Hardware(), Silent())
+    return assemble(choose(Request.of(arguments)), Hardware(), Silent())
 
 
 def same_weights(first, second):
@@ -88,7 +89,7 @@ def interrupted(epochs_done, **arguments):
         mock.patch.object(Recorder, "checkpoint_is_due", return_value=True),
         pytest.raises(KeyboardInterrupt),
     ):
-        workflows.start(arguments, Interrupt(epochs_done))
+        train_new(arguments, Interrupt(epochs_done))
     return arguments["out"]
 
 

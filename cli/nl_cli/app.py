@@ -6,16 +6,14 @@ import shlex
 import time
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-from nl_cli import flags, terminal
-from nlcore.errors import UsageError
-from nlcore.hooks import HOOKS
-
-if TYPE_CHECKING:
-    from nlcore.request import Arguments
+from nl_cli import terminal
+from nl_cli.flags import option, settings_of, takes
+from nlcore.api import HOOKS, UsageError
+from nlcore.config import FLAGS, Arguments, Learning, Reading, flags_of
 
 app = typer.Typer(
     help="Train classifiers on wrong labels. Start with: nl run",
@@ -23,16 +21,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-
-def _settings(assignments: list[str] | None) -> dict[str, object]:
-    settings: dict[str, object] = {}
-    for assignment in assignments or ():
-        key, equals, value = assignment.partition("=")
-        if not equals:
-            raise UsageError(f"--set {assignment} has no value. Write it as in --set dws.alpha=0.5.")
-        settings[key.strip()] = value.strip()
-    return settings
 
 
 def _new_folder() -> Path:
@@ -46,50 +34,23 @@ def _path_or_name(text: str) -> Path | str:
 
 
 @app.command()
+@takes(flags_of(Arguments))
 def run(
-    data: flags.Data = None,
-    data_dir: flags.DataDir = None,
-    label_column: flags.LabelColumn = None,
-    clean_column: flags.CleanColumn = None,
-    labels: flags.Labels = None,
-    skip_broken: flags.SkipBroken = False,
-    noise: flags.Noise = None,
-    image_size: flags.ImageSize = None,
-    estimator: flags.Estimator = None,
-    utilizer: flags.Utilizer = None,
-    revise: flags.Revise = False,
-    strategy: flags.Strategy = None,
-    backbone: flags.Backbone = None,
-    pretrained: flags.Pretrained = False,
-    freeze: flags.Freeze = False,
-    epochs: flags.Epochs = None,
-    warmup_epochs: flags.WarmupEpochs = None,
-    batch_size: flags.BatchSize = None,
-    lr: flags.Lr = None,
-    precision: flags.Precision = None,
-    seed: flags.Seed = None,
-    preset: flags.Preset = None,
-    config: flags.Config = None,
-    assignments: flags.Set = None,
-    out: flags.Out = None,
-    dry_run: flags.DryRun = False,
+    flags: dict[str, Any],
+    dry_run: Annotated[
+        bool, option("Run", "Show the plan, with its time and memory, and stop.", "--dry-run")
+    ] = False,
 ) -> None:
     """Train a classifier. With no method named, it uses auto, which also lists the wrong labels."""
-    arguments: Arguments = {
-        "data": data, "data_dir": data_dir, "label_column": label_column, "clean_column": clean_column,
-        "noise": noise, "image_size": image_size, "estimator": estimator, "utilizer": utilizer,
-        "revise": revise or None, "strategy": strategy, "backbone": backbone, "pretrained": pretrained or None,
-        "epochs": epochs, "warmup_epochs": warmup_epochs, "batch_size": batch_size, "lr": lr,
-        "precision": precision, "seed": seed, "preset": preset, "config": config, "set": _settings(assignments),
-        "out": out or _new_folder(), "labels": labels, "skip_broken": skip_broken or None, "freeze": freeze or None,
-    }  # fmt: skip
     from nl_cli import summaries, training
-    from nlcore import workflows
+    from nlcore.runs import starting
 
+    flags["out"] = flags["out"] or _new_folder()
     if not dry_run:
-        training.train(lambda observer: workflows.start(arguments, observer))
+        training.train(lambda observer: starting.train_new(flags, observer))
         return
-    plan = workflows.plan(**arguments)
+    training.keep_freed_memory()
+    plan = starting.plan(**flags)
     if training.is_first_process():
         for note in plan.notes:
             terminal.say(note)
@@ -97,93 +58,75 @@ def run(
 
 
 @app.command()
+@takes(flags_of(Learning))
 def audit(
+    flags: dict[str, Any],
     path: Annotated[str, typer.Argument(help="A folder of class folders, a CSV, a Parquet file or an .npz.")],
-    label_column: flags.LabelColumn = None,
-    data_dir: flags.DataDir = None,
-    skip_broken: flags.SkipBroken = False,
-    image_size: flags.ImageSize = None,
-    backbone: flags.AuditBackbone = None,
-    estimator: flags.Estimator = None,
-    utilizer: flags.Utilizer = None,
-    probs: flags.Probs = None,
-    seed: flags.Seed = None,
-    assignments: flags.Set = None,
-    out: flags.Out = None,
+    probs: Annotated[
+        Path | None, option("Method", "Another model's held-out probabilities: CSV or .npy.", metavar="FILE")
+    ] = None,
 ) -> None:
     """Find the wrong labels, and write a page on which to review them."""
-    arguments: Arguments = {
-        "data": _path_or_name(path), "label_column": label_column, "data_dir": data_dir,
-        "skip_broken": skip_broken or None, "image_size": image_size, "backbone": backbone,
-        "estimator": estimator, "utilizer": utilizer, "seed": seed, "set": _settings(assignments),
-        "out": out or _new_folder(),
-    }  # fmt: skip
     from nl_cli import summaries, training
-    from nlcore.auditing.workflow import examine
+    from nlcore.auditing.workflow import audit_data
 
-    summaries.show_audit(
-        training.watched(lambda observer: examine(arguments, probs, observer)), path, arguments
-    )
+    flags |= {"data": _path_or_name(path), "out": flags["out"] or _new_folder()}
+    summaries.show_audit(training.watched(lambda observer: audit_data(flags, probs, observer)), path, flags)
 
 
 @app.command()
+@takes(flags_of(Reading))
 def predict(
+    flags: dict[str, Any],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run's folder.")],
     path: Annotated[
         str, typer.Argument(help="An image, a folder of images, a CSV, a Parquet file or an .npz.")
     ],
-    out: flags.Predictions = None,
-    data_dir: flags.DataDir = None,
-    skip_broken: flags.SkipBroken = False,
-    assignments: flags.Set = None,
+    out: Annotated[
+        Path | None, option("Run", "The CSV to write. Default: standard output.", metavar="FILE.csv")
+    ] = None,
 ) -> None:
     """Classify new samples with a run's model."""
-    arguments: Arguments = {
-        "data": _path_or_name(path), "data_dir": data_dir, "skip_broken": skip_broken or None,
-        "set": _settings(assignments), "out": out,
-    }  # fmt: skip
     from nl_cli import summaries, training
-    from nlcore.prediction import classify
+    from nlcore.runs import classify
 
-    summaries.show_prediction(training.watched(lambda observer: classify(folder, arguments, observer)), out)
+    flags |= {"data": _path_or_name(path), "out": out}
+    summaries.show_prediction(training.watched(lambda observer: classify(folder, flags, observer)), out)
 
 
 @app.command()
 def resume(folder: Annotated[Path, typer.Argument(metavar="DIR", help="The run's folder.")]) -> None:
     """Go on with an interrupted run, from its last checkpoint."""
     from nl_cli import training
-    from nlcore import workflows
+    from nlcore.runs import train_interrupted
 
-    training.train(lambda observer: workflows.carry_on(folder, {}, observer))
+    training.train(lambda observer: train_interrupted(folder, {}, observer))
 
 
 @app.command()
+@takes({name: flag for name, flag in FLAGS.items() if flag.bench})
 def bench(
+    flags: dict[str, Any],
     source: Annotated[
         str, typer.Argument(metavar="NAME|FILE", help="A TOML file, or a bench that list-plugins names.")
     ],
-    data: flags.BenchData = None,
-    data_dir: flags.DataDir = None,
-    label_column: flags.LabelColumn = None,
-    clean_column: flags.CleanColumn = None,
-    noise: flags.Noise = None,
-    backbone: flags.Backbone = None,
-    epochs: flags.Epochs = None,
-    warmup_epochs: flags.WarmupEpochs = None,
-    seeds: flags.Seeds = None,
-    assignments: flags.Set = None,
-    shard: flags.Shard = None,
-    out: flags.BenchOut = None,
-    dry_run: flags.BenchDryRun = False,
+    seeds: Annotated[int | None, option("Training", "Run the seeds 0 to N - 1.", metavar="N")] = None,
+    shard: Annotated[
+        str | None, option("Run", "Run only part I of N, as in a job array.", metavar="I/N")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        option("Run", "The folder to write, or to go on with. Default: runs/NAME.", metavar="DIR"),
+    ] = None,
+    dry_run: Annotated[
+        bool, option("Run", "Count the runs, estimate their time, and stop.", "--dry-run")
+    ] = False,
 ) -> None:
     """Compare methods over data, noise and seeds. Flags override the file. Exits 1 if a run failed."""
-    overrides = {
-        "data": data, "data_dir": data_dir, "label_column": label_column, "clean_column": clean_column,
-        "noise": noise, "backbone": backbone, "epochs": epochs, "warmup_epochs": warmup_epochs, "seeds": seeds,
-    }  # fmt: skip
     from nl_cli import benching
 
-    benching.show(source, overrides | _settings(assignments), out, shard, dry_run)
+    settings = flags.pop("set")
+    benching.show(source, flags | {"seeds": seeds} | settings, out, shard, dry_run)
 
 
 @app.command()
@@ -210,7 +153,7 @@ def check_plugin(
     """Put a plugin through the contract tests. Exits 1 if it fails one."""
     from nlcore.testing import check
 
-    options = {key.rpartition(".")[2]: value for key, value in _settings(assignments).items()}
+    options = {key.rpartition(".")[2]: value for key, value in settings_of(assignments).items()}
     counts: Counter[str] = Counter()
     for outcome in check(name, options=options):
         counts[outcome.status] += 1

@@ -13,7 +13,7 @@ from nl_cli.training import watched
 from nlcore import Comparison
 from nlcore.benching.sheets import Sheet
 from nlcore.benching.workflow import compare
-from nlcore.folder import REPORT
+from nlcore.store import REPORT
 
 
 class _BenchDisplay(Display):
@@ -68,7 +68,7 @@ def _table(sheet: Sheet) -> Table:
 
 def _standing(comparison: Comparison, dry_run: bool) -> Table:
     counts = f"{comparison.runs:,}, of which {comparison.done:,} are done"
-    rows = [("Runs", counts + f" and {comparison.failed:,} failed" * bool(comparison.failed))]
+    rows = [("Runs", counts + (f" and {comparison.failed:,} failed" if comparison.failed else ""))]
     if not dry_run:
         return facts([*rows, ("Saved in", f"{comparison.out}; open its {REPORT}")])
     seconds = comparison.seconds

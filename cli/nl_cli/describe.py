@@ -6,9 +6,8 @@ from typing import Any
 import attrs
 
 import nlcore
-from nlcore.methods import Method
-from nlcore.options import options_of, storable, type_name
-from nlcore.registry import Entry
+from nlcore.api import Method
+from nlcore.config import Entry, options_of, storable, type_name
 
 
 @attrs.frozen
@@ -54,7 +53,7 @@ def describe(entry: Entry) -> Description:
             "optional": "may take a utilizer",
             "unused": "has its own loss",
         }
-        traits += [f"trains {cls.networks} network{'s' * (cls.networks > 1)}", uses[cls.utilizer]]
+        traits += [f"trains {cls.networks} network{'s' if cls.networks > 1 else ''}", uses[cls.utilizer]]
     if issubclass(cls, Method) and cls.warm_up is not Method.warm_up:
         traits.append("may need a warm-up")
     paragraphs = (

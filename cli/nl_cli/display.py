@@ -11,8 +11,8 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemaining
 
 from nl_cli.summaries import plan_table
 from nl_cli.terminal import duration, err, say, text
-from nlcore.observer import Observer
-from nlcore.results import Plan
+from nlcore.engine import Observer
+from nlcore.store import Plan
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -1,70 +1,66 @@
-"""The flags that the commands take, each declared once."""
+"""Gives a command the flags that nlcore declares, and hands them over as Python's keywords."""
 
-from pathlib import Path
+import functools
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import typer
 
+from nlcore.api import UsageError
+from nlcore.config import Flag
 
-def _flag(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
+_PANELS = ("Data", "Method", "Training", "Run")
+_TYPES: dict[str | None, Any] = {
+    None: bool,
+    "N": int | None,
+    "X": float | None,
+    "KEY=VALUE": list[str] | None,
+}
+
+Command = Callable[..., None]
+
+
+def option(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
-Data = Annotated[
-    str | None, _flag("Data", "A data set or a path. Default: digits, with noise.", metavar="NAME|PATH")
-]
-BenchData = Annotated[str | None, _flag("Data", "A data set or a path.", metavar="NAME|PATH")]
-DataDir = Annotated[
-    Path | None, _flag("Data", "Where a named data set's files are, or a CSV's images.", metavar="DIR")
-]
-LabelColumn = Annotated[str | None, _flag("Data", "The column of labels. Default: label.", metavar="C")]
-CleanColumn = Annotated[str | None, _flag("Data", "Right labels, only ever used for scoring.", metavar="C")]
-Labels = Annotated[Path | None, _flag("Data", "A CSV of id,label that overrides labels.", metavar="FILE")]
-SkipBroken = Annotated[bool, _flag("Data", "Leave out images that cannot be read.", "--skip-broken")]
-Noise = Annotated[str | None, _flag("Data", "Noise to add, such as symmetric:0.2.", metavar="NAME:RATE")]
-ImageSize = Annotated[int | None, _flag("Data", "Resize images to this side.", metavar="N")]
-Estimator = Annotated[
-    str | None, _flag("Method", "How T is estimated. Alone, it implies forward.", metavar="E")
-]
-Utilizer = Annotated[str | None, _flag("Method", "The loss. If it needs T, it implies dual-t.", metavar="U")]
-Revise = Annotated[bool, _flag("Method", "Add a last stage that revises T.", "--revise")]
-Strategy = Annotated[str | None, _flag("Method", "Which networks train on which samples.", metavar="S")]
-Backbone = Annotated[
-    str | None, _flag("Method", "small-cnn, mlp, linear, a timm model or hf:ORG/MODEL.", metavar="B")
-]
-AuditBackbone = Annotated[
-    str | None, _flag("Method", "Default for images: frozen hf:facebook/dinov2-small.", metavar="B")
-]
-Probs = Annotated[
-    Path | None, _flag("Method", "Another model's held-out probabilities: CSV or .npy.", metavar="FILE")
-]
-Pretrained = Annotated[bool, _flag("Method", "Start from downloaded weights.", "--pretrained")]
-Freeze = Annotated[
-    bool, _flag("Method", "Train only a head, on a pretrained backbone's features.", "--freeze")
-]
-Epochs = Annotated[
-    int | None, _flag("Training", "Of the main stage. Default: by the data's size.", metavar="N")
-]
-WarmupEpochs = Annotated[int | None, _flag("Training", "Default: what the method asks for.", metavar="N")]
-BatchSize = Annotated[int | None, _flag("Training", "Over all processes together.", metavar="N")]
-Lr = Annotated[float | None, _flag("Training", "The peak learning rate.", metavar="X")]
-Precision = Annotated[str | None, _flag("Training", "auto, fp32, bf16 or fp16.", metavar="P")]
-Seed = Annotated[int | None, _flag("Training", "Default: 0.", metavar="N")]
-Preset = Annotated[str | None, _flag("Run", "A paper's protocol: rent, bltm or meidtm.", metavar="NAME")]
-Config = Annotated[
-    Path | None, _flag("Run", "Settings in TOML, such as a run's config.toml.", metavar="FILE")
-]
-Out = Annotated[Path | None, _flag("Run", "The folder to write. Default: runs/DATE-TIME.", metavar="DIR")]
-Predictions = Annotated[
-    Path | None, _flag("Run", "The CSV to write. Default: standard output.", metavar="FILE.csv")
-]
-Seeds = Annotated[int | None, _flag("Training", "Run the seeds 0 to N - 1.", metavar="N")]
-Shard = Annotated[str | None, _flag("Run", "Run only part I of N, as in a job array.", metavar="I/N")]
-BenchOut = Annotated[
-    Path | None, _flag("Run", "The folder to write, or to go on with. Default: runs/NAME.", metavar="DIR")
-]
-BenchDryRun = Annotated[bool, _flag("Run", "Count the runs, estimate their time, and stop.", "--dry-run")]
-DryRun = Annotated[bool, _flag("Run", "Show the plan, with its time and memory, and stop.", "--dry-run")]
-Set = Annotated[
-    list[str] | None, _flag("Run", "Any option, as in dws.alpha=0.5.", "--set", metavar="KEY=VALUE")
-]
+def settings_of(assignments: list[str] | None) -> dict[str, object]:
+    settings: dict[str, object] = {}
+    for assignment in assignments or ():
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"--set {assignment} has no value. Write it as in --set dws.alpha=0.5.")
+        settings[key.strip()] = value.strip()
+    return settings
+
+
+def takes(flags: Mapping[str, Flag]) -> Callable[[Command], Command]:
+    """The command's first parameter gets these flags as one dict. Its others are its own."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**given: Any) -> None:
+            shared = {name: given.pop(name) for name in flags}
+            shared = {name: None if value is False else value for name, value in shared.items()}
+            command(shared | {"set": settings_of(shared["set"])}, **given)
+
+        own = [*inspect.signature(command).parameters.values()][1:]
+        added = [
+            _parameter(name, flags[name]) for panel in _PANELS for name in flags if flags[name].panel == panel
+        ]
+        required = [each for each in own if each.default is each.empty]
+        optional = [each.replace(kind=each.KEYWORD_ONLY) for each in own if each.default is not each.empty]
+        gathered.__signature__ = inspect.Signature([*required, *added, *optional])  # type: ignore[attr-defined]
+        gathered.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
+        return gathered
+
+    return decorate
+
+
+def _parameter(name: str, flag: Flag) -> inspect.Parameter:
+    declared = option(flag.panel, flag.help, f"--{name.replace('_', '-')}", metavar=flag.metavar)
+    annotation = Annotated[_TYPES.get(flag.metavar, str | None), declared]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None if flag.metavar else False, annotation=annotation
+    )

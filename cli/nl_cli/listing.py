@@ -7,8 +7,8 @@ import attrs
 from rich.table import Table
 
 from nl_cli.terminal import facts, out, say, text
-from nlcore.errors import UsageError, suggestion
-from nlcore.registry import Entry, discover
+from nlcore.api import UsageError, suggestion
+from nlcore.config import Entry, discover
 
 
 def _fields(entry: Entry) -> dict[str, object]:

@@ -6,9 +6,8 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from nlcore.errors import UsageError, suggestion
-from nlcore.hooks import API_VERSION, HOOKS
-from nlcore.registry import discover
+from nlcore.api import API_VERSION, HOOKS, UsageError, suggestion
+from nlcore.config import discover
 
 # A config file gives these a meaning of its own.
 _RESERVED = re.compile(r"run|train|data|validation|none|python-.*")

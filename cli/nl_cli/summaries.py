@@ -12,9 +12,9 @@ from rich.table import Table
 
 from nl_cli.terminal import duration, facts, out, text
 from nlcore import Audit, Plan, Prediction, Result
-from nlcore.folder import ISSUES, REPORT, SUGGESTIONS
-from nlcore.prediction import as_csv
-from nlcore.registry import discover
+from nlcore.config import FLAGS, discover
+from nlcore.runs import as_csv
+from nlcore.store import ISSUES, REPORT, SUGGESTIONS
 
 
 def plan_table(plan: Plan) -> Table:
@@ -24,7 +24,9 @@ def plan_table(plan: Plan) -> Table:
     wrong = "" if plan.noise_rate is None else f"; {plan.noise_rate:.1%} of the labels are wrong"
     parts = [f"{kind} {run[kind]}" for kind in ("estimator", "utilizer", "strategy") if run[kind] != "none"]
     training = [f"{train['algorithm']}, lr {train['lr']:g}, {train['schedule']}, batch {train['batch_size']}"]
-    training += [f"shift {inputs['shift']}"] * bool(inputs["shift"]) + ["flip"] * inputs["flip"]
+    training += [
+        words for name, words in (("shift", f"shift {inputs['shift']}"), ("flip", "flip")) if inputs[name]
+    ]
     rows = [
         ("Data", run["data"]),
         ("Samples", f"{counts}; {len(plan.classes):,} classes; inputs of {shape}"),
@@ -39,7 +41,8 @@ def plan_table(plan: Plan) -> Table:
         ("Training", ", ".join(training) + f", seed {run['seed']}"),
         (
             "Hardware",
-            f"{plan.device}, {train['precision']}" + f", {plan.processes} processes" * (plan.processes > 1),
+            f"{plan.device}, {train['precision']}"
+            + (f", {plan.processes} processes" if plan.processes > 1 else ""),
         ),
     ]
     if plan.seconds is not None and plan.memory is not None:
@@ -110,9 +113,9 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
         "--data",
         f"./{path}" if Path(path).is_dir() and discover().named(path, "data") else path,
     ]
-    for name in ("label_column", "data_dir", "image_size"):
-        command += [f"--{name.replace('_', '-')}", str(arguments[name])] * bool(arguments[name])
-    command += ["--skip-broken"] * bool(arguments["skip_broken"])
+    for name, flag in FLAGS.items():
+        if "data" in (flag.kind, flag.section) and (value := arguments.get(name)):
+            command += [f"--{name.replace('_', '-')}", *([str(value)] if flag.metavar else [])]
     command += [
         word
         for setting in arguments["set"].items()
@@ -120,7 +123,7 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
         for word in ("--set", "=".join(setting))
     ]
     if record["frozen"]:
-        command += ["--freeze", *["--backbone", str(arguments["backbone"])] * bool(arguments["backbone"])]
+        command += ["--freeze", *(["--backbone", arguments["backbone"]] if arguments["backbone"] else [])]
     steps = f"\nReview them in {audit.out / REPORT}."
     if record["flagged"] and record["trusted"]:
         command += ["--labels", str(audit.out / SUGGESTIONS)]

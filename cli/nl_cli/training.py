@@ -1,6 +1,8 @@
 """Runs a workflow under the display, and turns an interruption into the command that resumes it."""
 
+import ctypes
 import os
+import platform
 import signal
 from collections.abc import Callable
 from types import FrameType
@@ -22,6 +24,15 @@ def _terminate(number: int, frame: FrameType | None) -> None:
     raise _Terminated
 
 
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, so every step would fault its activations in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 256 << 20)
+        libc.mallopt(trim_threshold, 1 << 30)
+
+
 def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
@@ -34,6 +45,7 @@ def train(workflow: Callable[[Display], Result]) -> None:
 
 def watched(workflow: Callable[[Display], T], display: Display | None = None) -> T:
     display = display or Display()
+    keep_freed_memory()
     previous = signal.signal(signal.SIGTERM, _terminate)
     try:
         try:

@@ -6,9 +6,9 @@ from markup import GENERATED, escaped, table
 
 from nl_cli.describe import describe
 from nlcore.benching.file import BenchFile
-from nlcore.options import options_of, type_name
-from nlcore.registry import discover
-from nlcore.settings import Inputs, Train, Validation
+from nlcore.config.registry import discover
+from nlcore.config.settings import Inputs, Train, Validation
+from nlcore.config.values import options_of, type_name
 
 TITLES = {
     "estimator": "Estimators",
@@ -69,7 +69,7 @@ def render() -> str:
             facts = "".join(
                 f"{fact[0].upper()}{fact[1:]}. " for fact in (details.paper, traits) if fact
             ).strip()
-            blocks += [f"### {entry.name}\n", f"*{facts}*\n" * bool(facts), escaped(details.text) + "\n"]
+            blocks += [f"### {entry.name}\n", f"*{facts}*\n" if facts else "", escaped(details.text) + "\n"]
             if options := [[f"`{o.name}`", o.type, f"`{o.default}`", o.help] for o in details.options]:
                 blocks.append(table(["Option", "Type", "Default", "Meaning"], options))
     settings = [

@@ -9,17 +9,18 @@ from markup import GENERATED
 
 import nlcore
 import nlcore.testing
-from nlcore.plugin import Plugin
-from nlcore.request import Arguments
+from nlcore.api.plugin import Plugin
+from nlcore.config.flags import FLAGS
 
-KEYWORDS = ", ".join(f"`{name}`" for name in Arguments.__annotations__)
+KEYWORDS = ", ".join(f"`{name}`" for name in FLAGS)
 OPENING = f"""\
 # Python reference
 
 {GENERATED}
 
 This is the whole public interface. `Arguments` stands for the keywords {KEYWORDS}.
-They are the [flags of `nl run`](cli.md#nl-run), and `Parts` is the first six.
+They are the [flags of `nl run`](cli.md#nl-run).
+`Learning` and `Reading` are the shared flags of `nl audit` and `nl predict`.
 """
 
 

@@ -11,10 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nlcore.auditing import issues, posterior
+from nlcore.api import Data, Transition, ids_of
+from nlcore.auditing import unmixing
 from nlcore.auditing.held_out import HeldOut
-from nlcore.data import Data, ids_of
-from nlcore.transition import Transition
+from nlcore.runs import chance_of, verdicts
 
 FEWEST_TO_JUDGE = 5
 
@@ -39,40 +39,36 @@ class Audit:
     out: Path | None
     record: Mapping[str, Any] = attrs.field(repr=False)
     """All of `result.json`."""
-    _replacements: NDArray[np.int64] = attrs.field(repr=False)
 
 
 def judge(
     data: Data, held_out: HeldOut, sizes: Tensor, classes: Sequence[Any], record: Mapping[str, Any]
-) -> Audit:
-    """`sizes` counts each label's distinct samples, and `classes` are what the caller calls them."""
+) -> tuple[Audit, Tensor]:
+    """`sizes` counts each label's distinct samples, and `classes` are what the caller calls them.
+
+    Beside the audit it gives every sample's likeliest other class, for the page.
+    """
     labels, logits = data.train.labels, held_out.logits
     accuracy = float((logits.argmax(1) == labels).double().mean())
     if held_out.transition is None:
-        logits = posterior.unmixed(logits, labels) if held_out.noisy else logits
-        factor = posterior.hard_sample_factor(logits, labels)
-        log_posterior = posterior.log_posterior(logits, labels, posterior.counted(logits, labels), factor)
+        logits = unmixing.unmixed(logits, labels) if held_out.noisy else logits
+        posterior = unmixing.on_hard_samples(logits, labels).posterior_logits(logits, labels)
     else:
-        log_posterior = posterior.log_posterior(logits, labels, held_out.transition)
+        posterior = Transition(held_out.transition).posterior_logits(logits, labels)
     unjudged = sizes[labels] < FEWEST_TO_JUDGE
-    log_posterior[unjudged] = torch.full_like(log_posterior[unjudged], -100).scatter(
-        1, labels[unjudged, None], 0
-    )
-    log_odds, replacements = posterior.verdicts(log_posterior, labels)
-    p_wrong = issues.chance_of(log_odds)
-    flagged = p_wrong > 0.5
-    transition = held_out.transition
-    transition = posterior.implied_transition(log_posterior, labels) if transition is None else transition
+    posterior[unjudged] = torch.full_like(posterior[unjudged], -100).scatter(1, labels[unjudged, None], 0)
+    log_odds, replacements = verdicts(posterior, labels)
+    p_wrong = chance_of(log_odds)
+    flagged, transition = p_wrong > 0.5, held_out.transition
+    if transition is None:
+        transition = Transition.counted(posterior.softmax(1), labels, len(data.classes)).matrix
     small = [
         name for name, size in zip(data.classes, sizes.tolist(), strict=True) if 0 < size < FEWEST_TO_JUDGE
     ]
     trusted = _beats_chance(held_out.logits.argmax(1), labels, len(data.classes))
     swapped = _swapped(held_out.logits.argmax(1), labels, sizes, data.classes) if trusted else ()
-    warnings = (
-        *swapped,
-        *held_out.warnings,
-        *_warnings(accuracy, trusted, small, outside=record["probs"] is not None),
-    )
+    outside = record["probs"] is not None
+    warnings = (*swapped, *held_out.warnings, *_warnings(accuracy, trusted, small, outside))
     names = np.array(classes, object if isinstance(classes[0], str) else None)
     return Audit(
         ids=tuple(ids_of(data.train)),
@@ -95,17 +91,14 @@ def judge(
             "small_classes": small,
             "warnings": list(warnings),
         },
-        replacements=replacements.numpy(),
-    )
+    ), replacements
 
 
 def _beats_chance(guesses: Tensor, labels: Tensor, classes: int) -> bool:
     """Whether Cohen's kappa passes 0.1 by two standard errors. Always guessing the commonest label scores 0."""
     count = len(labels)
-    chance = (
-        float((guesses.bincount(minlength=classes).double() * labels.bincount(minlength=classes)).sum())
-        / count**2
-    )
+    pairs = guesses.bincount(minlength=classes).double() * labels.bincount(minlength=classes)
+    chance = float(pairs.sum()) / count**2
     margin = 0.1 * (1 - chance) + 2 * math.sqrt(chance * (1 - chance) / count)
     return float((guesses == labels).double().mean()) > chance + margin
 
@@ -124,19 +117,15 @@ def _swapped(guesses: Tensor, labels: Tensor, sizes: Tensor, classes: Sequence[s
 
 def _warnings(accuracy: float, trusted: bool, small: Sequence[str], outside: bool) -> Iterator[str]:
     if not trusted:
-        remedy = (
-            "Check that the labels belong to these inputs, or try a stronger backbone or better features."
-        )
+        remedy = "Check that the labels belong to these inputs, or try a better backbone or features."
         if outside:
-            remedy = (
-                "Check that the probabilities' rows follow the samples, and their columns the sorted classes."
-            )
+            remedy = "Check that the probabilities' rows follow the samples, and the columns the classes."
         yield (
             f"This list cannot be trusted: the held-out predictions agree with {accuracy:.1%} of the labels, "
             f"which is near chance. {remedy}"
         )
     if small:
-        named = ", ".join(f"'{name}'" for name in small[:20]) + " and more" * (len(small) > 20)
+        named = ", ".join(f"'{name}'" for name in small[:20]) + (" and more" if len(small) > 20 else "")
         yield (
             f"{len(small):,} class(es) are too small to judge, with fewer than {FEWEST_TO_JUDGE} different "
             f"samples, so none of theirs is flagged: {named}."

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from nlcore.data import Samples
-from nlcore.engine.feature_cache import digests
-from nlcore.engine.feed import open_store
-from nlcore.engine.hardware import Hardware, seed_of
+from nlcore.api import FEATURES, IMAGES, Samples
+from nlcore.engine import Hardware, open_store, seed_of
+from nlcore.store import digests
 
 FOLDS = 5
 _MOST_LOOKALIKES = 10
@@ -18,8 +17,7 @@ def copies(samples: Samples, hardware: Hardware) -> Tensor:
     """A number for each sample, which its copies share: equal inputs, and pictures that were saved again."""
     exact: list[bytes] = []
     alike: list[bytes] = []
-    shape = samples.shape
-    photos = len(shape) == 3 and min(shape[1:]) >= _SMALLEST_PHOTO
+    photos = samples.kind.name == IMAGES.name and min(samples.shape[1:]) >= _SMALLEST_PHOTO
     for stored in open_store(samples, hardware, None)(torch.arange(len(samples)).split(256)):
         exact += digests(stored)
         alike += digests(_outline(stored)) if photos else []
@@ -28,11 +26,10 @@ def copies(samples: Samples, hardware: Hardware) -> Tensor:
         # Many samples with one outline are plain pictures, not copies.
         rough = _numbered(alike)
         return torch.where(rough.bincount()[rough] <= _MOST_LOOKALIKES, rough + len(samples), groups)
-    if len(shape) == 1:
+    if samples.kind.name == FEATURES.name:
         # Many equal rows are a common value of a few features, which a model should get to see.
-        return torch.where(
-            groups.bincount()[groups] <= _MOST_LOOKALIKES, groups + len(samples), torch.arange(len(samples))
-        )
+        copied = groups.bincount()[groups] <= _MOST_LOOKALIKES
+        return torch.where(copied, groups + len(samples), torch.arange(len(samples)))
     return groups
 
 

@@ -8,12 +8,8 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.engine.feed import Feed
-from nlcore.engine.job import Job
-from nlcore.engine.loop import Loop
-from nlcore.engine.recorder import Recorder
-from nlcore.engine.scoring import Scorer
-from nlcore.observer import Observer, Silent
+from nlcore.config import Config
+from nlcore.engine import Hardware, Job, Loop, Observer, Prepared, Recorder, Scorer, Silent
 
 
 @attrs.frozen(eq=False)
@@ -40,23 +36,23 @@ class _Fold(Silent):
         self._observer.advanced(self._done)
 
 
-def cross_validate(job: Job, folds: Tensor, observer: Observer) -> HeldOut:
-    whole, device, numbers = job.splits, job.hardware.device, folds.unique().tolist()
-    logits, matrices, warnings = torch.zeros(len(folds), len(whole.data.classes)), [], dict[str, None]()
+def cross_validate(
+    config: Config, whole: Prepared, hardware: Hardware, folds: Tensor, observer: Observer
+) -> HeldOut:
+    splits, device, numbers = whole.splits, hardware.device, folds.unique().tolist()
+    logits, matrices, warnings = torch.zeros(len(folds), len(splits.data.classes)), [], dict[str, None]()
     observer.pass_started("folds", len(numbers))
     for done, fold in enumerate(numbers):
         trained, unseen = (folds != fold).nonzero().squeeze(1), (folds == fold).nonzero().squeeze(1)
-        job.observer = _Fold(observer, done, sum(stage.epochs for stage in job.stages))
-        job.assemble(attrs.evolve(whole, train_rows=trained, validation_rows=unseen[:0]))
-        scorer, context = Scorer(job), job.context
+        part = attrs.evolve(splits, train_rows=trained, validation_rows=unseen[:0])
+        job = Job(config, attrs.evolve(whole, splits=part), hardware, Silent())
+        job.observer, scorer = _Fold(observer, done, sum(stage.epochs for stage in job.stages)), Scorer(job)
         Loop(job, scorer, Recorder(job, None, 0, time.perf_counter())).run(None)
-        feed = Feed(context._train.store, unseen.to(device), whole.labels[unseen].to(device))
-        logits[unseen] = torch.cat(list(context._logits(job.strategy.predictors(), feed))).cpu()
-        if job.config.estimator and (matrix := scorer.transition()[0]) is not None:
+        feed = attrs.evolve(job.train, rows=unseen.to(device), labels=splits.labels[unseen].to(device))
+        logits[unseen] = torch.cat(list(feed.logits(job.strategy.predictors()))).cpu()
+        if "estimator" in config.chosen and (matrix := scorer.transition()[0]) is not None:
             matrices.append(matrix)
-        warnings |= dict.fromkeys(context._progress.warnings)
+        warnings |= dict.fromkeys(job.progress.warnings)
     observer.advanced(len(numbers))
     transition = torch.stack(matrices).mean(0) if matrices else None
-    return HeldOut(
-        logits, transition is None and job.config.utilizer is not None, transition, tuple(warnings)
-    )
+    return HeldOut(logits, transition is None and "utilizer" in config.chosen, transition, tuple(warnings))

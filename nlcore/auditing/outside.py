@@ -11,9 +11,8 @@ from numpy.lib.format import read_array
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nlcore.errors import UsageError, suggestion
-from nlcore.relabel import Names, rows_by_id
-from nlcore.table import Table
+from nlcore.api import UsageError, suggestion
+from nlcore.io import Names, Table, rows_by_id
 
 
 def read_probabilities(probs: Any, ids: Sequence[str], classes: Sequence[str]) -> Tensor:

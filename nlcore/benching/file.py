@@ -7,16 +7,14 @@ from typing import Any
 
 import attrs
 
-from nlcore import defaults
-from nlcore.errors import UsageError, suggestion
-from nlcore.registry import discover
-from nlcore.request import SECTION_OF_FLAG, Arguments, flat, read_toml
-from nlcore.table import Table
+from nlcore.api import UsageError, suggestion
+from nlcore.config import FLAGS, discover
+from nlcore.io import Table, flat, read_toml
 
 Settings = dict[str, Any]
 """By `section.option`, or by a flag's name if it has no section. A list is an axis of the grid."""
 
-_FLAGS = sorted(Arguments.__annotations__.keys() - {"out", "seed", "set"})
+_FLAGS = sorted(FLAGS.keys() - {"out", "seed", "set"})
 _OWN_KEYS = ("about", "extends", "methods", "seeds", "baseline", "published")
 _METHOD_KINDS = ("estimator", "utilizer", "strategy")
 _PUBLISHED_COLUMNS = ("paper", "data", "noise", "method", "accuracy", "std")
@@ -52,9 +50,7 @@ class BenchFile:
         changes = _settings({key: value for key, value in overrides.items() if value is not None}, ("seeds",))
         seeds = _seeds(changes.pop("seeds", tables.get("seeds", 3)))
         if not tables["methods"]:
-            raise UsageError(
-                f'{path} names no methods. Add a [methods] table, or a line: methods = ["ce", "dual-t + rent"]'
-            )
+            raise UsageError(f'{path} names no methods. Add a [methods] table, or methods = ["A", "B + C"]')
         methods = {
             name: {key: value for key, value in own.items() if key not in changes}
             for name, own in tables["methods"].items()
@@ -79,7 +75,7 @@ def _located(source: str, folder: Path) -> Path:
 def _merged(path: Path, extending: tuple[Path, ...]) -> dict[str, Any]:
     if path.resolve() in extending:
         raise UsageError(f"{path} extends itself. Remove one `extends`.")
-    tables = {key.strip().lower(): value for key, value in read_toml(path).items()}
+    tables = {key.strip().lower(): value for key, value in read_toml(path)[0].items()}
     own = {key: tables.pop(key) for key in _OWN_KEYS if key in tables}
     base: dict[str, Any] = {"shared": {}, "methods": {}}
     if "extends" in own:
@@ -102,9 +98,7 @@ def _settings(table: Mapping[str, Any], also_known: tuple[str, ...] = ()) -> Set
         section, _, name = typed.strip().lower().removeprefix("set.").rpartition(".")
         name = name.replace("-", "_")
         if name == "seed" and section in ("", "run"):
-            raise UsageError(
-                "All methods of a bench share its seeds. Write them as seeds = 3, or seeds = [7]."
-            )
+            raise UsageError("All methods of a bench share its seeds. Write seeds = 3, or seeds = [7].")
         if not section and name not in (*_FLAGS, *also_known):
             raise UsageError(
                 f"A bench has no key '{typed}'. {suggestion(name, [*_FLAGS, *also_known])} "
@@ -112,7 +106,7 @@ def _settings(table: Mapping[str, Any], also_known: tuple[str, ...] = ()) -> Set
             )
         if value == []:
             raise UsageError(f"'{typed}' is an empty list, which leaves nothing to run.")
-        section = section or SECTION_OF_FLAG.get(name, "")
+        section = section or (name in FLAGS and FLAGS[name].section) or ""
         settings[f"{section}.{name}" if section else name] = value
     return settings
 
@@ -123,7 +117,7 @@ def _methods(listed: object) -> dict[str, Settings]:
     if isinstance(listed, list) and all(isinstance(name, str) for name in listed):
         listed = {name: name for name in listed}
     if not isinstance(listed, dict):
-        raise UsageError('`methods` must be a list such as ["ce", "dual-t + rent"], or a [methods] table.')
+        raise UsageError('`methods` must be a list such as ["NAME", "NAME + NAME"], or a [methods] table.')
     methods = {}
     for name, method in listed.items():
         try:
@@ -144,7 +138,8 @@ def _joined(method: object) -> Settings:
         if not kinds:
             known = (entry.name for entry in registry.entries if entry.kind in _METHOD_KINDS)
             raise registry.missing(f"there is no method '{word}'. {suggestion(name, known)}")
-        key, value = ("run.revise", True) if word.lower() == defaults.REVISION else (f"run.{kinds[0]}", word)
+        revises = word.lower() == registry.default("revision")
+        key, value = ("run.revise", True) if revises else (f"run.{kinds[0]}", word)
         if len(set(kinds)) > 1 or key in settings:
             raise UsageError('its parts are ambiguous. Write it as { estimator = "...", utilizer = "..." }.')
         settings[key] = value

@@ -6,19 +6,13 @@ import math
 import re
 from collections.abc import Iterator
 from itertools import product
-from typing import cast
 
 import attrs
 
-from nlcore import defaults
+from nlcore.api import UsageError, suggestion
 from nlcore.benching.file import MOST_RUNS, BenchFile, Settings
-from nlcore.config import Config
-from nlcore.errors import UsageError, suggestion
-from nlcore.options import build
-from nlcore.registry import discover
-from nlcore.report.page import without_folders
-from nlcore.request import FILE, SET, Arguments, Parts, Request
-from nlcore.settings import SECTIONS
+from nlcore.config import KINDS, SECTIONS, Choices, Layer, Request, choose, discover
+from nlcore.store import without_folders
 
 _SELF_EXPLAINING = ("data", "noise", "backbone", "label_column", "estimator", "utilizer", "strategy")
 _WITHOUT_EFFECT = ("data_dir", "workers", "trackers")
@@ -33,24 +27,22 @@ class Cell:
     family: str
     """The method's name in the file. With the values of `swept`, it makes `method`."""
     swept: Settings
-    shared: Settings
-    own: Settings
-    identity: str = ""
-    """A hash of all that the cell asks for. Its names, and other methods' options, are no part of it."""
-    plugins: tuple[str, ...] = ()
-    code_checksums: dict[str, int] = attrs.Factory(dict)
-    axes: Settings = attrs.Factory(dict)
+    axes: Settings
     """The values of the lists at the top of the file, which make `column`."""
+    settings: Settings
+    choices: Choices
+    identity: str
+    """A hash of all that the cell asks for. Its names, and other methods' options, are no part of it."""
+    code_checksums: dict[str, int]
 
-    def request(self, seed: int = 0) -> Request:
-        flags = {key: value for key, value in (self.shared | self.own).items() if "." not in key}
-        request = Request.of(cast(Arguments, {**flags, "seed": seed}))
-        for settings, layer in ((self.shared, FILE), (self.own, SET)):
-            request.offer({key: value for key, value in settings.items() if "." in key}, layer)
-        return request
+    @property
+    def plugins(self) -> tuple[str, ...]:
+        labels = map(self.choices.label, ("strategy", "estimator", "utilizer"))
+        implied = discover().default("strategy for a pair")
+        return tuple(label for label in labels if label and label != implied)
 
     def setting(self, key: str) -> str:
-        return str((self.shared | self.own).get(key, "none"))
+        return str(self.settings.get(key, "none"))
 
 
 @attrs.frozen
@@ -62,6 +54,10 @@ class Run:
     def folder(self) -> str:
         words = re.sub(r"[^a-z0-9]+", "-", "-".join(self.cell.plugins).lower())[:60]
         return f"{words}-{self.cell.identity}-seed{self.seed}"
+
+    @property
+    def choices(self) -> Choices:
+        return attrs.evolve(self.cell.choices, run=attrs.evolve(self.cell.choices.run, seed=self.seed))
 
     def __str__(self) -> str:
         return f"{self.cell.method}; {self.cell.column}; seed {self.seed}"
@@ -78,17 +74,7 @@ class Grid:
         if count > MOST_RUNS:
             raise UsageError(f"This grid has {count:,} runs, and nl takes up to {MOST_RUNS:,}. Divide it.")
         cells = [
-            _resolved(
-                Cell(
-                    _column(axes, file.shared),
-                    f"{name} ({named(swept)})" if swept else name,
-                    name,
-                    swept,
-                    file.shared | axes,
-                    own | swept,
-                    axes=axes,
-                )
-            )
+            _cell(file, axes, name, swept)
             for axes in _points(file.shared)
             for name, own in file.methods.items()
             for swept in _points(own)
@@ -105,8 +91,8 @@ class Grid:
 
     @property
     def baseline(self) -> str | None:
-        plain = (cell.method for cell in self.cells if cell.plugins == (defaults.UTILIZER_FOR_A_STRATEGY,))
-        return self.file.baseline or next(plain, None)
+        plain = (discover().default("plain utilizer"),)
+        return self.file.baseline or next((cell.method for cell in self.cells if cell.plugins == plain), None)
 
     def runs(self) -> list[Run]:
         """Seed by seed, so that a stopped bench has whole comparisons. Equal cells run once."""
@@ -132,51 +118,51 @@ def named(settings: Settings) -> str:
 
 
 def _column(axes: Settings, shared: Settings) -> str:
-    fixed = {
-        key: shared[key]
-        for key in ("run.data", "label_column", "run.noise")
-        if shared.get(key, "none") != "none"
-    }
+    keys = ("run.data", "label_column", "run.noise")
+    fixed = {key: shared[key] for key in keys if shared.get(key, "none") != "none"}
     if "run.data" in axes:
         paths = [str(path) for path in shared["run.data"]]
         if len(set(map(without_folders, paths))) < len(set(paths)):  # files of one name get a number
             path = str(axes["run.data"])
             axes = axes | {"run.data": f"{without_folders(path)} {paths.index(path) + 1}"}
-    return named(axes or fixed) or defaults.DATA
+    return named(axes or fixed) or discover().default("data")
 
 
-def _resolved(cell: Cell) -> Cell:
+def _cell(file: BenchFile, axes: Settings, family: str, swept: Settings) -> Cell:
+    shared, own = file.shared | axes, file.methods[family] | swept
+    column, method = _column(axes, file.shared), f"{family} ({named(swept)})" if swept else family
     try:
-        config = Config(request := cell.request())
-        config.refuse_unused_sections(still_to_choose="backbone")
-        for section, cls in SECTIONS.items():
-            if section != "run":
-                build(
-                    cls,
-                    section,
-                    {key: value for key, value in request.values(section).items() if value != "auto"},
-                )
+        flags = {key: value for key, value in (shared | own).items() if "." not in key}
+        request = Request.of(flags | {"seed": 0})
+        for settings, layer in ((shared, Layer.FILE), (own, Layer.SET)):
+            request = request.offering({key: value for key, value in settings.items() if "." in key}, layer)
+        choices = choose(request)
     except UsageError as error:
-        raise UsageError(f"In the method '{cell.method}' under {cell.column}: {error}") from None
+        raise UsageError(f"In the method '{method}' under {column}: {error}") from None
+    identity, checksums = _identity(choices), choices.code_checksums()
+    return Cell(column, method, family, swept, axes, shared | own, choices, identity, checksums)
+
+
+def _identity(choices: Choices) -> str:
+    """Stored benches name their runs' folders by it, so it must never change."""
+    request, labels = choices.request, {each.name: each.label for each in choices.with_parts()}
     asked = {
-        f"{section}.{name}": _comparable(given.value)
+        f"{section}.{name}": _comparable(setting.value)
         for section, values in request.sections.items()
-        if section in SECTIONS or _may_be_read(section, config.plugins)
-        for name, given in values.items()
-        if name not in _WITHOUT_EFFECT and not (section == "run" and name in Parts.__annotations__)
+        if section in ("run", *SECTIONS) or _may_be_read(section, choices)
+        for name, setting in values.items()
+        if name not in _WITHOUT_EFFECT and not (section == "run" and name in KINDS)
     }
-    for flags in request.plugin_flags.values():
-        asked |= {name: str(value) for name, value in flags.items() if name not in _WITHOUT_EFFECT}
-    text = json.dumps([sorted(config.plugins.values()), asked], sort_keys=True)
-    methods = [config.label(part) for part in (config.strategy, config.estimator, config.utilizer) if part]
-    plugins = tuple(label for label in methods if label != defaults.STRATEGY_FOR_A_PAIR)
-    identity = hashlib.blake2b(text.encode(), digest_size=6).hexdigest()
-    return attrs.evolve(cell, identity=identity, plugins=plugins, code_checksums=config.code_checksums())
+    flags = request.flags_for("data") | request.flags_for("backbone")
+    asked |= {name: str(value) for name, value in flags.items() if name not in _WITHOUT_EFFECT}
+    text = json.dumps([sorted(labels.values()), asked], sort_keys=True)
+    return hashlib.blake2b(text.encode(), digest_size=6).hexdigest()
 
 
-def _may_be_read(section: str, chosen: dict[str, str]) -> bool:
+def _may_be_read(section: str, choices: Choices) -> bool:
     """The default backbone and a head are chosen only once the data is read."""
-    return any(entry.name in chosen or entry.kind == "backbone" for entry in discover().named(section))
+    names = [each.name for each in choices.with_parts()]
+    return any(entry.name in names or entry.kind == "backbone" for entry in discover().named(section))
 
 
 def _comparable(value: object) -> str:
@@ -190,11 +176,8 @@ def _comparable(value: object) -> str:
 def _refuse_ignored_settings(shared: Settings, cells: list[Cell]) -> None:
     for key in shared:
         section = key.rpartition(".")[0]
-        if (
-            section
-            and section not in SECTIONS
-            and not any(_may_be_read(section, Config(cell.request()).plugins) for cell in cells)
-        ):
+        read = section in ("", "run", *SECTIONS) or any(_may_be_read(section, cell.choices) for cell in cells)
+        if not read:
             raise UsageError(
-                f"{key} would be ignored, since nothing in this bench uses {section}. Leave it out."
+                f"{key} would be ignored, since nothing in this bench uses {section}. Remove it."
             )

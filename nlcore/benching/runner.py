@@ -8,17 +8,12 @@ from pathlib import Path
 
 import torch
 
+from nlcore.api import Data, TrainingError, UsageError
 from nlcore.benching.grid import Run
-from nlcore.config import Config
-from nlcore.data import Data
-from nlcore.engine import capacity
-from nlcore.engine.hardware import Hardware
-from nlcore.engine.job import Job, loaded
-from nlcore.engine.recorder import require_trackers
-from nlcore.errors import TrainingError, UsageError
-from nlcore.folder import RunFolder
-from nlcore.observer import Observer, Silent
-from nlcore.workflows import session, train
+from nlcore.config import Choices, Request, choose
+from nlcore.engine import Hardware, Job, Observer, Silent, cost, load_data
+from nlcore.runs import assemble, train
+from nlcore.store import CONFIG, Checkpoint, RunFolder
 
 FAILURE = "failure.txt"
 """Its first paragraph is the reason; a traceback may follow."""
@@ -37,21 +32,20 @@ class _Jobs:
         self._data: Data | None = None
         self._errors: dict[object, UsageError] = {}
 
-    def make(self, run: Run, observer: Observer, *, dry: bool = False) -> Job:
-        config = Config(run.cell.request(run.seed))
-        source = config.source_identity()
+    def make(
+        self, choices: Choices, observer: Observer, checkpoint: Checkpoint | None = None, *, dry: bool = False
+    ) -> Job:
+        source = repr((choices.label("data"), choices.chosen["data"].options(), choices.run.labels))
         if source in self._errors:
             raise self._errors[source]
-        if (source, run.seed) != self._source:
+        if (source, choices.run.seed) != self._source:
             self._source = self._data = None
             try:
-                self._source, self._data = (source, run.seed), loaded(config, self._hardware)
+                self._source, self._data = (source, choices.run.seed), load_data(choices, self._hardware)
             except UsageError as error:
                 self._errors[source] = error
                 raise
-        job = Job(run.cell.request(run.seed), self._hardware, observer, dry=dry, data=self._data)
-        require_trackers(job.settings.train.trackers)
-        return job
+        return assemble(choices, self._hardware, observer, checkpoint, dry=dry, data=self._data)
 
 
 def do_runs(runs: Sequence[Run], out: Path, observer: Observer, between: Callable[[], None]) -> None:
@@ -63,7 +57,7 @@ def do_runs(runs: Sequence[Run], out: Path, observer: Observer, between: Callabl
         folder = folder_of(run, out)
         if not folder.claim():
             continue
-        with session(hardware, folder):
+        with hardware.session(), folder:
             if folder.finished or (folder.path / FAILURE).exists():
                 continue
             observer.run_started(str(run), number, len(runs))
@@ -74,7 +68,11 @@ def do_runs(runs: Sequence[Run], out: Path, observer: Observer, between: Callabl
 
 def _attempt(run: Run, jobs: _Jobs, folder: RunFolder, out: Path, observer: Observer) -> str:
     try:
-        job, checkpoint = jobs.make(run, observer), folder.read_checkpoint()
+        choices, checkpoint = run.choices, folder.read_checkpoint()
+        if checkpoint:  # it goes on with the defaults that it began with, wherever the data is now
+            flags = {"config": folder.path / CONFIG, "data_dir": run.cell.settings.get("data_dir")}
+            choices = choose(Request.of(flags))
+        job = jobs.make(choices, observer, checkpoint)
         if checkpoint is None:
             folder.write_config(job.config.tables())
         result = train(job, folder, checkpoint, time.perf_counter(), out / "warm-ups")
@@ -92,17 +90,17 @@ def estimate(runs: Sequence[Run]) -> tuple[float | None, list[str]]:
     hardware = Hardware()
     jobs, total, reasons = _Jobs(hardware), 0.0, []
     seconds: dict[object, float] = {}
-    steps: dict[object, capacity.Step] = {}
+    steps: dict[object, cost.Step] = {}
     for run in runs:
-        shared = repr({key: value for key, value in run.cell.shared.items() if key != "run.noise"})
+        shared = repr({key: value for key, value in run.cell.axes.items() if key != "run.noise"})
         kind = (shared, run.cell.method)
         if kind not in seconds:
             try:
                 with hardware.own_generators():
-                    job = jobs.make(run, Silent(), dry=True)
-                    network = (shared, repr(job.config.trained_backbone), job.context.batch_size)
-                    steps[network] = steps.get(network) or capacity.timed_step(job)
-                seconds[kind], _ = capacity.estimate(job, steps[network])
+                    job = jobs.make(run.choices, Silent(), dry=True)
+                    network = (shared, repr(job.config.trained_backbone.plugin), job.context.batch_size)
+                    steps[network] = steps.get(network) or cost.timed_step(job)
+                seconds[kind], _ = cost.estimate(job, steps[network])
             except UsageError as error:
                 seconds[kind] = 0
                 reasons.append(str(error))

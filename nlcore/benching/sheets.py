@@ -6,11 +6,11 @@ from typing import Any
 
 import attrs
 
-from nlcore import defaults
 from nlcore.benching.grid import Grid, named
 from nlcore.benching.summary import Outcome
-from nlcore.engine.job import WARM_UP
-from nlcore.report.page import without_folders
+from nlcore.config import discover
+from nlcore.engine import WARM_UP
+from nlcore.store import without_folders
 
 Row = Mapping[str, Any]
 
@@ -36,14 +36,12 @@ def sheets_of(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> l
         return sheets
     by_method = zip(*([row for _, row in pairs] for pairs in columns.values()), strict=True)
     lines = [[_name(*same), *(_accuracy(row, len(grid.file.seeds)) for row in same)] for same in by_method]
-    return [
-        Sheet(f"{grid.file.name}: test accuracy", ["Method", *columns], lines, _rules(grid, outcomes, rows)),
-        *sheets,
-    ]
+    title = f"{grid.file.name}: test accuracy"
+    return [Sheet(title, ["Method", *columns], lines, _rules(grid, outcomes, rows)), *sheets]
 
 
 def _name(*rows: Row) -> str:
-    return str(rows[0]["method"]) + " †" * any(row["oracles"] for row in rows)
+    return str(rows[0]["method"]) + (" †" if any(row["oracles"] for row in rows) else "")
 
 
 def _spread(row: Row, key: str, digits: int = 2) -> str:
@@ -54,7 +52,7 @@ def _spread(row: Row, key: str, digits: int = 2) -> str:
 def _accuracy(row: Row, wanted: int | None = None) -> str:
     if not row["seeds"]:
         return "failed" if row["failed"] else "not run"
-    return _spread(row, "accuracy") + f" (n = {row['seeds']})" * (wanted not in (None, row["seeds"]))
+    return _spread(row, "accuracy") + ("" if wanted in (None, row["seeds"]) else f" (n = {row['seeds']})")
 
 
 def _gain(row: Row, key: str) -> str:
@@ -71,11 +69,11 @@ def _details(grid: Grid, column: str, outcomes: Sequence[Outcome], rows: Sequenc
     untested = all(row["accuracy"] is None for row in rows)
     cells = {
         "Method": [_name(row) for row in rows],
-        "Seeds": [f"{row['seeds']}" + f", {row['failed']} failed" * bool(row["failed"]) for row in rows],
+        "Seeds": [f"{row['seeds']}" + (f", {row['failed']} failed" if row["failed"] else "") for row in rows],
         "Accuracy": [_accuracy(row) for row in rows],
         f"Gain on {grid.baseline}": [_gain(row, "accuracy") for row in rows],
-        "Last epoch": [_spread(row, "last") * chosen for row in rows],
-        "Noisy validation": [_number(row["validation_accuracy"], 2) * untested for row in rows],
+        "Last epoch": [_spread(row, "last") for row in rows if chosen],
+        "Noisy validation": [_number(row["validation_accuracy"], 2) for row in rows if untested],
         "T error": [_spread(row, "transition_error", 3) for row in rows],
         "Epochs": [_number(row["epochs"], 0) for row in rows],
         "Seconds": [_number(row["seconds"], 0) for row in rows],
@@ -92,12 +90,8 @@ def _details(grid: Grid, column: str, outcomes: Sequence[Outcome], rows: Sequenc
     notes += [
         f"{o.cell.method} warned: {warnings[0]}" for o in outcomes if (warnings := o.listed("warnings"))
     ]
-    return Sheet(
-        f"{grid.file.name}: {column}",
-        list(cells),
-        [list(line) for line in zip(*cells.values(), strict=True)],
-        notes,
-    )
+    lines = [list(line) for line in zip(*cells.values(), strict=True)]
+    return Sheet(f"{grid.file.name}: {column}", list(cells), lines, notes)
 
 
 def _failures(rows: Sequence[Row]) -> list[str]:
@@ -118,7 +112,7 @@ def _rules(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> list
     )
     seeds = len(grid.file.seeds)
     notes = [
-        f"Percent, as mean ± standard deviation over {seeds} seed{'s' * (seeds > 1)}, "
+        f"Percent, as mean ± standard deviation over {seeds} seed{'s' if seeds > 1 else ''}, "
         f"on {data} with {backbones} ({devices})."
     ]
     rules: dict[str, dict[str, None]] = {}
@@ -126,12 +120,12 @@ def _rules(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> list
         if row["seeds"]:
             rules.setdefault(row["epoch_chosen_by"], {})[row["method"]] = None
     for rule, methods in rules.items():
-        whose = f" for {', '.join(methods)}" * (len(rules) > 1)
+        whose = f" for {', '.join(methods)}" if len(rules) > 1 else ""
         notes.append(f"Epoch kept{whose}: " + ("the last." if rule == "last epoch" else f"by {rule}."))
     if oracles := dict.fromkeys(oracle for outcome in outcomes for oracle in outcome.listed("oracles")):
         notes.append(f"† An oracle, which was told the {' or the '.join(oracles)}.")
     cells = (outcome.cell for outcome in outcomes)
-    implied = defaults.UTILIZER_FOR_AN_ESTIMATOR
+    implied = discover().default("utilizer for an estimator")
     if any(implied in cell.plugins and cell.setting("run.utilizer") == "none" for cell in cells):
         notes.append(f"An estimator that is named alone trains with {implied}.")
     return [*notes, *_unfairness(outcomes), *_failures(rows)]
@@ -151,8 +145,8 @@ def _unfairness(outcomes: Sequence[Outcome]) -> Iterator[str]:
         name
         for outcome in outcomes
         for record in outcome.records.values()
-        for name, checksum in record.get("code_checksums", {}).items()
-        if checksum != outcome.cell.code_checksums.get(name, checksum)
+        for name, checksum in outcome.cell.code_checksums.items()
+        if checksum != record.get("code_checksums", {}).get(name, checksum)
     )
     for name, count in stale.items():
         yield f"The code of {name} has changed since {count} of these runs. Delete their folders to repeat them."
@@ -166,8 +160,7 @@ def _unfairness(outcomes: Sequence[Outcome]) -> Iterator[str]:
 
 def _protocol(grid: Grid) -> list[str]:
     assert grid.file.published
-    preset = grid.cells[0].request().preset
     notes = [f"Published by {grid.file.published.credit}."]
     if grid.file.overridden:
         notes.append(f"Ours is not that protocol, since it has: {named(grid.file.overridden)}.")
-    return notes + (preset.differences if preset else [])
+    return notes + grid.cells[0].choices.request.preset.differences

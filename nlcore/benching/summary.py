@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 from scipy.stats import t as student
 
-from nlcore.benching.grid import Cell, Grid, Run
+from nlcore.benching.grid import Cell, Grid, Run, named
 from nlcore.benching.runner import FAILURE, folder_of
 
 Record = Mapping[str, Any]
@@ -41,6 +41,11 @@ class Outcome:
                 outcome.failures[seed] = (folder.path / FAILURE).read_text("utf-8").partition("\n")[0]
         return outcome
 
+    def for_a_view(self, row: Record) -> dict[str, Any]:
+        facts = {name: getattr(self.cell, name) for name in ("column", "method", "family", "swept")}
+        axes = {key: (value, named({key: value})) for key, value in self.cell.axes.items()}
+        return facts | {"row": row, "axes": axes, "error_curves": self.error_curves}
+
     def values(self, key: str, scale: float = 1) -> dict[int, float]:
         return {seed: scale * record[key] for seed, record in self.records.items() if record[key] is not None}
 
@@ -71,12 +76,8 @@ def rows_of(grid: Grid, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
     rows = []
     for outcome in outcomes:
         cell, other = outcome.cell, baselines.get(outcome.cell.column)
-        row: dict[str, Any] = {
-            "column": cell.column,
-            "method": cell.method,
-            "seeds": len(outcome.records),
-            "failed": len(outcome.failures),
-        }
+        row: dict[str, Any] = {"column": cell.column, "method": cell.method}
+        row |= {"seeds": len(outcome.records), "failed": len(outcome.failures)}
         for name, key in (("accuracy", "test_accuracy"), ("last", "test_accuracy_last")):
             values = outcome.values(key, 100)
             row[name], row[f"{name}_std"] = mean_and_deviation([*values.values()])
@@ -89,9 +90,7 @@ def rows_of(grid: Grid, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
             row[key], _ = mean_and_deviation([*outcome.values(key, scale).values()])
         figure = published.figure(cell.setting("run.noise"), cell.method) if published else None
         row["published"], row["published_std"] = figure or (None, None)
-        row["epoch_chosen_by"] = "; ".join(
-            sorted({record["chosen_by"] for record in outcome.records.values()})
-        )
+        row["epoch_chosen_by"] = "; ".join(sorted({each["chosen_by"] for each in outcome.records.values()}))
         row["oracles"] = "; ".join(outcome.listed("oracles"))
         row["failure"] = " ".join(dict.fromkeys(outcome.failures.values()))
         rows.append(row)
@@ -100,18 +99,11 @@ def rows_of(grid: Grid, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
 
 def records_of(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
     """The lines of records.jsonl."""
-    kept = (
-        "test_accuracy",
-        "test_accuracy_last",
-        "chosen_epoch",
-        "transition_error",
-        "noise_rate",
-        "seconds",
-    )
+    kept = ("test_accuracy", "test_accuracy_last", "chosen_epoch", "transition_error", "noise_rate")
     return [
         {"column": outcome.cell.column, "method": outcome.cell.method, "seed": seed}
         | {key: round(record[key], 5) if isinstance(record[key], float) else record[key] for key in kept}
-        | {"run": Run(outcome.cell, seed).folder}
+        | {"seconds": record["seconds"], "run": Run(outcome.cell, seed).folder}
         for outcome in outcomes
         for seed, record in outcome.records.items()
     ]

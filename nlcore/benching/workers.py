@@ -1,18 +1,16 @@
 """One process for each local GPU. They share nothing but the bench's folder."""
 
 import json
-import logging
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 
-from nlcore.errors import TrainingError
+from nlcore.api import TrainingError
 
-_ENTRY = "import sys; from nlcore.benching.workers import work; work(sys.argv[1])"
+_ENTRY = "import sys; from nlcore.benching.workflow import work_alone; work_alone(sys.argv[1])"
 
 
 def local_gpus() -> list[str]:
@@ -21,7 +19,7 @@ def local_gpus() -> list[str]:
     return visible.split(",")[:count] if visible else [str(index) for index in range(count)]
 
 
-def spread(order: Mapping[str, Any], gpus: Sequence[str]) -> None:
+def spread(order: Sequence[object], gpus: Sequence[str]) -> None:
     command = [sys.executable, "-c", _ENTRY, json.dumps(order, default=str)]
     threads = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // len(gpus)))}
     workers = [
@@ -38,12 +36,3 @@ def spread(order: Mapping[str, Any], gpus: Sequence[str]) -> None:
             raise TrainingError(
                 f"The process on GPU {gpu} ended with code {code}, and left its run unfinished."
             )
-
-
-def work(order: str) -> None:
-    from nlcore.benching.workflow import work_alone
-
-    log = logging.getLogger("nlcore.bench")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
-    work_alone(**json.loads(order))

@@ -1,6 +1,7 @@
 """`nlcore.bench`, which the CLI calls too."""
 
 import json
+import logging
 import os
 import re
 import time
@@ -11,20 +12,19 @@ from typing import Any
 
 import attrs
 
-from nlcore.benching import formats, workers
+from nlcore.api import UsageError
+from nlcore.benching import workers
 from nlcore.benching.file import BenchFile
 from nlcore.benching.grid import Grid, Run
 from nlcore.benching.runner import FAILURE, do_runs, estimate, folder_of
 from nlcore.benching.sheets import Sheet, sheets_of
 from nlcore.benching.summary import Outcome, records_of, rows_of
-from nlcore.errors import UsageError
-from nlcore.folder import REPORT, RunFolder
-from nlcore.observer import Observer
-from nlcore.request import FORMAT_VERSION, AnyPath, read_toml
-from nlcore.table import csv_text
+from nlcore.config import AnyPath, discover
+from nlcore.engine import Observer
+from nlcore.io import FORMAT_VERSION, csv_text, read_toml
+from nlcore.store import RunFolder
 
-_MARKER, _RECORDS = "bench-folder.toml", "records.jsonl"
-_MARKDOWN, _LATEX, _CSV = "table.md", "table.tex", "table.csv"
+_MARKER, _RECORDS, _CSV = "bench-folder.toml", "records.jsonl", "table.csv"
 _SECONDS_BETWEEN_DRAWINGS = 120
 
 
@@ -55,7 +55,15 @@ def bench(
 ) -> Comparison:
     """Do the runs of a named bench or a bench file that `out` lacks, and write the tables and plots.
 
-    `overrides` are keys of a bench file, such as `data`, `seeds`, or `set` with a dict of options.
+    Args:
+        source: The bench's name, or a TOML file.
+        out: The folder to write, or to go on with. By default, runs/NAME.
+        shard: "I/N", to do only that part.
+        dry_run: Only count the runs and estimate their time.
+        overrides: Keys of a bench file, such as `data`, `seeds`, or `set` with a dict of options.
+
+    Example:
+        nlcore.bench("mine.toml", seeds=5).rows
     """
     return compare(os.fspath(source), overrides, out, shard, dry_run, Observer())[0]
 
@@ -83,21 +91,23 @@ def compare(
             (folder_of(run, folder.path).path / FAILURE).unlink(missing_ok=True)
         observer.folder_opened(folder.path)
         if len(pending) > 1 and len(gpus := workers.local_gpus()) > 1:
-            workers.spread(
-                {"source": source, "overrides": overrides, "out": folder.path, "shard": shard}, gpus
-            )
+            workers.spread([source, overrides, folder.path, shard], gpus)
         else:
             _work(grid, pending, folder, observer)
     rows, sheets = _report(grid, folder, write=not dry_run)
     left = _pending(runs, folder.path)
     failed = sum((folder_of(run, folder.path).path / FAILURE).exists() for run in left)
     counts = {"runs": len(runs), "done": len(runs) - len(left), "failed": failed}
-    return Comparison(
-        rows=rows, out=folder.path, seconds=seconds, obstacles=tuple(obstacles), **counts
-    ), sheets
+    standing = Comparison(rows=rows, out=folder.path, seconds=seconds, obstacles=tuple(obstacles), **counts)
+    return standing, sheets
 
 
-def work_alone(source: str, overrides: Mapping[str, object], out: str, shard: str | None) -> None:
+def work_alone(order: str) -> None:
+    """The whole life of one GPU's process."""
+    log = logging.getLogger("nlcore.bench")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    source, overrides, out, shard = json.loads(order)
     grid = Grid.of(BenchFile.read(source, overrides))
     _work(grid, _pending(_shard(grid.runs(), shard), Path(out)), RunFolder(Path(out)), Observer())
 
@@ -133,7 +143,7 @@ def _require_bench_or_unused(folder: RunFolder) -> None:
         read_toml(folder.path / _MARKER)
         return
     folder.require_unused()
-    for name in (_MARKDOWN, _LATEX, _CSV, _RECORDS, "plots"):
+    for name in ("table.md", "table.tex", _CSV, _RECORDS, "plots"):
         if (folder.path / name).exists():
             raise UsageError(
                 f"{folder.path} is no bench's folder, and its {name} would be overwritten. Name another --out."
@@ -149,23 +159,16 @@ def _report(
 
     if not write:
         return tuple(read()[1]), []
-    from nlcore.benching.plots import is_plot, plots_of
-
     with folder.turn():  # read inside, so that of several shards the last to write has seen the most
         outcomes, rows = read()
-        sheets, plots = sheets_of(grid, outcomes, rows), plots_of(outcomes, rows)
+        sheets, cells = sheets_of(grid, outcomes, rows), list(map(Outcome.for_a_view, outcomes, rows))
         rounded = ([round(v, 4) if isinstance(v, float) else v for v in row.values()] for row in rows)
         folder.write_text(_CSV, csv_text([rows[0], *rounded]))
         folder.write_text(_RECORDS, "".join(json.dumps(line) + "\n" for line in records_of(outcomes)))
-        folder.write_text(_MARKDOWN, formats.markdown(sheets))
-        folder.write_text(_LATEX, formats.latex(sheets))
-        for path in filter(is_plot, (folder.path / "plots").glob("*")):
-            if path.stem not in plots:  # it shows runs that the file no longer asks for
-                path.unlink()
-        for name, drawn in plots.items():
-            with RunFolder(folder.path / "plots").turn() as inner:
-                for suffix, content in zip(("pdf", "svg"), drawn, strict=True):
-                    inner.write(f"{name}.{suffix}", partial(Path.write_bytes, data=content))
-        pictures = {name: svg for name, (_, svg) in plots.items()}
-        folder.write_text(REPORT, formats.page(grid.file.name, grid.file.about, sheets, pictures))
+        view, tables = discover().view("a bench"), list(map(attrs.asdict, sheets))
+        for name, content in view(grid.file.name, grid.file.about, tables, cells, folder.path).items():
+            if content is None:
+                (folder.path / name).unlink()
+            else:
+                folder.write(name, partial(Path.write_bytes, data=content))
     return tuple(rows), sheets

@@ -1,1 +1,14 @@
-"""Runs stages. Nothing in here is public."""
+"""The one training loop. It alone knows Accelerate, devices and ranks."""
+
+from nlcore.engine.feed import open_store
+from nlcore.engine.frozen import FeatureExtractor
+from nlcore.engine.hardware import Hardware, seed_of
+from nlcore.engine.job import MAIN_STAGE, WARM_UP, Job
+from nlcore.engine.loop import Loop
+from nlcore.engine.networks import attach
+from nlcore.engine.observer import Observer, Silent
+from nlcore.engine.preparing import Prepared, load_data, prepare
+from nlcore.engine.recorder import Recorder, require_trackers
+from nlcore.engine.scoring import Scorer
+from nlcore.engine.splits import spread
+from nlcore.engine.warm_up import SharedWarmUp

@@ -9,11 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from nlcore.batch import Batch
-from nlcore.data import Samples
-from nlcore.engine.augment import plain
+from nlcore.api import Batch, InputKind, Model, Network, Output, Samples, UsageError, evaluating
 from nlcore.engine.hardware import Hardware
-from nlcore.errors import UsageError
 
 Store = Callable[[Sequence[Tensor]], Iterator[Tensor]]
 """Gives the stored inputs of each batch of rows, on the device."""
@@ -80,6 +77,9 @@ class Feed:
     store: Store
     rows: Tensor
     labels: Tensor
+    kind: InputKind
+    pass_size: int
+    """The batch size of a pass that trains nothing."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -89,7 +89,7 @@ class Feed:
 
     def in_order(self, batch_size: int, ids: Tensor | None = None) -> Iterator[Batch]:
         batches = (self.ids() if ids is None else ids.to(self.rows.device)).split(batch_size)
-        return self.batches(batches, plain, lambda step: 0.0)
+        return self.batches(batches, self.kind.batched, lambda step: 0.0)
 
     def batches(
         self, batches: Sequence[Tensor], prepare: Callable[[Tensor], Tensor], progress: Callable[[int], float]
@@ -97,6 +97,29 @@ class Feed:
         stored = self.store([self.rows[ids] for ids in batches])
         for step, (ids, inputs) in enumerate(zip(batches, stored, strict=True)):
             yield Batch(prepare(inputs), self.labels[ids], ids, progress(step), partial(prepare, inputs))
+
+    def outputs(self, network: Network, ids: Tensor | None = None) -> Iterator[tuple[Batch, Output]]:
+        for batch in self.in_order(self.pass_size, ids):
+            with evaluating(network):
+                output = network(batch.inputs)
+            yield batch, output
+
+    def logits(self, networks: Sequence[Network]) -> Iterator[Tensor]:
+        """The networks' mean, a batch at a time."""
+        model = Model(networks)
+        for batch in self.in_order(self.pass_size):
+            with evaluating(*networks):
+                logits = model(batch.inputs)
+            yield logits
+
+    def guesses(self, networks: Sequence[Network]) -> Tensor:
+        return torch.cat([logits.argmax(1) for logits in self.logits(networks)]).cpu()
+
+    def hits(self, networks: Sequence[Network]) -> Tensor:
+        return self.guesses(networks) == self.labels.cpu()
+
+    def accuracy(self, networks: Sequence[Network]) -> float | None:
+        return int(self.hits(networks).sum()) / len(self) if len(self) else None
 
 
 def shuffled_batches(ids: Tensor, batch_size: int, generator: torch.Generator) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""`--freeze`: the backbone turns each image into features once, and only a head trains on them."""
+"""`--freeze`: the backbone turns each input into features once, and only a head trains on them."""
 
 import time
 from functools import partial
@@ -7,29 +7,17 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.config import Config
-from nlcore.data import Data, Samples
-from nlcore.engine.augment import plain
-from nlcore.engine.feature_cache import FeatureCache, digests
+from nlcore.api import FEATURES, Data, Encoder, InputKind, Samples, UsageError, evaluating
 from nlcore.engine.feed import open_store
 from nlcore.engine.hardware import Hardware
-from nlcore.engine.networks import input_spec, new_encoder
-from nlcore.errors import UsageError
-from nlcore.network import Encoder, evaluating
-from nlcore.observer import Observer
+from nlcore.engine.observer import Observer
+from nlcore.store import FeatureCache, digests
 
 _BATCH = 32
 
 
-def frozen_encoder(config: Config, shape: tuple[int, ...], hardware: Hardware) -> Encoder:
-    hardware.seed(config.seed, "encoder")
-    spec = input_spec(config.backbone, shape, config.settings.data.image_size)
-    encoder = new_encoder(config, config.backbone, spec, hardware, Encoder)
-    return encoder.requires_grad_(False)
-
-
 @attrs.define(eq=False)
-class Features:
+class FeatureExtractor:
     encoder: Encoder
     _hardware: Hardware
     _observer: Observer
@@ -44,7 +32,9 @@ class Features:
     def of(self, samples: Samples, stage: str = "features") -> Samples:
         hardware = self._hardware
         if hardware.is_main and self._cache is None:
-            self._cache = FeatureCache(self.encoder, (self.encoder._shape, hardware.dtype), self._observer)
+            self._cache = FeatureCache(
+                self.encoder, (self.encoder.shape, hardware.dtype), self._observer.warned
+            )
         batches = torch.arange(len(samples)).split(_BATCH * hardware.processes)
         features = torch.empty(len(samples), self.encoder.width)
         self._observer.pass_started(stage, len(samples))
@@ -57,7 +47,7 @@ class Features:
         finally:
             if self._cache:
                 self._cache.save()
-        return attrs.evolve(samples, inputs=features)
+        return attrs.evolve(samples, inputs=features, kind=FEATURES)
 
     def _of_batch(self, stored: Tensor) -> Tensor:
         keys = digests(stored)
@@ -75,7 +65,7 @@ class Features:
 
     def _compute(self, stored: Tensor) -> Tensor:
         with evaluating(self.encoder):
-            features = self.encoder.features(plain(stored)).cpu()
+            features = self.encoder.features(InputKind.of(self.encoder.shape).batched(stored)).cpu()
         if not features.isfinite().all():
             raise UsageError("The frozen backbone gives features that are not finite. Use --precision fp32.")
         return features
@@ -88,7 +78,8 @@ class Features:
         some = self._compute(stored)
         seconds = (time.perf_counter() - started) / len(some) * (len(data.train) + len(data.test or ()))
         train, test = (
-            samples and attrs.evolve(samples, inputs=some[torch.arange(len(samples)) % len(some)])
+            samples
+            and attrs.evolve(samples, inputs=some[torch.arange(len(samples)) % len(some)], kind=FEATURES)
             for samples in (data.train, data.test)
         )
         return attrs.evolve(data, train=train, test=test), seconds  # type: ignore[arg-type]

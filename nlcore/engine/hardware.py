@@ -1,6 +1,5 @@
 """Devices, precision, seeds and processes: all that a plugin never sees."""
 
-import ctypes
 import hashlib
 import os
 import platform
@@ -12,11 +11,16 @@ from typing import Any, TypeVar
 import psutil
 import torch
 from accelerate import Accelerator
-from accelerate.utils import InitProcessGroupKwargs, broadcast_object_list
+from accelerate.state import AcceleratorState, GradientState
+from accelerate.utils import (
+    GradientAccumulationPlugin,
+    InitProcessGroupKwargs,
+    broadcast_object_list,
+    get_mixed_precision_context_manager,
+)
 from torch import Tensor, nn
 
-from nlcore.errors import TrainingError, UsageError
-from nlcore.network import KeepsLayout
+from nlcore.api import KeepsLayout, TrainingError, UsageError
 
 T = TypeVar("T")
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -28,18 +32,12 @@ def seed_of(*key: object) -> int:
 
 class Hardware:
     def __init__(self) -> None:
-        # Accelerate's precision is process-wide and cannot change for a second run, so it is not used.
-        self.accelerator = Accelerator(
-            cpu=not torch.accelerator.is_available() or os.environ.get("ACCELERATE_USE_CPU") == "true",
-            kwargs_handlers=[InitProcessGroupKwargs(timeout=timedelta(minutes=30))],
-        )
-        self.device: torch.device = self.accelerator.device
-        if self.device.type == "cpu":
-            self.device = torch.device("cpu")
-            _keep_freed_memory()
+        self._states: list[dict[str, Any]] = []
+        self.use_precision("fp32")
+        self.on_cpu: bool = self.accelerator.device.type == "cpu"
+        self.device: torch.device = torch.device("cpu") if self.on_cpu else self.accelerator.device
         self.processes: int = self.accelerator.num_processes
         self.rank: int = self.accelerator.process_index
-        self.dtype = torch.float32
         self._key: tuple[object, ...] = ()
         self._forwards = 0
         if (launched := int(os.environ.get("WORLD_SIZE", 1))) != self.processes:
@@ -61,11 +59,36 @@ class Hardware:
         if self.device.type == "cuda":
             native = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
-            native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+            native = self.on_cpu and torch.cpu._is_avx512_bf16_supported()
         return "bf16" if native else "fp32"
 
     def use_precision(self, precision: str) -> None:
-        self.dtype = _DTYPES[precision]
+        self.dtype, self._states = _DTYPES[precision], [{}, {}]
+        self.accelerator = self.new_accelerator(mixed_precision="no" if precision == "fp32" else precision)
+        if precision == "fp16" and self.accelerator.device.type == "cpu":  # where Accelerate would ignore it
+            self.accelerator.native_amp, self.accelerator.scaler = True, torch.GradScaler("cpu")
+        with self._own_state():
+            self._autocast = get_mixed_precision_context_manager(self.accelerator.native_amp)
+
+    def new_accelerator(self, **options: Any) -> Accelerator:
+        with self._own_state():
+            return Accelerator(
+                cpu=not torch.accelerator.is_available() or os.environ.get("ACCELERATE_USE_CPU") == "true",
+                # Or the launcher's accumulation would divide the loss.
+                gradient_accumulation_plugin=GradientAccumulationPlugin(num_steps=1),
+                kwargs_handlers=[InitProcessGroupKwargs(timeout=timedelta(minutes=30))],
+                **options,
+            )
+
+    @contextmanager
+    def _own_state(self) -> Iterator[None]:
+        """Accelerate fixes one precision for a whole process, so each run has a state apart from the caller's."""
+        outer = AcceleratorState._shared_state, GradientState._shared_state
+        AcceleratorState._shared_state, GradientState._shared_state = self._states
+        try:
+            yield
+        finally:
+            AcceleratorState._shared_state, GradientState._shared_state = outer
 
     @property
     def memory(self) -> int:
@@ -88,14 +111,25 @@ class Hardware:
 
     def _seed_generators(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)
-        if self.device.type != "cpu":
+        if not self.on_cpu:
             torch.get_device_module(self.device).manual_seed(seed)
 
     def own_generators(self) -> AbstractContextManager[Any]:
         """Draws made inside leave the global generators as they were."""
-        if self.device.type == "cpu":
+        if self.on_cpu:
             return torch.random.fork_rng(devices=[])
         return torch.random.fork_rng([self.device], device_type=self.device.type)
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """Around a whole job. The caller's generators and gradient mode stay as they were."""
+        try:
+            with self.own_generators(), torch.enable_grad():
+                yield
+        except torch.OutOfMemoryError as error:
+            raise TrainingError(
+                "The device ran out of memory. Lower --batch-size or --image-size."
+            ) from error
 
     def share(self, rows: Tensor) -> Tensor:
         """This process's part. Parts are padded to one length, and to two rows for BatchNorm's sake."""
@@ -119,9 +153,10 @@ class Hardware:
     def execute(self, encode: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
         """A backbone's float32 features for the whole batch, of which each process computes its part."""
         part = self.share(inputs) if len(inputs) else inputs
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+        with self._autocast:
             if self.processes == 1 or not len(inputs):
-                return encode(part).float()[: len(inputs)]
+                features = encode(part).float()
+                return features if part is inputs else features[: len(inputs)]
             with self.own_generators():  # dropout alone differs between processes
                 self._forwards += 1
                 self._seed_generators(seed_of(*self._key, self._forwards, self.rank))
@@ -172,12 +207,3 @@ class Hardware:
         for parameter in module.parameters():
             if parameter.ndim == 4:
                 parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, so every step would fault its activations in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 256 << 20)
-        libc.mallopt(trim_threshold, 1 << 30)

@@ -1,6 +1,7 @@
-"""Assembles a run: data, learners and the list of stages. Every refusal happens here, before training."""
+"""Assembles a run: its feeds, learners and list of stages. Every refusal happens here, before training."""
 
 import copy
+import math
 import string
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -9,22 +10,15 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.batch import Batch
-from nlcore.config import Config
-from nlcore.data import Data
-from nlcore.engine import capacity, snapshot
-from nlcore.engine.frozen import Features, frozen_encoder
+from nlcore.api import Batch, Epoch, Learner, Method, Stage, Strategy, Trainable, UsageError
+from nlcore.config import Config, Layer, discover
+from nlcore.engine.context import TRUE_T, RunContext, RunLearner
+from nlcore.engine.feed import Feed, open_store
 from nlcore.engine.hardware import Hardware
-from nlcore.engine.services import Services
-from nlcore.engine.splits import Splits, split
-from nlcore.errors import UsageError
-from nlcore.learner import Learner, methods_of
-from nlcore.methods import Method, Strategy
-from nlcore.network import Encoder
-from nlcore.observer import Observer
-from nlcore.request import FILE, Request
-from nlcore.results import Plan
-from nlcore.stage import Epoch, Stage, Trainable
+from nlcore.engine.networks import NetworkMaker
+from nlcore.engine.observer import Observer
+from nlcore.engine.preparing import Prepared
+from nlcore.store import Plan, Progress, snapshot
 
 WARM_UP, MAIN_STAGE = "warm-up", "train"
 
@@ -32,56 +26,44 @@ WARM_UP, MAIN_STAGE = "warm-up", "train"
 class Job:
     def __init__(
         self,
-        request: Request,
+        config: Config,
+        prepared: Prepared,
         hardware: Hardware,
         observer: Observer,
-        *,
-        dry: bool = False,
-        data: Data | None = None,
+        progress: Progress | None = None,
     ) -> None:
-        """`data` is the request's own, if the caller has loaded it already."""
-        self.hardware, self.observer = hardware, observer
-        self.config = config = Config(request)
-        data = data or loaded(config, hardware)
-        config.complete(data, hardware)
-        self.settings = config.settings
-        hardware.use_precision(self.settings.train.precision)
-        self.given = self.splits = split(data, config.noise, self.settings.validation.fraction, config.seed)
-        """`given` has the inputs as they were read; in `splits`, a frozen backbone has made them features."""
-        self.frozen: Encoder | None = None
-        self.seconds_for_features = 0.0
-        if config.head:
-            self._freeze(data, dry)
-        self.assemble(self.splits)
-
-    def assemble(self, splits: Splits) -> None:
-        """New learners and stages for these samples."""
-        self.splits = splits
-        self.context = Services(self.config, splits, self.hardware, self.observer)
-        self.context._progress.notes += splits.data.notes
-        self.strategy = copy.deepcopy(self.config.strategy)
+        """`progress` is a checkpoint's, for a run that goes on."""
+        self.config, self.prepared, self.hardware, self.observer = config, prepared, hardware, observer
+        self.settings, self.splits, self.seed = config.settings, prepared.splits, config.run.seed
+        settings, splits, data, device = self.settings, self.splits, self.splits.data, hardware.device
+        self.progress = progress or Progress(notes=list(data.notes))
+        maker = NetworkMaker(config.trained_backbone, data.train, splits.train_rows, settings, hardware)
+        # Small inputs go in larger batches, unless K is so large that a T for each would not fit.
+        roomy = min(2**18 // math.prod(maker.shape), 2**24 // len(data.classes) ** 2, 2048)
+        pass_size = max(settings.train.batch_size, roomy * hardware.processes)
+        store = open_store(data.train, hardware, settings.data.workers)
+        self.train, self.validation = (
+            Feed(store, rows.to(device), splits.labels[rows].to(device), data.train.kind, pass_size)
+            for rows in (splits.train_rows, splits.validation_rows)
+        )
+        self.context = RunContext(
+            settings.train, splits, self.train, self.validation, maker, self.progress, observer
+        )
+        self.strategy: Strategy = copy.deepcopy(config.plugin("strategy"))
         self.learners = [self._learner(index) for index in range(self.strategy.networks)]
-        self.strategy.learners = self.learners
         self.owners: snapshot.Owners = {
             "strategy": self.strategy,
             **{f"learner{index}": learner for index, learner in enumerate(self.learners)},
         }
-        self.methods = [*(m for learner in self.learners for m in methods_of(learner)), self.strategy]
+        self.methods = [*(m for learner in self.learners for m in _methods_of(learner)), self.strategy]
         self._set_up()
         self.stages = self._stages()
 
-    def _freeze(self, data: Data, dry: bool) -> None:
-        self.frozen = frozen_encoder(self.config, data.train.shape, self.hardware)
-        features = Features(self.frozen, self.hardware, self.observer, self.settings.data.workers)
-        data, self.seconds_for_features = features.sketch(data) if dry else (features.of_data(data), 0)
-        self.splits = attrs.evolve(self.splits, data=data)
-        self.hardware.use_precision("fp32")
-
-    def _learner(self, index: int) -> Learner:
-        self.hardware.seed(self.config.seed, "network", index)
-        estimator, utilizer = copy.deepcopy((self.config.estimator, self.config.utilizer))
-        learner = Learner(self.context, self.context.new_network(), estimator, utilizer)
-        for method in methods_of(learner):
+    def _learner(self, index: int) -> RunLearner:
+        self.hardware.seed(self.seed, "network", index)
+        estimator, utilizer = copy.deepcopy((self.config.plugin("estimator"), self.config.plugin("utilizer")))
+        learner = RunLearner(self.context, self.context.new_network(), estimator, utilizer)
+        for method in _methods_of(learner):
             for part in _with_parts(method):
                 part.context, part.learner = self.context, learner  # type: ignore[attr-defined]
         return learner
@@ -91,15 +73,36 @@ class Job:
             part.context = self.context
             if isinstance(part, Strategy):
                 part.learners = self.learners
-        capacity.require_room_for_transition(self)  # before `setup` allocates anything
+        self._require_room()  # before `setup` allocates anything
         for index, method in enumerate(self.methods):
             self.call(method.setup, "setup", index)
-        capacity.require_room_for_transition(self)
+        self._require_room()
         for module in snapshot.modules(self.owners):
             self.hardware.place(module.eval())
 
+    @property
+    def transition_bytes(self) -> int:
+        learner = self.learners[0]
+        copies = 6 if learner.estimator else 0  # T itself, and what its gradient and its optimiser hold
+        if learner.estimator and learner.estimator.per_sample:
+            head = (
+                0 if TRUE_T in self.progress.oracles else 8 * learner.network.head.in_features
+            )  # K x K outputs
+            copies = copies * self.context.batch_size + head
+        return 4 * self.context.num_classes**2 * copies * len(self.learners)
+
+    def _require_room(self) -> None:
+        if (estimator := self.learners[0].estimator) and self.transition_bytes > self.hardware.memory:
+            what, remedy, role = "A T", "a utilizer that needs none, such as", "plain utilizer"
+            if estimator.per_sample:
+                what, remedy, role = "A per-sample T", "one T, as with --estimator", "estimator of one T"
+            raise UsageError(
+                f"{what} over {self.context.num_classes:,} classes needs about {self.transition_bytes / 1e9:,.0f} GB, "
+                f"and this device has {self.hardware.memory / 1e9:,.0f} GB. Use {remedy} {discover().default(role)}."
+            )
+
     def call(self, hook: Callable[[], None], *key: object) -> None:
-        self.hardware.seed(self.config.seed, *key)
+        self.hardware.seed(self.seed, *key)
         hook()
         snapshot.move_tensors(self.owners, self.hardware.device)
 
@@ -121,7 +124,7 @@ class Job:
     def _own_stages(self, hook: str) -> Iterator[Stage]:
         for learner, letter in zip(self.learners, string.ascii_lowercase, strict=False):
             suffix = f"-{letter}" if len(self.learners) > 1 else ""
-            for method in methods_of(learner):
+            for method in _methods_of(learner):
                 yield from (
                     attrs.evolve(stage, name=stage.name + suffix) for stage in getattr(method, hook)()
                 )
@@ -138,8 +141,8 @@ class Job:
         epochs = self.settings.train.warmup_epochs
         if epochs is None:
             epochs = max((self.context.share_of_epochs(request.share) for request in requests), default=0)
-        given = self.config.request.given("train", "warmup_epochs")
-        if requests and not epochs and given and given.layer > FILE:
+        given = self.config.request.setting("train", "warmup_epochs")
+        if requests and not epochs and given and given.layer > Layer.FILE:
             self.context.warn("With no warm-up, this method starts from the network's first weights.")
         penalty = max((request.confidence_penalty for request in requests), default=0)
         networks = [learner.network for learner in self.learners]
@@ -162,17 +165,17 @@ class Job:
 
         def start() -> None:
             for learner in self.learners:
-                learner._enter_main_stage()
+                learner.enter_main_stage()
 
         def samples(epoch: Epoch) -> Tensor:
             for method in self.methods:
                 method.before_epoch(epoch)
             predictors[:] = self.strategy.predictors()
-            return self.strategy.choose_samples(self.context._train.ids())
+            return self.strategy.choose_samples(self.train.ids())
 
         def finish() -> None:
             for learner in self.learners:
-                learner._leave_main_stage()
+                learner.leave_main_stage()
 
         networks = [Trainable(learner.network) for learner in self.learners]
         return Stage(
@@ -192,26 +195,22 @@ class Job:
             config=self.config.tables(),
             stages=tuple((stage.name, stage.epochs) for stage in self.stages),
             classes=data.classes,
-            input_shape=self.given.data.train.shape,
+            input_shape=self.prepared.original.data.train.shape,
             samples={
                 "train": len(self.splits.train_rows),
                 "validation": len(self.splits.validation_rows),
                 "test": len(data.test or ()),
             },
             noise_rate=truth.rate if truth else None,
-            oracles=tuple(self.context._progress.oracles),
+            oracles=tuple(self.progress.oracles),
             notes=(*self.config.notes, *data.notes),
             device=str(self.hardware.describe()["device"]),
             processes=self.hardware.processes,
         )
 
 
-def loaded(config: Config, hardware: Hardware) -> Data:
-    with hardware.accelerator.local_main_process_first():  # one download a machine
-        hardware.seed(config.seed, "data")
-        data = config.load()
-    capacity.require_within_limits(data)
-    return data
+def _methods_of(learner: Learner) -> list[Method]:
+    return [method for method in (learner.estimator, learner.utilizer) if method]
 
 
 def _with_parts(method: Method) -> Iterator[Method]:

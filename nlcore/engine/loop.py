@@ -4,12 +4,11 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import torch
 from torch import Tensor
 
-from nlcore.engine import snapshot
-from nlcore.engine.augment import Augmentation
-from nlcore.engine.checkpoint import Checkpoint
+from nlcore.api import Epoch, Stage, UsageError
 from nlcore.engine.feed import shuffled_batches
 from nlcore.engine.hardware import seed_of
 from nlcore.engine.job import MAIN_STAGE, WARM_UP, Job
@@ -18,8 +17,7 @@ from nlcore.engine.recorder import Recorder
 from nlcore.engine.scoring import Scorer
 from nlcore.engine.selection import Selection
 from nlcore.engine.warm_up import SharedWarmUp
-from nlcore.errors import UsageError
-from nlcore.stage import Epoch, Stage
+from nlcore.store import Checkpoint, snapshot
 
 _STEPS_BETWEEN_CHECKS = 100  # reading the loss makes a GPU wait, so it is done seldom
 _CURVE_SAMPLES = 2048
@@ -28,7 +26,7 @@ _CURVE_SAMPLES = 2048
 class Loop:
     def __init__(self, job: Job, scorer: Scorer, recorder: Recorder) -> None:
         self._job, self._scorer, self._recorder = job, scorer, recorder
-        self._progress = job.context._progress
+        self._progress = job.progress
         self._names = [stage.name for stage in job.stages]
 
     def run(self, checkpoint: Checkpoint | None, warm_up: SharedWarmUp | None = None) -> None:
@@ -66,19 +64,23 @@ class Loop:
 
     def _run_epoch(self, stage: Stage, epoch: Epoch, optimisers: Optimisers) -> dict[str, Any]:
         job, device = self._job, self._job.hardware.device
-        key = (job.config.seed, stage.name, epoch.index)
+        key = (job.seed, stage.name, epoch.index)
         job.hardware.seed(*key)
         generator = torch.Generator(device).manual_seed(seed_of(*key, "inputs"))
         batches = shuffled_batches(self._samples(stage, epoch), job.context.batch_size, generator)
-        augment = Augmentation(job.settings.data.shift, job.settings.data.flip, generator)
+        kind, settings = job.train.kind, attrs.asdict(job.settings.data)
         total = torch.zeros((), device=device)
+
+        def augment(stored: Tensor) -> Tensor:
+            # Its own generator, so that all methods of one seed see the same pictures whatever they draw.
+            return kind.batched(kind.augmented(stored, settings, generator))
 
         def progress(step: int) -> float:
             return (epoch.index + (step + 0.5) / len(batches)) / epoch.count
 
         for trainable in stage.trains:
             trainable.module.train()
-        for step, batch in enumerate(job.context._train.batches(batches, augment, progress), 1):
+        for step, batch in enumerate(job.train.batches(batches, augment, progress), 1):
             try:
                 loss = stage.loss(batch)
             except (RuntimeError, ValueError):  # a draw or a solve fails on NaN before the loss shows it
@@ -94,13 +96,8 @@ class Loop:
             trainable.module.eval()
             # Each process gathered its own BatchNorm statistics; from here they must agree.
             job.hardware.average(_statistics(trainable.module))
-        samples = sum(map(len, batches))
-        return {
-            "stage": stage.name,
-            "epoch": epoch.index + 1,
-            "samples": samples,
-            "loss": total.item() / step,
-        }
+        samples, mean = sum(map(len, batches)), total.item() / step
+        return {"stage": stage.name, "epoch": epoch.index + 1, "samples": samples, "loss": mean}
 
     def _samples(self, stage: Stage, epoch: Epoch) -> Tensor:
         job = self._job
@@ -108,7 +105,7 @@ class Loop:
         snapshot.move_tensors(job.owners, job.hardware.device)
         if ids is not None and not len(ids):
             job.context.warn(f"No sample was chosen for an epoch of '{stage.name}', so it trained on all.")
-        return ids.to(job.hardware.device) if ids is not None and len(ids) else job.context._train.ids()
+        return ids.to(job.hardware.device) if ids is not None and len(ids) else job.train.ids()
 
     def _require_finite(self, stage: Stage, total: Tensor, optimisers: Optimisers | None = None) -> None:
         if not total.isfinite() or (optimisers and not optimisers.finite()):
@@ -135,10 +132,9 @@ class Loop:
         return {"test_accuracy": self._scorer.test_accuracy(), "transition_error": error}
 
     def _validate(self, stage: Stage, selection: Selection) -> float | None:
-        context = self._job.context
-        if not (stage.scored and context.has_validation):
+        if not (stage.scored and len(self._job.validation)):
             return None
-        hits = context._hits(stage.scored, context._validation)
+        hits = self._job.validation.hits(stage.scored)
         last_wanted = self._shapes_the_model(stage) and self._job.settings.validation.keep == "last"
         if stage.keep == "best" and not last_wanted:
             selection.consider(self._progress.epochs_done, hits, self._job.owners)
@@ -156,6 +152,5 @@ class Loop:
 
 
 def _statistics(module: torch.nn.Module) -> Sequence[Tensor]:
-    return [
-        buffer for name, buffer in module.named_buffers() if name.endswith(("running_mean", "running_var"))
-    ]
+    buffers = module.named_buffers()
+    return [buffer for name, buffer in buffers if name.endswith(("running_mean", "running_var"))]

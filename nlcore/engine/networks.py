@@ -1,50 +1,77 @@
 """Builds a backbone's module, with its weights and preprocessing, and puts it on the hardware."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from nlcore.config import Config
+from nlcore.api import Encoder, Network, Samples, UsageError, shaped
+from nlcore.config import Chosen, Settings
 from nlcore.engine.hardware import Hardware
-from nlcore.errors import UsageError
-from nlcore.network import Encoder, InputSpec
-from nlcore.sources import Backbone
+from nlcore.engine.splits import spread
 
 E = TypeVar("E", bound=Encoder)
 
 
-def input_spec(backbone: Backbone, shape: tuple[int, ...], size: int | None) -> InputSpec:
-    return backbone.input_spec((shape[0], size, size) if size and len(shape) == 3 else shape)
+class NetworkMaker:
+    """Without the backbone's own mean and std, those of the samples' `rows` are used, if any are given."""
 
+    def __init__(
+        self, backbone: Chosen, samples: Samples, rows: Tensor | None, settings: Settings, hardware: Hardware
+    ) -> None:
+        self._backbone, self._compile, self._hardware = backbone, settings.train.compile, hardware
+        kind, shape, side = samples.kind, samples.shape, settings.data.image_size
+        if side and "image_size" in kind.settings:
+            shape = shaped(kind, (shape[0], side, side))
+        spec = backbone.plugin.input_spec(shape)
+        self.shape = shaped(kind, spec.shape)
+        self._mean, self._std = torch.zeros(1), torch.ones(1)
+        if spec.mean is not None and spec.std is not None:
+            self._mean, self._std = torch.tensor(spec.mean), torch.tensor(spec.std)
+        elif rows is not None:
+            self._mean, self._std = _statistics(samples, rows)
 
-def new_encoder(
-    config: Config,
-    backbone: Backbone,
-    spec: InputSpec,
-    hardware: Hardware,
-    wrap: Callable[[nn.Module, tuple[int, ...]], E],
-) -> E:
-    module = backbone.build(spec.shape)
-    backbone.load_weights(module)
-    try:
-        encoder = wrap(module, spec.shape)
-    except (RuntimeError, AssertionError, ValueError) as error:
-        remedy = "Set a larger --image-size, or choose" if len(spec.shape) == 3 else "Choose"
-        raise UsageError(
-            f"The backbone {config.label(backbone)} cannot take inputs of shape {spec.shape} ({error}). "
-            f"{remedy} another backbone."
-        ) from error
-    if spec.mean is not None and spec.std is not None:
-        encoder.mean.view(-1).copy_(torch.tensor(spec.mean))
-        encoder.std.view(-1).copy_(torch.tensor(spec.std))
-    attach(encoder, hardware)
-    if config.settings.train.compile:
-        encoder.backbone.compile()
-    return encoder.eval()
+    def network(self, outputs: int) -> Network:
+        return self.encoder(partial(Network, outputs=outputs))
+
+    def encoder(self, wrap: Callable[[nn.Module, tuple[int, ...]], E]) -> E:
+        module = self._backbone.plugin.build(self.shape)
+        self._backbone.plugin.load_weights(module)
+        try:
+            encoder = wrap(module, self.shape)
+        except (RuntimeError, AssertionError, ValueError) as error:
+            resizable = "image_size" in self.shape.kind.settings
+            remedy = "Set a larger --image-size, or choose" if resizable else "Choose"
+            raise UsageError(
+                f"The backbone {self._backbone.label} cannot take inputs of shape {self.shape} ({error}). "
+                f"{remedy} another backbone."
+            ) from error
+        encoder.mean.view(-1).copy_(self._mean)
+        encoder.std.view(-1).copy_(self._std)
+        attach(encoder, self._hardware)
+        if self._compile:
+            encoder.backbone.compile()
+        return encoder.eval()
 
 
 def attach(encoder: Encoder, hardware: Hardware) -> None:
-    encoder._execute = hardware.execute
+    encoder.runner = hardware.execute
     hardware.place(encoder)
+
+
+def _statistics(samples: Samples, rows: Tensor) -> tuple[Tensor, Tensor]:
+    channels, size = samples.shape[0], math.prod(samples.shape)
+    # With one value a channel, every row is used: a rare feature that a sample missed would be scaled wrongly.
+    if size > channels or not isinstance(samples.inputs, Tensor):
+        rows = rows[spread(len(rows), max(64, 2**23 // size))]
+    sums, count = torch.zeros(2, channels, dtype=torch.float64), 0
+    for chunk in rows.split(max(1, 2**21 // size)):
+        values = samples.kind.batched(samples.read(chunk)).movedim(1, -1).flatten(0, -2).double()
+        sums += torch.stack([values.sum(0), values.square().sum(0)])
+        count += len(values)
+    mean, square = sums / count
+    std = (square - mean**2).clamp_min(0).sqrt()
+    return mean.float(), torch.where(std > 1e-6 * mean.abs(), std, 1).float()

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nlcore.api import Optimiser, Trainable
 from nlcore.engine.hardware import Hardware
-from nlcore.engine.snapshot import Snapshot
-from nlcore.stage import Optimiser, Trainable
+from nlcore.store import Snapshot
 
 
 def _create(settings: Optimiser, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
@@ -25,22 +25,27 @@ class Optimisers:
         self._settings = [trainable.optimiser or default for trainable in trainables]
         self._parameters = [list(trainable.module.parameters()) for trainable in trainables]
         self._optimisers = list(map(_create, self._settings, self._parameters))
-        self._scaler = torch.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
+        self._scaler = hardware.accelerator.scaler
 
     def step(self, loss: Tensor, progress: float) -> None:
         """The rate follows `progress` alone, so it depends on no counter and no number of processes."""
         if not loss.requires_grad:
             return
-        self._scaler.scale(loss).backward()
+        self._hardware.accelerator.backward(loss)
         self._hardware.average(p.grad for group in self._parameters for p in group if p.grad is not None)
         for settings, optimiser, parameters in zip(
             self._settings, self._optimisers, self._parameters, strict=True
         ):
             if any(parameter.grad is not None for parameter in parameters):
                 optimiser.param_groups[0]["lr"] = settings.lr_at(progress)
-                self._scaler.step(optimiser)
-                optimiser.zero_grad()
-        self._scaler.update()
+                if self._scaler:
+                    self._scaler.step(optimiser)
+                else:
+                    optimiser.step()
+                for parameter in parameters:
+                    parameter.grad = None
+        if self._scaler:  # once: each optimiser that Accelerate prepares would update it
+            self._scaler.update()
 
     def finite(self) -> bool:
         sums = [parameter.detach().sum() for group in self._parameters for parameter in group]
@@ -54,7 +59,7 @@ class Optimisers:
             for name, value in state.items()
             if value is not None
         }
-        return Snapshot(tensors, {"scaler": self._scaler.state_dict()})
+        return Snapshot(tensors, {"scaler": self._scaler.state_dict() if self._scaler else {}})
 
     def restore(self, snapshot: Snapshot) -> None:
         for key, value in snapshot.tensors.items():
@@ -65,5 +70,5 @@ class Optimisers:
                 value.to(parameter.device) if name == "step" else torch.empty_like(parameter).copy_(value)
             )
             self._optimisers[int(index)].state[parameter][name] = restored
-        if snapshot.values["scaler"]:
+        if self._scaler and snapshot.values["scaler"]:
             self._scaler.load_state_dict(snapshot.values["scaler"])

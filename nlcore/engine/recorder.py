@@ -1,17 +1,14 @@
 """Sends a run's metrics to the folder, the trackers and the observer, and decides when to checkpoint."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 from accelerate import Accelerator
 from accelerate.tracking import get_available_trackers
 
-from nlcore.engine.checkpoint import Checkpoint
+from nlcore.api import UsageError
 from nlcore.engine.job import Job
-from nlcore.engine.snapshot import Snapshot
-from nlcore.errors import UsageError
-from nlcore.folder import RunFolder
+from nlcore.store import Checkpoint, RunFolder, Snapshot
 
 SAVING_SHARE = 0.03
 """A checkpoint is due when the last one's cost is this share of the time that has passed since."""
@@ -32,16 +29,13 @@ class Recorder:
 
     def __init__(self, job: Job, folder: RunFolder | None, fingerprint: int, started: float) -> None:
         self._job, self._folder, self._fingerprint = job, folder, fingerprint
-        self._progress = job.context._progress
+        self._progress = job.progress
         self._started = started - self._progress.seconds
         self._next_save = 0.0
         self._trackers: Accelerator | None = None
         if (names := job.settings.train.trackers) and job.hardware.is_main:
-            accelerator = job.hardware.accelerator
-            where = folder.path if folder else Path()
-            self._trackers = Accelerator(
-                cpu=accelerator.device.type == "cpu", log_with=list(names), project_dir=str(where)
-            )
+            where = str(folder.path if folder else ".")
+            self._trackers = job.hardware.new_accelerator(log_with=list(names), project_dir=where)
             self._trackers.init_trackers("nl")
 
     @property

@@ -1,12 +1,13 @@
 """The only code that reads clean and test labels. What it finds is reported, and decides nothing."""
 
+import attrs
 import torch
 from torch import Tensor
 
-from nlcore.engine.feed import Feed, open_store
+from nlcore.api import Learner
+from nlcore.engine.feed import open_store
 from nlcore.engine.job import Job
 from nlcore.engine.splits import spread
-from nlcore.learner import Learner
 
 
 class Scorer:
@@ -17,22 +18,18 @@ class Scorer:
             device = job.hardware.device
             labels = test.labels if test.clean is None else test.clean
             store = open_store(test, job.hardware, job.settings.data.workers)
-            self._test = Feed(store, torch.arange(len(test), device=device), labels.to(device))
+            rows = torch.arange(len(test), device=device)
+            self._test = attrs.evolve(job.train, store=store, rows=rows, labels=labels.to(device))
 
     def test_accuracy(self) -> float | None:
-        return (
-            self._job.context._accuracy(self._job.strategy.predictors(), self._test) if self._test else None
-        )
+        return self._test.accuracy(self._job.strategy.predictors()) if self._test else None
 
     def test_results(self) -> tuple[float | None, dict[str, list[int]]]:
         """The accuracy, and each class's counts: training labels, test samples, predictions and hits."""
         context, accuracy = self._job.context, None
         counted = {"train": context.labels}
         if self._test:
-            guesses, labels = (
-                context._guesses(self._job.strategy.predictors(), self._test),
-                self._test.labels.cpu(),
-            )
+            guesses, labels = self._test.guesses(self._job.strategy.predictors()), self._test.labels.cpu()
             counted |= {"test": labels, "predicted": guesses, "right": labels[guesses == labels]}
             accuracy = len(counted["right"]) / len(labels)
         return accuracy, {

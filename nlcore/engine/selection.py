@@ -5,7 +5,7 @@ import math
 import attrs
 from torch import Tensor
 
-from nlcore.engine.snapshot import Owners, Snapshot, capture
+from nlcore.store import Owners, Snapshot, capture
 
 
 @attrs.define

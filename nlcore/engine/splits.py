@@ -6,11 +6,8 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.data import Data, Samples
+from nlcore.api import Data, NoiseModel, RowsOfT, Samples, Transition, UsageError
 from nlcore.engine.hardware import seed_of
-from nlcore.errors import UsageError
-from nlcore.sources import NoiseModel, RowsOfT
-from nlcore.transition import Transition
 
 
 @attrs.frozen(eq=False)
@@ -50,12 +47,12 @@ class Splits:
     def fingerprint(self) -> int:
         """Changes if anything that training reads does. Of a stream, 64 inputs stand for all."""
         checksum = zlib.crc32(repr((self.data.classes, self.data.train.ids)).encode())
-        for tensor in (self.labels, self.validation_rows, _evidence(self.data.train)):
+        for tensor in (self.labels, self.validation_rows, _some_inputs(self.data.train)):
             checksum = zlib.crc32(tensor.contiguous().numpy().data, checksum) if len(tensor) else checksum
         return checksum
 
 
-def _evidence(samples: Samples) -> Tensor:
+def _some_inputs(samples: Samples) -> Tensor:
     if isinstance(samples.inputs, Tensor):
         return samples.inputs
     with torch.random.fork_rng(devices=[]):  # a stream may augment at random

@@ -6,11 +6,10 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from nlcore.api import UsageError
 from nlcore.engine.job import Job
 from nlcore.engine.recorder import Recorder
-from nlcore.errors import UsageError
-from nlcore.folder import RunFolder
-from nlcore.tensor_file import read_tensors, write_tensors
+from nlcore.store import RunFolder, read_tensors, write_tensors
 
 
 class SharedWarmUp:
@@ -21,14 +20,10 @@ class SharedWarmUp:
         self._networks = nn.ModuleList(learner.network for learner in job.learners)
         tables, train = job.config.tables(), job.settings.train
         run = tables["run"]
+        labels = [run[key] for key in ("data", "backbone", "head") if key in run]
         causes = (
-            fingerprint,
-            [
-                (run[key], tables.get(run[key].partition(":")[0]))
-                for key in ("data", "backbone", "head")
-                if key in run
-            ],
-            (job.config.seed, job.warm_up_recipe, job.settings.warmup, job.settings.data),
+            (fingerprint, [(label, tables.get(label.partition(":")[0])) for label in labels]),
+            (job.seed, job.warm_up_recipe, job.settings.warmup, job.settings.data),
             (train.batch_size, train.precision, train.compile, job.hardware.describe()),
         )
         digest = hashlib.blake2b(repr(causes).encode(), digest_size=12)
@@ -46,6 +41,6 @@ class SharedWarmUp:
         return True
 
     def leave(self) -> None:
-        body = {"metrics": self._job.context._progress.metrics}
+        body = {"metrics": self._job.progress.metrics}
         with RunFolder(self._path.parent).turn() as folder:
             folder.write(self._path.name, lambda path: write_tensors(path, body, self._networks.state_dict()))

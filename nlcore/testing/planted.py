@@ -1,16 +1,13 @@
 """Small data whose truth is known."""
 
+import math
 from typing import Any
 
 import attrs
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from nlcore.batch import Batch, Output
-from nlcore.data import Data, Samples
-from nlcore.methods import Estimator
-from nlcore.options import option
-from nlcore.transition import Transition
+from nlcore.api import Backbone, Batch, Data, Estimator, Output, Samples, Transition, option
 
 # Far from its transpose and from the identity, and with a zero for logarithms to trip over.
 PLANTED = torch.tensor([[0.80, 0.20, 0.00], [0.02, 0.74, 0.24], [0.24, 0.02, 0.74]])
@@ -57,9 +54,8 @@ def with_scrambled_truth(data: Data) -> Data:
     assert data.test
     generator = torch.Generator().manual_seed(1)
     clean, test = (torch.randint(CLASSES, (len(s),), generator=generator) for s in (data.train, data.test))
-    return attrs.evolve(
-        data, train=attrs.evolve(data.train, clean=clean), test=attrs.evolve(data.test, labels=test)
-    )
+    scrambled = attrs.evolve(data.train, clean=clean)
+    return attrs.evolve(data, train=scrambled, test=attrs.evolve(data.test, labels=test))
 
 
 def tensors_of(data: Data) -> dict[str, Any]:
@@ -89,3 +85,14 @@ class Planted(Estimator):
     def transition(self, batch: Batch, output: Output) -> Transition:
         matrix = (PLANTED.flip(0, 1) if self.misleading else PLANTED).to(batch.ids.device, copy=True)
         return Transition(matrix.repeat(len(batch), 1, 1) if self.expanded else matrix)
+
+
+@attrs.define
+class Hidden(Backbone):
+    """A hidden layer, since no two processes split a network that has weights only in its head."""
+
+    def recipe(self) -> dict[str, object]:
+        return {"train.precision": "fp32", "train.weight_decay": 0.5}
+
+    def build(self, shape: tuple[int, ...]) -> nn.Module:
+        return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 32), nn.ReLU())

@@ -30,15 +30,26 @@ class Outcome:
 def check(plugin: Named, *, options: Mapping[str, object] | None = None) -> Iterator[Outcome]:
     """Put a plugin under the contract, one check at a time.
 
-    `plugin` is a name as `nl run` takes it, a class or an instance. An unknown name or a wrong option raises
-    `UsageError` at once.
+    Args:
+        plugin: A name as `nl run` takes it, a class or an instance. An unknown name raises `UsageError` at once.
+        options: Those to check it with.
+
+    Example:
+        failed = [outcome for outcome in check("my-loss") if outcome.status == "failed"]
     """
     examinations = [Examination(subject) for subject in subjects_of(plugin, options or {})]
     return (each.outcome(item) for each in examinations for item in each.checks())
 
 
 def contract(*plugins: Named, options: Mapping[str, object] | None = None) -> Callable[..., None]:
-    """A pytest test with one case for each check: `test_contract = nlcore.testing.contract("my-name")`."""
+    """A pytest test with one case for each check.
+
+    Args:
+        plugins, options: As for `check`.
+
+    Example:
+        test_contract = nlcore.testing.contract("my-loss")
+    """
     import pytest
 
     cases = [

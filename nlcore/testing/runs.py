@@ -6,23 +6,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 from unittest.mock import patch
 
 import attrs
 import torch
 from torch import Tensor
 
-from nlcore import workflows
-from nlcore.batch import Batch
-from nlcore.engine.job import MAIN_STAGE, Job
-from nlcore.engine.recorder import Recorder
-from nlcore.engine.snapshot import Snapshot
-from nlcore.errors import UsageError
-from nlcore.observer import Silent
-from nlcore.request import Arguments, Parts
-from nlcore.results import Result
-from nlcore.stage import Stage
+from nlcore.api import Batch, Stage, UsageError
+from nlcore.config import KINDS
+from nlcore.engine import MAIN_STAGE, Job, Recorder, Silent
+from nlcore.runs import train_interrupted, train_new
+from nlcore.store import Result, Snapshot
 from nlcore.testing.promises import Unchecked, require
 
 PROCESS_TOLERANCE = 1e-4
@@ -107,13 +102,9 @@ class Run:
     def learned(self) -> Learned:
         return Learned.of(self.result)
 
-    @property
-    def on_cpu(self) -> bool:
-        return self.job.hardware.device.type == "cpu"
-
     def difference(self, other: "Run") -> str | None:
         """Only a CPU repeats itself bit for bit."""
-        return self.learned.difference(other.learned, 0 if self.on_cpu else PROCESS_TOLERANCE)
+        return self.learned.difference(other.learned, 0 if self.job.hardware.on_cpu else PROCESS_TOLERANCE)
 
     def probe(self) -> Any:
         """A few training samples, and the first network's output for them."""
@@ -154,7 +145,7 @@ class _Watcher(Recorder):
                 self._run.transitions.append(estimator.transition(*self._run.probe()).matrix.cpu().clone())
 
     def checkpoint_is_due(self) -> bool:
-        return (self._progress.stage, self._progress.epochs_done) in self._stops
+        return (self._job.progress.stage, self._job.progress.epochs_done) in self._stops
 
     def save(self, parts: dict[str, Snapshot]) -> None:
         super().save(parts)
@@ -164,16 +155,16 @@ class _Watcher(Recorder):
 def watch(arguments: Mapping[str, Any], stops: set[tuple[str | None, int]] | None = None) -> Run:
     """Train. After each (stage, epoch) of `stops`, all is dropped and the run is resumed from its folder."""
     run = Run()
-    parts = cast(Parts, {kind: value for kind, value in arguments.items() if kind in Parts.__annotations__})
-    advance: Callable[[], Result] = partial(workflows.start, cast(Arguments, arguments), Silent())
-    with patch.object(workflows, "Recorder", partial(_Watcher, run, stops or set())):
-        while True:
-            try:
-                run.result = advance()
-                return run
-            except _Interrupted:
-                advance = partial(workflows.carry_on, Path(arguments["out"]), parts, Silent())
-            except UsageError as error:
-                if is_refusal(error) and not hasattr(run, "job"):
-                    raise unchecked(error) from None
-                raise
+    parts = {kind: value for kind, value in arguments.items() if kind in KINDS}
+    watcher = partial(_Watcher, run, stops or set())
+    advance: Callable[[], Result] = partial(train_new, arguments, Silent(), watcher)
+    while True:
+        try:
+            run.result = advance()
+            return run
+        except _Interrupted:
+            advance = partial(train_interrupted, Path(arguments["out"]), parts, Silent(), watcher)
+        except UsageError as error:
+            if is_refusal(error) and not hasattr(run, "job"):
+                raise unchecked(error) from None
+            raise

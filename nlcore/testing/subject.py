@@ -7,12 +7,8 @@ from typing import Any
 
 import attrs
 
-from nlcore.chooser import refuse_unknown
-from nlcore.errors import UsageError, suggestion
-from nlcore.hooks import HOOKS
-from nlcore.options import build, options_of
-from nlcore.plugin import Plugin
-from nlcore.registry import Entry, discover
+from nlcore.api import HOOKS, Plugin, UsageError, suggestion
+from nlcore.config import Entry, build, discover, options_of, refuse_unknown
 
 Named = str | os.PathLike[str] | Plugin | type[Plugin]
 
@@ -47,7 +43,7 @@ def _find(text: str) -> list[tuple[Entry, str | None]]:
     entry, known = registry.accepting(text)
     if entry is None:
         what = "path that nl reads" if Path(text).suffix or os.sep in text else "plugin"
-        own = " If it is yours, install it with: pip install -e FOLDER" * (what == "plugin")
+        own = " If it is yours, install it with: pip install -e FOLDER" if what == "plugin" else ""
         raise registry.missing(f"There is no {what} '{text}'. {suggestion(name, known)}{own}")
     return [(entry, text)]
 

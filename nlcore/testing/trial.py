@@ -8,10 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from nlcore import defaults
-from nlcore.chooser import Chooser
-from nlcore.options import build
-from nlcore.request import FLAG, Given, Request
+from nlcore.config import Layer, Request, Setting, build, build_plugin, discover
 from nlcore.testing import planted
 from nlcore.testing.subject import Subject
 
@@ -45,7 +42,7 @@ class Trial:
         """A new instance with its parts built, since what it declares may depend on them."""
         plugin = self.plugin()
         interface = next(cls for cls in reversed(type(plugin).__mro__) if "kind" in vars(cls))
-        return Chooser(Request()).create(interface, Given(plugin, FLAG), {})
+        return build_plugin(Request(), interface, Setting(plugin, Layer.FLAG), {}).plugin
 
     def shared(self, make: Callable[["Trial"], T]) -> T:
         if make not in self._shared:
@@ -57,21 +54,16 @@ class Trial:
         """The arguments of a run on blobs, with whatever other parts this method needs."""
         kind, parts = self.subject.kind, dict[str, object]()
         if kind == "estimator":
-            parts["utilizer"] = defaults.UTILIZER_FOR_AN_ESTIMATOR
+            parts["utilizer"] = discover().default("utilizer for an estimator")
         elif kind == "utilizer" and self.declared().reads != "nothing":
             parts["estimator"] = planted.Planted()
-        # `mlp`, because `linear` has weights only in the head, which no two processes split.
-        return {"data": planted.blobs(count), "backbone": "mlp", kind: self.plugin(), **parts, **arguments}
+        parts |= {"data": planted.blobs(count), "backbone": planted.Hidden(), kind: self.plugin()}
+        return parts | arguments
 
     def short_run(self, **arguments: Any) -> dict[str, Any]:
         # Adam would hide a gradient of the wrong scale, and keeping the best epoch would hide the later ones.
-        settings = {
-            "mlp.width": 32,
-            "train.algorithm": "sgd",
-            "validation.fraction": 0.1,
-            "validation.keep": "last",
-        }
+        settings = {"train.algorithm": "sgd", "validation.fraction": 0.1, "validation.keep": "last"}
         return self.method_run(planted.FEW, epochs=4, batch_size=32, lr=0.03, set=settings, **arguments)
 
     def long_run(self) -> dict[str, Any]:
-        return self.method_run(planted.MANY, epochs=12, batch_size=128, lr=0.02, set={"mlp.width": 32})
+        return self.method_run(planted.MANY, epochs=12, batch_size=128, lr=0.02)

@@ -20,8 +20,8 @@ from typing import IO, Any
 
 import torch
 
-from nlcore import workflows
-from nlcore.observer import Silent
+from nlcore.engine import Silent
+from nlcore.runs import train_new
 from nlcore.testing.promises import Unchecked, Violation
 from nlcore.testing.runs import Learned, sandbox
 
@@ -162,7 +162,7 @@ def _answer(job: bytes) -> Learned | BaseException:
         return _not_importable(error)
     try:
         with sandbox():
-            return Learned.of(workflows.start(arguments, Silent()))
+            return Learned.of(train_new(arguments, Silent()))
     except Unchecked as reason:
         return reason
     except Exception as error:

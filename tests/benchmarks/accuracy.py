@@ -16,7 +16,7 @@ from pathlib import Path
 from common import append_record, hardware, print_table
 
 from nl_cli.app import app
-from nlcore.registry import discover
+from nlcore.config.registry import discover
 
 PAIRS = [
     "--estimator anchor --utilizer reweight --revise",
@@ -62,7 +62,7 @@ def main():
     context = multiprocessing.get_context(
         "forkserver"
     )  # a process a run, for its peak, with the imports shared
-    context.set_forkserver_preload(["nlcore.workflows", "torch._dynamo"])
+    context.set_forkserver_preload(["nlcore.runs", "torch._dynamo"])
     rows = []
     for method in flags.methods or every_method():
         with context.Pool(1) as pool:

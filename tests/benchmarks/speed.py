@@ -24,10 +24,11 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 import nlcore
-from nlcore import workflows
-from nlcore.config import Config
-from nlcore.observer import Observer
-from nlcore.request import Request
+from nl_cli.training import keep_freed_memory
+from nlcore.config.choosing import choose
+from nlcore.config.request import Request
+from nlcore.engine.observer import Observer
+from nlcore.runs import train_new
 
 BATCH = 128
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -149,6 +150,7 @@ class Turns(Observer):
 
 
 def main():
+    keep_freed_memory()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", default="cifar10")
     parser.add_argument("--backbone", default="small-cnn")
@@ -158,16 +160,16 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=4, help="the length of a rival's turn")
     flags = parser.parse_args()
-    config = Config(Request.of({"data": flags.data, "backbone": flags.backbone}))
-    whole = config.source.load()
+    config = choose(Request.of({"data": flags.data, "backbone": flags.backbone}))
+    whole = config.plugin("data").load()
     part = nlcore.Samples(whole.train.inputs[: flags.samples], whole.train.labels[: flags.samples])
     data = nlcore.Data(part, whole.classes)
-    turns = Turns(config.backbone, data, flags.seconds)
+    turns = Turns(config.plugin("backbone"), data, flags.seconds)
     with tempfile.TemporaryDirectory() as folder:
         arguments = {"data": data, "backbone": flags.backbone, "utilizer": "ce", "precision": flags.precision}
         arguments |= {"epochs": flags.rounds + 1, "batch_size": BATCH, "out": Path(folder, "run")}
         settings = {"data.shift": 4, "data.flip": True, "train.compile": flags.compile}
-        workflows.start({**arguments, "set": settings}, turns)
+        train_new({**arguments, "set": settings}, turns)
     ours, usual, most = turns.rates.values()
     ratios = [spread([a / b for a, b in zip(ours, rival, strict=True)]) for rival in (usual, most)]
     print_table(

@@ -11,11 +11,12 @@ import torch
 from common import print_table
 
 import nlcore
+from nlcore.config import choose
+from nlcore.config.request import Request
 from nlcore.engine.hardware import Hardware
-from nlcore.engine.job import Job
+from nlcore.engine.observer import Silent
 from nlcore.engine.optimisers import Optimisers
-from nlcore.observer import Silent
-from nlcore.request import Request
+from nlcore.runs import assemble
 
 BATCH = 128
 METHODS = {
@@ -34,13 +35,15 @@ def timed_step(method, classes, backbone):
     """The main stage's own step. Its cost does not depend on the pixels, so they are random."""
     images = torch.randint(256, (BATCH, 32, 32, 3), dtype=torch.uint8)
     data = nlcore.Data(nlcore.Samples(images, torch.arange(BATCH) % classes), range(classes))
-    job = Job(
-        Request.of({"data": data, "backbone": backbone, "batch_size": BATCH, **method}), Hardware(), Silent()
+    job = assemble(
+        choose(Request.of({"data": data, "backbone": backbone, "batch_size": BATCH, **method})),
+        Hardware(),
+        Silent(),
     )
     for stage in job.stages:
         job.call(stage.start)
     optimisers = Optimisers(stage.trains, job.context.optimiser, job.hardware)
-    batch = next(job.context._train.in_order(BATCH))
+    batch = next(job.train.in_order(BATCH))
     for trainable in stage.trains:
         trainable.module.train()
 

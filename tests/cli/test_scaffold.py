@@ -8,8 +8,8 @@ import pytest
 import nlcore
 from nl_cli.scaffold import write_package
 from nlcore import UsageError
-from nlcore.hooks import HOOKS
-from nlcore.registry import discover
+from nlcore.api.hooks import HOOKS
+from nlcore.config.registry import discover
 from nlcore.testing import check
 
 

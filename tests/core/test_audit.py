@@ -10,8 +10,9 @@ from PIL import Image
 
 import nlcore
 from nlcore import Samples, UsageError
-from nlcore.auditing import folds, posterior
+from nlcore.auditing import folds, unmixing
 from nlcore.engine.hardware import Hardware
+from nlcore.runs import verdicts
 from support import P0, T0, blobs, close, picture_folder, real_data, rows_of
 
 QUICK = {"train.epochs": 3, "train.lr": 0.02}
@@ -26,17 +27,16 @@ def noisy(count=600, classes=3, share=10):
 
 def test_the_posterior_reads_the_label_s_column_of_t():
     logits, labels = P0.log().expand(2, 2), torch.tensor([0, 1])
-    log_odds, replacements = posterior.verdicts(posterior.log_posterior(logits, labels, T0), labels)
+    log_odds, replacements = verdicts(nlcore.Transition(T0).posterior_logits(logits, labels), labels)
     assert log_odds.sigmoid().numpy() == close([0.075 / 0.675, 0.15 / 0.325])
     assert replacements.tolist() == [1, 0]
-    assert posterior.log_posterior(logits, labels, T0, 2).exp()[0].numpy() == close([0.8, 0.2])
 
 
 def test_a_noisy_posterior_is_not_taken_for_the_clean_one():
     clean = torch.arange(200) // 100
     labels = torch.tensor([0] * 80 + [1] * 20 + [0] * 30 + [1] * 70)
-    assert posterior.counted(T0[clean].log(), labels).numpy() == close(T0, 2e-3)
-    assert posterior.unmixed(T0[clean].log(), labels).exp()[[0, -1]].diagonal().min() > 0.88
+    assert unmixing.counted(T0[clean].log(), labels).numpy() == close(T0, 2e-3)
+    assert unmixing.unmixed(T0[clean].log(), labels).exp()[[0, -1]].diagonal().min() > 0.88
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_a_noisy_posterior_is_not_taken_for_the_clean_one():
 def test_the_odds_of_hard_samples_follow_the_trend_among_easy_ones(against, factor):
     logits = torch.stack([torch.arange(4000.0, 0, -1), torch.zeros(4000)], 1)
     labels = torch.cat([torch.arange(1000) < count for count in against]).long()
-    assert posterior.hard_sample_factor(logits, labels) == pytest.approx(factor, abs=0.005)
+    assert unmixing.hard_sample_factor(logits, labels) == pytest.approx(factor, abs=0.005)
 
 
 @pytest.mark.parametrize("method", [{}, {"estimator": "confident-joint"}, {"utilizer": "ce"}], ids=str)

@@ -9,9 +9,10 @@ from hypothesis import given, settings, strategies
 
 import nlcore
 from nl_plugins.utilizers.gce import Gce
+from nl_plugins.views import formats
+from nl_plugins.views.formats import Sheet
 from nlcore import UsageError
-from nlcore.benching import formats, workers, workflow
-from nlcore.benching.sheets import Sheet
+from nlcore.benching import workers, workflow
 from nlcore.benching.summary import paired
 from nlcore.engine.loop import Loop
 from nlcore.engine.recorder import Recorder

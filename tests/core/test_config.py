@@ -1,4 +1,7 @@
+import ast
+import re
 import tomllib
+from pathlib import Path
 
 import attrs
 import pytest
@@ -7,7 +10,8 @@ import torch
 import nlcore
 from nl_plugins.utilizers.dws import Dws
 from nlcore import UsageError
-from nlcore.stage import Optimiser
+from nlcore.api.stage import Optimiser
+from nlcore.config import discover
 from support import blobs, job_for, same_weights
 
 
@@ -164,3 +168,55 @@ def test_schedules_follow_the_share_of_the_stage(schedule, rates):
 def test_a_large_network_gets_fewer_epochs_on_tiny_pictures(backbone, epochs):
     # 14 (50,000 / 1,438)^(1/4) = 34.0, and (64 / 800)^0.4 = 0.364.
     assert job_for(backbone=backbone, utilizer="ce").context.epochs == epochs
+
+
+def test_a_stored_run_gets_the_former_value_of_an_option_that_it_lacks(tmp_path, monkeypatch):
+    nlcore.run(utilizer="dws", estimator="true", backbone="linear", epochs=1, out=tmp_path / "run")
+    (tmp_path / "typed.toml").write_text("[run]\nutilizer = 'dws'\n[dws]\nalpha = 2\n")
+
+    @attrs.define
+    class Later(Dws):
+        clipped: bool = nlcore.option(True, "Added by a later version.", formerly=False)
+
+    monkeypatch.setattr("nl_plugins.utilizers.dws.Dws", Later)
+    stored = {"config": tmp_path / "run/config.toml", "data": None}
+    assert tables(**stored)["dws"]["clipped"] is False
+    assert tables(**stored, set={"dws.clipped": True})["dws"]["clipped"] is True
+    assert tables(config=tmp_path / "typed.toml")["dws"]["clipped"] is True
+
+
+def test_a_plugin_without_attrs_is_told_what_to_write():
+    class Forgetful(Dws):
+        cap: float = nlcore.option(1.0, "Never collected.")
+
+    with pytest.raises(UsageError, match=r"Write @attrs.define above `class Forgetful`"):
+        Forgetful(cap=2)
+
+
+@pytest.mark.parametrize(
+    ("interface", "declared", "message"),
+    [
+        (nlcore.Utilizer, {"reads": "none"}, "reads is 'none'. Write reads = 'nothing' or reads = 'column'"),
+        (nlcore.Strategy, {"utilizer": None}, "Write utilizer = 'required' or"),
+        (
+            nlcore.Estimator,
+            {"per_sample": lambda self: False},
+            "a method, and no property. Write per_sample = True",
+        ),
+    ],
+)
+def test_a_misspelt_declaration_is_told_what_to_write(interface, declared, message):
+    with pytest.raises(UsageError, match=message):
+        tables(**{interface.kind: type("Mine", (interface,), declared)()})
+
+
+def test_the_core_names_no_shipped_plugin():
+    names = {entry.name for entry in discover().entries if entry.package == "nlcore"}
+    names -= {"auto", "folder", "linear", "revise", "timm", "true"}  # words with a second meaning there
+    for path in Path(nlcore.__file__).parent.rglob("*.py"):
+        constants = (
+            node.value
+            for node in ast.walk(ast.parse(path.read_text("utf-8")))
+            if isinstance(node, ast.Constant)
+        )
+        assert not names & {re.split("[.:]", text)[0] for text in constants if isinstance(text, str)}, path

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import nlcore
+from nlcore.config.registry import discover
 from nlcore.engine.optimisers import Optimisers
-from nlcore.registry import discover
 from support import interrupted, job_for
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -39,7 +39,7 @@ def test_a_step_never_waits_for_the_gpu(method):
     stage = job.stages[-1]
     job.call(stage.start)
     optimisers = Optimisers(stage.trains, job.context.optimiser, job.hardware)
-    batch = next(job.context._train.in_order(64))
+    batch = next(job.train.in_order(64))
     optimisers.step(stage.loss(batch), 0.5)
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -15,7 +15,7 @@ from support import T0, batch_of, blobs, job_for
 def test_with_forward_the_split_loss_has_the_papers_joint_gradient(estimator):
     job = job_for(data=blobs(), estimator=estimator)
     (learner,) = job.learners
-    batch = next(job.context._train.in_order(32))
+    batch = next(job.train.in_order(32))
     parameters = [p for trainable in job.stages[-1].trains for p in trainable.module.parameters()]
     split = torch.autograd.grad(learner.loss(batch, learner.network(batch.inputs)), parameters)
 
@@ -32,7 +32,7 @@ def test_with_rent_t_learns_from_the_forward_loss_alone():
     for utilizer in ("rent", "forward"):
         job = job_for(data=blobs(), estimator="volminnet", utilizer=utilizer)
         (learner,) = job.learners
-        batch = next(job.context._train.in_order(32))
+        batch = next(job.train.in_order(32))
         learner.loss(batch, learner.network(batch.inputs)).backward()
         gradients.append(learner.estimator.matrix.weights.grad)
     assert gradients[0].abs().sum() > 0

@@ -1,12 +1,15 @@
 """Outside packages, found through real entry points."""
 
+import importlib
 import sys
+from random import Random
 
 import pytest
 
 import nlcore
 from nlcore import UsageError
-from nlcore.registry import discover
+from nlcore.api import DEFINED
+from nlcore.config.registry import discover
 from support import blobs
 
 REGISTERS = """
@@ -72,5 +75,85 @@ def test_a_clash_names_both_packages(install):
 
 
 def test_every_public_name_loads():
-    assert sorted(name for names in nlcore._HOMES.values() for name in names) == sorted(nlcore.__all__)
     assert all(getattr(nlcore, name).__name__ == name for name in nlcore.__all__ if name != "hookimpl")
+
+
+TOKENS = """
+import attrs
+import torch
+
+import nlcore
+
+
+@nlcore.hookimpl
+def nl_input_kinds():
+    return [nlcore.Registration("words", "Short texts", "nl_plugin_words:Words")]
+
+
+@nlcore.hookimpl
+def nl_backbones():
+    return [nlcore.Registration("bag", "A bag of letters", "nl_plugin_words:Bag")]
+
+
+class Words(nlcore.InputKind):
+    name, dtype, augmentations = "words", torch.long, []
+
+    def stored(self, values):
+        if isinstance(values, torch.Tensor):
+            return values
+        return torch.tensor([list(word.ljust(6).encode()) for word in values], dtype=torch.uint8)
+
+    def batched(self, stored):
+        return stored.long()
+
+    def augmented(self, stored, settings, generator):
+        self.augmentations.append(len(stored))
+        return stored[:, torch.randperm(6, generator=generator)]
+
+    def shown(self, stored):
+        return bytes(stored.tolist()).decode()
+
+    def backbone(self, samples, on_cpu):
+        return "bag", "as the inputs are words"
+
+
+@attrs.define
+class Bag(nlcore.Backbone):
+    def recipe(self):
+        return {"train.lr": 0.05}
+
+    def build(self, shape):
+        assert nlcore.InputKind.of(shape).name == "words"
+        return torch.nn.EmbeddingBag(256, 8)
+"""
+
+
+def test_a_package_adds_a_third_kind_of_input(install, tmp_path):
+    install("nl-plugin-words", TOKENS)
+    kind, random = importlib.import_module("nl_plugin_words").Words(), Random(0)
+    words = ["".join(random.choices(("abcde", "vwxy<")[row % 2], k=6)) for row in range(400)]
+    labels = [row % 2 if row >= 8 else 1 - row % 2 for row in range(400)]
+    data = nlcore.Data(nlcore.Samples(words, labels, kind=kind), ("early", "late"))
+
+    result = nlcore.run(
+        data=data, estimator="confident-joint", utilizer="rent", epochs=4, out=tmp_path / "run"
+    )
+    assert result.record["backbone"] == "bag"
+    assert kind.augmentations
+    found = nlcore.audit(data, out=tmp_path / "audit")
+    assert found.flagged.nonzero()[0].tolist() == list(range(8))
+    assert words[0] in (tmp_path / "audit/report.html").read_text("utf-8")
+    with pytest.raises(UsageError, match="takes images, but these inputs are words"):
+        nlcore.run(data=data, backbone="small-cnn")
+
+    del DEFINED["words"], sys.modules["nl_plugin_words"]  # as in a new process
+    assert nlcore.predict(tmp_path / "run", ["decade", "vw<xyy"]).labels == ("early", "late")
+
+
+def test_two_packages_that_set_one_default_clash_only_where_it_is_needed(install):
+    install(
+        "nl-plugin-bossy", "import nlcore\nnl_defaults = nlcore.hookimpl(lambda: {'strategy': 'standard'})"
+    )
+    assert train("ce") == "ce"
+    with pytest.raises(UsageError, match="each set the default strategy"):
+        train(None)

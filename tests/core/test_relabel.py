@@ -4,7 +4,7 @@ import torch
 
 import nlcore
 from nlcore import Data, Samples, UsageError
-from nlcore.relabel import relabelled
+from nlcore.io.relabel import relabelled
 from support import blobs, same_weights
 
 IDS = ["a/1.png", "a/2.png", "007", "7", "é"]

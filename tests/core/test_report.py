@@ -11,7 +11,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import nlcore
-from nlcore.report.page import heat_map
+from nl_plugins.views.page import heat_map
 from support import blobs, picture_folder
 
 SCRIPT = "<script>alert(1)<\u2215script><img src=x onerror=alert(1)>"
@@ -109,7 +109,7 @@ def test_a_run_s_page_shows_its_curves_t_and_classes(browser, tmp_path):
 
 
 def test_the_page_of_many_suspects_and_classes_keeps_to_its_size(browser, tmp_path, monkeypatch):
-    monkeypatch.setattr("nlcore.report.audit._PAGE_BYTES", 600_000)
+    monkeypatch.setattr("nl_plugins.views.audit._PAGE_BYTES", 600_000)
     generator = np.random.default_rng(0)
     clean = np.arange(3000) % 200
     labels = np.where(generator.random(3000) < 0.3, (clean + 1) % 200, clean)

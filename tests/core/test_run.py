@@ -204,7 +204,7 @@ def test_a_plan_lists_the_stages_and_writes_nothing(tmp_path):
 
 @pytest.mark.parametrize("estimator", ["bltm", "meidtm"])
 def test_a_per_sample_t_over_5000_classes_is_refused(estimator):
-    with pytest.raises(UsageError, match=r"5,000 classes needs about .* --estimator dual-t"):
+    with pytest.raises(UsageError, match=r"5,000 classes needs about .* --estimator confident-joint"):
         nlcore.run(data=blobs(10_000, 5000), estimator=estimator)
 
 

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nlcore import Table, UsageError, table
-from nlcore.table import csv_text
+from nlcore import Table, UsageError
+from nlcore.io import cells
+from nlcore.io.table import csv_text
 
 
 def read(tmp_path, content):
@@ -61,7 +62,7 @@ def test_an_ambiguous_or_damaged_file_is_refused_with_its_cause(content, message
     ("limit", "message"), [("MOST_ROWS", "takes up to 5 rows"), ("MOST_BYTES", "larger than")]
 )
 def test_a_file_past_a_limit_is_refused(limit, message, tmp_path, monkeypatch):
-    monkeypatch.setattr(table, limit, 5)
+    monkeypatch.setattr(cells, limit, 5)
     with pytest.raises(UsageError, match=message):
         read(tmp_path, "label\n" + "a\n" * 100)
 
@@ -75,3 +76,20 @@ def test_formulas_are_written_as_text_and_numbers_as_numbers():
 def test_any_name_comes_back_unchanged(tmp_path_factory, names):
     content = csv_text([["id", "label"], *enumerate(names)])
     assert read(tmp_path_factory.getbasetemp(), content).text("label") == names
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(st.lists(st.lists(st.text('a1, "\n', max_size=3), max_size=3), min_size=1, max_size=90))
+def test_short_and_blank_rows_keep_their_order_and_their_lines(tmp_path_factory, rows):
+    rows = [[f"r{index}", *row] if row else [] for index, row in enumerate(rows)]
+    found = read(tmp_path_factory.getbasetemp(), csv_text([["label", "a", "b", "c"], *rows]))
+    kept = [index for index, row in enumerate(rows) if row]
+    assert found.text("c") == [[*rows[index], "", "", ""][3] for index in kept]
+    lines = [2 + csv_text(rows[:index]).count("\n") for index in kept]
+    assert [int(found.place(row).split()[1]) for row in range(len(found))] == lines
+
+
+def test_two_stray_quotation_marks_do_not_swallow_the_row_between(tmp_path):
+    with pytest.raises(UsageError, match=r"Line 2 .* quotation marks"):
+        read(tmp_path, 'x,label\n1,"a\n2,b\n3,"c\n')
+    assert read(tmp_path, 'x,label\n1,5" nail\n2,b\n').text("label") == ['5" nail', "b"]

@@ -7,7 +7,7 @@ import torch
 
 import nlcore
 from nlcore import UsageError
-from nlcore.registry import discover
+from nlcore.config.registry import discover
 from support import blobs
 
 

@@ -8,10 +8,9 @@ import nlcore
 from nlcore import Data, Samples, UsageError
 from nlcore.benching.file import BenchFile
 from nlcore.benching.grid import Grid
-from nlcore.config import Config
-from nlcore.engine.hardware import Hardware
-from nlcore.registry import discover
-from nlcore.request import Request
+from nlcore.config import choose, resolve
+from nlcore.config.registry import discover
+from nlcore.config.request import Request
 from support import blobs, job_for, real_data
 
 PUBLISHED = files("nl_plugins") / "presets/published.csv"
@@ -20,9 +19,7 @@ IMAGES = Data(Samples(torch.zeros(4, 32, 32, 3, dtype=torch.uint8), torch.arange
 
 
 def resolved(**arguments):
-    config = Config(Request.of(arguments))
-    config.complete(IMAGES, Hardware())
-    return config.tables()
+    return resolve(choose(Request.of(arguments)), IMAGES, True, "fp32").tables()
 
 
 def test_the_shipped_figures_are_the_published_ones():

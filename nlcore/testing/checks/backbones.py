@@ -5,10 +5,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from nlcore import defaults, workflows
-from nlcore.data import Data
-from nlcore.errors import UsageError
-from nlcore.network import evaluating
+from nlcore.api import Data, UsageError, evaluating
+from nlcore.config import discover
+from nlcore.runs import load
 from nlcore.testing import planted
 from nlcore.testing.checks.plugins import can_be_built
 from nlcore.testing.promises import Violation, promise, require
@@ -68,7 +67,7 @@ def _accepted_data(trial: Trial) -> Data:
 
 
 def _run(trial: Trial, out: Path | None = None) -> Run:
-    data, utilizer = trial.shared(_accepted_data), defaults.UTILIZER_FOR_A_STRATEGY
+    data, utilizer = trial.shared(_accepted_data), discover().default("plain utilizer")
     parts = {"data": data, "backbone": trial.plugin(), "utilizer": utilizer}
     return watch({**parts, "epochs": 1, "precision": "fp32", "out": out})
 
@@ -114,7 +113,7 @@ def state_survives_a_save(trial: Trial) -> None:
     run = trial.shared(_saved_run)
     assert run.result.out
     torch.default_generator.manual_seed(1)
-    loaded = workflows.load(run.result.out, backbone=trial.plugin()).model
+    loaded = load(run.result.out, backbone=trial.plugin()).model
     inputs = run.probe()[0].inputs.cpu()
     with torch.no_grad():
         require(

@@ -6,9 +6,8 @@ from collections import Counter
 import torch
 from torch import Tensor
 
-from nlcore.data import Data, Samples
-from nlcore.engine.splits import spread
-from nlcore.errors import UsageError
+from nlcore.api import Data, Samples, UsageError
+from nlcore.engine import spread
 from nlcore.testing.checks.plugins import can_be_built
 from nlcore.testing.promises import Violation, promise, require
 from nlcore.testing.runs import is_refusal, unchecked

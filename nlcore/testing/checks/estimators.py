@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
+from nlcore.api import fault_of
 from nlcore.testing.checks.methods import long_run, short_run, trains, undone
 from nlcore.testing.planted import CLASSES, PLANTED
 from nlcore.testing.promises import Violation, promise, require
 from nlcore.testing.trial import Trial
-from nlcore.transition import fault_of
 
 _ORIENTATION = "Rows must be clean classes and columns noisy labels."
 
@@ -60,11 +60,8 @@ def frozen_is_true(trial: Trial) -> None:
 @promise(after=rows_sum_to_one)
 def recovers_planted_t(trial: Trial) -> None:
     run = trial.shared(long_run)
-    estimator, error, matrix = (
-        run.job.learners[0].estimator,
-        run.result.transition_error,
-        run.result.transition,
-    )
+    estimator = run.job.learners[0].estimator
+    error, matrix = run.result.transition_error, run.result.transition
     assert estimator
     assert error is not None
     assert matrix is not None

@@ -7,10 +7,9 @@ from typing import Any
 
 import torch
 
-from nlcore import defaults
-from nlcore.engine import snapshot
-from nlcore.engine.job import MAIN_STAGE, Job
-from nlcore.engine.splits import spread
+from nlcore.config import discover
+from nlcore.engine import MAIN_STAGE, Job, spread
+from nlcore.store import snapshot
 from nlcore.testing import planted
 from nlcore.testing.checks.plugins import can_be_built
 from nlcore.testing.promises import Unchecked, promise, require
@@ -137,7 +136,7 @@ def resumes_exactly(trial: Trial) -> None:
 @promise(after=seed_repeats)
 def two_processes_match_one(trial: Trial) -> None:
     run = trial.shared(short_run)
-    alone = run.learned if run.on_cpu else run_in_processes(1, trial.short_run())[0]
+    alone = run.learned if run.job.hardware.on_cpu else run_in_processes(1, trial.short_run())[0]
     for learned in run_in_processes(2, trial.short_run()):
         difference = alone.difference(learned, PROCESS_TOLERANCE)
         require(
@@ -156,7 +155,7 @@ def t_affects_training(trial: Trial) -> None:
     if trial.subject.kind == "utilizer":
         partners, remedy = {}, 'Use the transition, or declare reads = "nothing".'
     else:
-        partners = {"utilizer": defaults.UTILIZER_FOR_AN_ESTIMATOR}
+        partners = {"utilizer": discover().default("utilizer for an estimator")}
         remedy = 'Train on learner.loss(batch, output), or declare utilizer = "unused".'
     first, second = (
         watch(trial.short_run(estimator=planted.Planted(misleading=misleading), **partners)).result.model

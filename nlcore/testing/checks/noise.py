@@ -6,9 +6,7 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.data import Data
-from nlcore.errors import UsageError
-from nlcore.sources import Noise
+from nlcore.api import Data, Noise, UsageError
 from nlcore.testing import planted
 from nlcore.testing.checks.estimators import require_stochastic
 from nlcore.testing.checks.plugins import can_be_built

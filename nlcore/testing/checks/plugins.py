@@ -7,8 +7,8 @@ from pathlib import Path
 import attrs
 import tomli_w
 
-from nlcore.errors import UsageError
-from nlcore.options import build, options_of, storable
+from nlcore.api import UsageError
+from nlcore.config import build, options_of, storable
 from nlcore.testing.promises import Violation, promise, require
 from nlcore.testing.runs import unchecked
 from nlcore.testing.trial import Trial

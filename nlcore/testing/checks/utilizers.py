@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
+from nlcore.api import CachedColumns, Transition
 from nlcore.testing.checks.methods import seed_repeats, short_run, trains, undone
 from nlcore.testing.planted import CLASSES, PLANTED, Planted
 from nlcore.testing.promises import Violation, promise, require
 from nlcore.testing.runs import PROCESS_TOLERANCE, Run, watch
 from nlcore.testing.trial import Trial
-from nlcore.transition import CachedColumns, Transition
 
 
 def _loss(run: Run, transition: Transition, rows: slice = slice(None), *, live: bool = False) -> Tensor:

@@ -21,3 +21,14 @@ def nl_backbones() -> list[Registration]:
             open_ended=True,
         ),
     ]
+
+
+@hookimpl
+def nl_defaults() -> dict[str, str]:
+    return {
+        "backbone for features": "mlp",
+        "backbone for tiny images": "small-cnn",
+        "backbone for images": "resnet18",
+        "backbone for photographs": "hf:facebook/dinov2-small",
+        "setting for a head's width": "mlp.width",
+    }

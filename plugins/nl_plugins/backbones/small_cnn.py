@@ -1,14 +1,12 @@
 import attrs
 from torch import nn
 
-from nlcore import Backbone, InputSpec, UsageError
+from nlcore import Backbone, InputKind, InputSpec, UsageError
 
 
 def require_images(shape: tuple[int, ...], name: str) -> None:
-    if len(shape) != 3:
-        raise UsageError(
-            f"The backbone {name} takes images, but these inputs are features. Use mlp or linear."
-        )
+    if (kind := InputKind.of(shape).name) != "images":
+        raise UsageError(f"The backbone {name} takes images, but these inputs are {kind}. Use mlp or linear.")
 
 
 @attrs.define

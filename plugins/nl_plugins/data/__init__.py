@@ -37,3 +37,8 @@ def nl_data_sources() -> list[Registration]:
             open_ended=True,
         ),
     ]
+
+
+@hookimpl
+def nl_defaults() -> dict[str, str]:
+    return {"data": "digits"}

@@ -6,7 +6,6 @@ import attrs
 import numpy as np
 from attrs.validators import ge
 
-from nl_plugins.data.classes import Labels
 from nl_plugins.data.images import is_image
 from nl_plugins.data.listing import (
     IMAGE_SIZE_HELP,
@@ -19,7 +18,8 @@ from nl_plugins.data.listing import (
     unlabelled_images,
 )
 from nl_plugins.data.messages import listed
-from nlcore import Data, DataSource, Table, Unlabelled, UsageError, option, suggestion
+from nl_plugins.data.typed_labels import typed_labels
+from nlcore import Data, DataSource, InputKind, Labels, Table, Unlabelled, UsageError, option, suggestion
 
 
 @attrs.define
@@ -72,7 +72,7 @@ class Csv(DataSource):
             cells[row].strip() for row in np.flatnonzero(splits == "test")
         )
         rows = np.flatnonzero((splits != "test") | (not unscored))
-        notes = ["The test rows have no labels, so there will be no test accuracy."] * unscored
+        notes = ["The test rows have no labels, so there will be no test accuracy."] if unscored else []
         column = self._image_column(table)
         listing = self._listing(table, column, rows, splits[rows])
         if column:
@@ -98,7 +98,7 @@ class Csv(DataSource):
     def _listing(self, table: Table, column: str | None, rows: np.ndarray, splits: np.ndarray) -> Listing:
         def labels(name: str, chosen: np.ndarray) -> Labels:
             cells = table.text(name)
-            return Labels.typed(
+            return typed_labels(
                 [cells[row] for row in chosen], lambda row: f"column '{name}', {table.place(chosen[row])}"
             )
 
@@ -116,7 +116,7 @@ class Csv(DataSource):
         table = self._table(columns or ["id", self.label_column])
         if column := None if columns else self._image_column(table):
             return unlabelled_images(self._files(table, column), _ids(table, column), shape, self.skip_broken)
-        if len(shape) == 3:
+        if InputKind.of(shape).name == "images":
             raise UsageError(
                 f"The model takes images, but no column of {table.path} holds their paths. Add one."
             )

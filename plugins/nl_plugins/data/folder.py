@@ -8,12 +8,11 @@ import numpy as np
 from attrs.validators import ge
 from PIL import Image
 
-from nl_plugins.data.classes import Labels
 from nl_plugins.data.images import is_image
 from nl_plugins.data.listing import IMAGE_SIZE_HELP, SKIP_BROKEN_HELP, SPLITS, Listing, unlabelled_images
 from nl_plugins.data.messages import listed
 from nl_plugins.data.parquet import Parquet
-from nlcore import Data, DataSource, Unlabelled, UsageError, option
+from nlcore import Data, DataSource, Labels, Unlabelled, UsageError, option
 
 MOST_FILES = 5_000_000
 _SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "icon\r")
@@ -150,6 +149,8 @@ def _id(parts: Parts) -> str:
 
 
 def _passed_over(files: list[Parts], reason: str) -> list[str]:
-    return [f"Passed over {len(files):,} file(s) that {reason}: {listed([*map(_id, files)], 3)}."] * bool(
-        files
+    return (
+        [f"Passed over {len(files):,} file(s) that {reason}: {listed([*map(_id, files)], 3)}."]
+        if files
+        else []
     )

@@ -150,12 +150,12 @@ class Images:
         rows = np.setdiff1d(np.arange(len(self)), list(faults))
         if not faults:
             return pixels if fits else self, rows, []
-        named = f"{len(faults):,} image{'s' * (len(faults) > 1)}:" + "".join(
+        named = f"{len(faults):,} image{'s' if len(faults) > 1 else ''}:" + "".join(
             f"\n  {fault}" for fault in faults.values()
         )
         if not (skip_broken and len(rows)):
             raise UsageError(
-                f"Cannot read {named}\nReplace or remove each{', or pass --skip-broken' * bool(len(rows))}."
+                f"Cannot read {named}\nReplace or remove each{', or pass --skip-broken' if len(rows) else ''}."
             )
         return pixels[rows] if fits else self.part(rows), rows, [f"Skipped as broken, {named}"]
 

@@ -7,10 +7,10 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from nl_plugins.data.classes import Place
 from nl_plugins.data.confusions import cifar10_confusions
 from nl_plugins.data.images import Files, Images, common_shape
-from nlcore import Data, Samples, Unlabelled, UsageError
+from nl_plugins.data.messages import Place
+from nlcore import Data, InputKind, Samples, Unlabelled, UsageError
 
 SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -105,10 +105,8 @@ def _part(inputs: NDArray[Any] | Images, rows: NDArray[np.int64]) -> NDArray[Any
 def unlabelled_images(
     files: Files, ids: Sequence[str], shape: tuple[int, ...], skip_broken: bool, place: Place | None = None
 ) -> Unlabelled:
-    if len(shape) != 3:
-        raise UsageError(
-            f"The model takes {shape[0]} features a sample, but these are images. Give it a table."
-        )
+    if (kind := InputKind.of(shape)).name != "images":
+        raise UsageError(f"The model takes {kind.in_words(shape)}, but these are images. Give it a table.")
     channels, height, width = shape
     if channels not in (1, 3):
         raise UsageError(

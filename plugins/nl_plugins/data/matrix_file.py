@@ -1,7 +1,5 @@
 """A class-by-class matrix from an .npy or a CSV file, in the order of the data's classes."""
 
-import csv
-import io
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -12,7 +10,7 @@ from numpy.lib.format import read_array
 from numpy.typing import NDArray
 
 from nl_plugins.data.messages import listed, reading
-from nlcore import UsageError, suggestion
+from nlcore import Table, UsageError, suggestion
 
 Lines = dict[int, list[str]]
 """The cells of each line that has any, by line number."""
@@ -63,32 +61,13 @@ def _read_csv(path: Path, classes: Sequence[str]) -> NDArray[np.float64]:
 
 
 def _lines(path: Path) -> Lines:
-    with reading(path, "UTF-8 text", "Save the matrix as CSV in UTF-8, or as .npy."):
-        text = path.read_bytes().decode("utf-8-sig")
-        readings = [_split(text, separator) for separator in ";\t ,"]
-    lines = max(
-        readings, key=lambda lines: sum(_number(c) is not None for row in lines.values() for c in row)
-    )
+    lines = Table.grid(path)
     if not any(_number(cell) is not None for cells in lines.values() for cell in cells):
         raise UsageError(
             f"{path} holds no matrix. Write a line of numbers for each class, with commas between."
         )
     margin = min(next(index for index, cell in enumerate(cells) if cell) for cells in lines.values())
     return {number: cells[margin:] for number, cells in lines.items()}
-
-
-def _split(text: str, separator: str) -> Lines:
-    lines: Lines = {}
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        # A run's transition.csv puts an apostrophe before a name that a spreadsheet would take for a formula.
-        cells = [cell.removeprefix("'").strip() for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        title = not lines and sum(map(bool, cells)) == 1
-        if cells and not title:
-            lines[reader.line_num] = cells
-    return lines
 
 
 def _number(cell: str) -> float | None:

@@ -1,10 +1,13 @@
 """Wording that the readers share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from nlcore import UsageError
+
+Place = Callable[[int], str]
+"""Where a row is, in words for a message."""
 
 
 def listed(names: Sequence[str], most: int = 20) -> str:

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.lib.format import read_array
 from numpy.typing import NDArray
 
-from nl_plugins.data.classes import Labels
 from nl_plugins.data.confusions import cifar10_confusions
 from nl_plugins.data.listing import LABELS_ONLY_HELP, no_inputs
 from nl_plugins.data.messages import listed, reading
-from nlcore import Data, DataSource, Samples, Unlabelled, UsageError, option, suggestion
+from nlcore import Data, DataSource, Labels, Samples, Unlabelled, UsageError, option, suggestion
 
 
 @attrs.define

@@ -10,7 +10,6 @@ from attrs.validators import ge
 from numpy.typing import NDArray
 
 from nl_plugins.data import images
-from nl_plugins.data.classes import Labels, Place
 from nl_plugins.data.listing import (
     IMAGE_SIZE_HELP,
     LABELS_ONLY_HELP,
@@ -22,10 +21,10 @@ from nl_plugins.data.listing import (
     unique_ids,
     unlabelled_images,
 )
-from nl_plugins.data.messages import listed
+from nl_plugins.data.messages import Place, listed
 from nl_plugins.data.shards import Rows, Shard, holds_features, holds_images
 from nl_plugins.data.spool import Spool
-from nlcore import Data, DataSource, Unlabelled, UsageError, option
+from nlcore import Data, DataSource, Labels, Unlabelled, UsageError, option
 
 _SUFFIXES = (".parquet", ".pq")
 

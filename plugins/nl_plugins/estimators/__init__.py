@@ -33,3 +33,8 @@ def nl_estimators() -> list[Registration]:
         ),
         Registration("revise", "Another estimator's T, plus a learned slack", f"{__name__}.revise:Revise"),
     ]
+
+
+@hookimpl
+def nl_defaults() -> dict[str, str]:
+    return {"estimator": "dual-t", "estimator of one T": "confident-joint", "revision": "revise"}

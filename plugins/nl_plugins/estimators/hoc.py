@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from nl_plugins.estimators.constant import ConstantEstimator
-from nlcore import UsageError, WarmUp, option
+from nlcore import InputKind, UsageError, WarmUp, option
 
 _MOST_CLASSES = 256
 _ROWS_AT_ONCE = 512
@@ -78,8 +78,12 @@ class Hoc(ConstantEstimator):
             raise UsageError("The estimator hoc needs three training samples: one and its two neighbours.")
         self.matrix = torch.eye(classes)
 
+    @property
+    def _given_features(self) -> bool:
+        return InputKind.of(self.context.input_shape).name == "features"
+
     def warm_up(self) -> WarmUp | None:
-        return WarmUp() if len(self.context.input_shape) > 1 else None
+        return None if self._given_features else WarmUp()
 
     def after_warm_up(self) -> None:
         labels, classes = self.context.labels, self.context.num_classes
@@ -99,7 +103,7 @@ class Hoc(ConstantEstimator):
     def _features(self, ids: Tensor) -> Tensor:
         network = self.learner.network
         passes = self.context.outputs(network, ids)
-        if len(self.context.input_shape) > 1:
+        if not self._given_features:
             return torch.cat([output.features for _, output in passes])
         inputs = torch.cat([batch.inputs for batch, _ in passes])
         # Without a constant column, the cosine of one or two features could not tell near from far.

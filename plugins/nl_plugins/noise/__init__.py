@@ -16,3 +16,8 @@ def nl_noise_models() -> list[Registration]:
         Registration("instance", "A class that depends on the input", f"{__name__}.instance:Instance"),
         Registration("human", "People's own mistakes on CIFAR-10 and CIFAR-100", f"{__name__}.human:Human"),
     ]
+
+
+@hookimpl
+def nl_defaults() -> dict[str, str]:
+    return {"noise": "instance:0.3"}

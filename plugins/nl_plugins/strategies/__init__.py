@@ -41,3 +41,12 @@ def nl_strategies() -> list[Registration]:
             "dividemix", "Two networks treat suspect samples as unlabelled", f"{__name__}.dividemix:DivideMix"
         ),
     ]
+
+
+@hookimpl
+def nl_defaults() -> dict[str, str]:
+    return {
+        "strategy": "auto",
+        "strategy for a pair": "standard",
+        "setting for a strategy's start": "auto.start",
+    }

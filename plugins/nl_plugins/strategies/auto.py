@@ -4,7 +4,7 @@ from attrs.validators import ge, gt, lt
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from nlcore import Batch, Epoch, Network, Strategy, Trainable, Transition, option, state
+from nlcore import Batch, Epoch, InputKind, Network, Strategy, Trainable, Transition, option, state
 
 _RAREST_SHARE = 0.25
 _HARMLESS_DOUBT = 0.1
@@ -49,14 +49,11 @@ def doubt(logits: Tensor, labels: Tensor) -> float:
 
 def counted(logits: Tensor, labels: Tensor) -> Tensor:
     """T from the predictions. No mistake is impossible, and a class that is never predicted keeps its label."""
-    classes = logits.shape[1]
-    pairs = torch.bincount(logits.argmax(1) * classes + labels, minlength=classes**2).view(classes, classes)
-    counts = pairs + 0.5 / classes + torch.eye(classes, device=labels.device)
-    return counts / counts.sum(1, keepdim=True)
+    return Transition.counted(logits.argmax(1), labels, logits.shape[1], smoothing=0.5, agreeing=1).matrix
 
 
 def posterior(logits: Tensor, labels: Tensor, matrix: Tensor) -> Tensor:
-    return (logits + Transition(matrix).column(labels).log()).softmax(1)
+    return Transition(matrix).posterior_logits(logits, labels).softmax(1)
 
 
 @attrs.define
@@ -94,18 +91,24 @@ class Auto(Strategy):
 
     def length(self, count: int, shape: tuple[int, ...]) -> float:
         # Many tiny colour pictures are learned from scratch, slowly, and until then p can correct nothing.
-        slow = count >= 10_000 and len(shape) == 3 and shape[0] > 1 and max(shape[1:]) <= 64
+        slow = (
+            count >= 10_000 and InputKind.of(shape).name == "images" and shape[0] > 1 and max(shape[1:]) <= 64
+        )
         return 3 if slow else 1.5
 
     @property
     def _students(self) -> list[Network]:
         return [self.learners[0].network, *([self.rival] if self.rival else [])]
 
+    @property
+    def _given_features(self) -> bool:
+        return InputKind.of(self.context.input_shape).name == "features"
+
     def _is_bold(self, network: Network) -> bool:
-        return len(self.context.input_shape) == 1 and network is self.learners[0].network
+        return self._given_features and network is self.learners[0].network
 
     def setup(self) -> None:
-        if len(self.context.input_shape) > 1:
+        if not self._given_features:
             self.average = self.context.new_network()
         elif self.context.has_validation:
             self.rival = self.context.new_network()

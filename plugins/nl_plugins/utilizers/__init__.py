@@ -28,3 +28,8 @@ def nl_utilizers() -> list[Registration]:
         Registration("elr", "Holds the network to its early predictions", f"{__name__}.elr:Elr"),
         Registration("cores", "Rewards confidence and sieves out doubted samples", f"{__name__}.cores:Cores"),
     ]
+
+
+@hookimpl
+def nl_defaults() -> dict[str, str]:
+    return {"utilizer": "rent", "utilizer for an estimator": "forward", "plain utilizer": "ce"}

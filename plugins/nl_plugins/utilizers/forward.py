@@ -15,4 +15,4 @@ class Forward(Utilizer):
     reads = "column"
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
-        return -transition.log_likelihood(logits, batch.labels).mean()
+        return -transition.log_likelihood(logits, batch).mean()

@@ -29,7 +29,7 @@ def test_small_images_get_a_small_stem(stem, side, last_map):
 @pytest.mark.parametrize("model", ["test_vit", "mobilenetv3_small_050"])
 def test_fixed_sizes_and_wide_heads_need_no_flags(model):
     job = job_for(backbone=model, utilizer="ce")
-    batch = next(job.context._train.in_order(3))
+    batch = next(job.train.in_order(3))
     assert job.learners[0].network(batch.inputs).logits.shape == (3, 10)
 
 

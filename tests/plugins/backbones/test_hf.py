@@ -12,7 +12,7 @@ import transformers
 import nlcore
 from nl_plugins.backbones.hf import HuggingFace
 from nlcore import UsageError
-from nlcore.engine.frozen import Features
+from nlcore.engine.frozen import FeatureExtractor
 from nlcore.testing import workers
 from nlcore.testing.runs import PROCESS_TOLERANCE, Learned
 from support import interrupted, picture_folder, same_weights
@@ -39,7 +39,9 @@ def frozen(tmp_path, monkeypatch):
 
 
 def images_encoded(**arguments):
-    with mock.patch.object(Features, "_compute", autospec=True, side_effect=Features._compute) as compute:
+    with mock.patch.object(
+        FeatureExtractor, "_compute", autospec=True, side_effect=FeatureExtractor._compute
+    ) as compute:
         nlcore.run(**arguments)
     return sum(len(call.args[1]) for call in compute.call_args_list)
 
@@ -121,7 +123,7 @@ def test_an_audit_freezes_a_pretrained_backbone(frozen):
 )
 def test_photographs_are_frozen_unless_the_run_asks_otherwise(side, given, backbone, frozen, tmp_path):
     photographs = picture_folder(tmp_path / "photographs", each=3, side=side)
-    with mock.patch("nlcore.defaults.FROZEN_BACKBONE", frozen["backbone"]):
+    with mock.patch("nlcore.api.inputs.images.Images.frozen_backbone", frozen["backbone"]):
         run = nlcore.plan(data=photographs, batch_size=2, **given).config["run"]
     assert backbone in run["backbone"].split(":")
     assert run["freeze"] == (backbone == "hf")

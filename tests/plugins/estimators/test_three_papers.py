@@ -96,7 +96,7 @@ def distilled_by_bltm(p, labels, monkeypatch):
     monkeypatch.setattr(job.context, "predict", lambda network: torch.tensor(p).log())
     bltm = job.learners[0].estimator
     bltm.after_warm_up()
-    return bltm.distilled.tolist(), bltm.guesses[bltm.distilled].tolist(), job.context._progress.warnings
+    return bltm.distilled.tolist(), bltm.guesses[bltm.distilled].tolist(), job.progress.warnings
 
 
 def test_bltm_distils_above_the_bound(monkeypatch):

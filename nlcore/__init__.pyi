@@ -1,0 +1,29 @@
+from .api.batch import Batch, Output
+from .api.context import Context
+from .api.data import Data, Samples
+from .api.errors import TrainingError, UsageError, suggestion
+from .api.hooks import Registration, hookimpl
+from .api.inputs.kind import InputKind
+from .api.labels import Labels
+from .api.methods import Estimator, Learner, Strategy, Utilizer
+from .api.network import InputSpec, Network
+from .api.options import option, part, state
+from .api.sources import Backbone, DataSource, Noise, NoiseModel, Unlabelled
+from .api.stage import Epoch, Optimiser, Stage, Trainable, WarmUp
+from .api.transition import Transition
+from .auditing.findings import Audit
+from .auditing.workflow import audit
+from .benching.workflow import Comparison, bench
+from .classifier import NoisyLabelClassifier
+from .io import Table
+from .runs import Prediction, load, plan, predict, resume, run
+from .store import Plan, Result
+
+__all__ = [
+    "Audit", "Backbone", "Batch", "Comparison", "Context", "Data", "DataSource", "Epoch", "Estimator",
+    "InputKind", "InputSpec", "Labels", "Learner", "Network", "Noise", "NoiseModel", "NoisyLabelClassifier",
+    "Optimiser", "Output", "Plan", "Prediction", "Registration", "Result", "Samples", "Stage", "Strategy",
+    "Table", "Trainable", "TrainingError", "Transition", "Unlabelled", "UsageError", "Utilizer", "WarmUp",
+    "audit", "bench", "hookimpl", "load", "option", "part", "plan", "predict", "resume", "run", "state",
+    "suggestion",
+]  # fmt: skip

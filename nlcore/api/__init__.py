@@ -1,0 +1,13 @@
+"""All that a plugin's author sees. Import its names from `nlcore`, and read it in this order.
+
+plugin, options, hooks   a plugin is an attrs class with options and state, which a hook registers
+methods                  Estimator, Utilizer, Strategy, and the Learner that joins the first two
+batch, transition        what they are handed in a step
+stage, context, network  how they ask for training, networks and predictions
+sources                  DataSource, NoiseModel and Backbone
+data, labels, inputs     samples, their labels, and the kinds of input
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,72 @@
+"""What a method may know about its run, and the services that the engine offers it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from nlcore.api.batch import Batch, Output
+from nlcore.api.network import Network
+from nlcore.api.stage import Optimiser
+from nlcore.api.transition import Transition
+
+
+class Context(ABC):
+    """`self.context` of an estimator, utilizer or strategy. The engine alone implements it."""
+
+    classes: tuple[str, ...]
+    labels: Tensor
+    """(N,): the training samples' noisy labels, indexed by id."""
+    input_shape: tuple[int, ...]
+    """Such as (C, H, W) or (D,). `InputKind.of` tells its kind."""
+    epochs: int
+    """The length of the main stage."""
+    batch_size: int
+    optimiser: Optimiser
+    """The run's own, from `train.*`."""
+    has_validation: bool
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.classes)
+
+    def share_of_epochs(self, share: float) -> int:
+        """That share of the main stage's epochs, and at least one."""
+        return max(1, round(share * self.epochs))
+
+    @abstractmethod
+    def new_network(self, outputs: int | None = None) -> Network:
+        """Another network on the run's backbone, with K outputs by default. Keep it in a `state` field."""
+
+    def reset(self, network: Network) -> None:
+        """Give a network new starting weights."""
+        network.load_state_dict(self.new_network(network.head.out_features).state_dict())
+
+    @abstractmethod
+    def outputs(self, network: Network, ids: Tensor | None = None) -> Iterator[tuple[Batch, Output]]:
+        """A pass over these training samples, or all, in order: no augmentation, gradients or dropout."""
+
+    def predict(self, network: Network, ids: Tensor | None = None) -> Tensor:
+        """The logits of `outputs`, one row a sample."""
+        return torch.cat([output.logits for _, output in self.outputs(network, ids)])
+
+    @abstractmethod
+    def validation_accuracy(self, networks: Sequence[Network]) -> float | None:
+        """How often the networks' mean logits agree with the noisy validation labels, if there are any."""
+
+    @abstractmethod
+    def oracle_transition(self) -> Callable[[Tensor], Transition] | None:
+        """The true T as a function of ids, if it is known. Getting it marks the run as an oracle."""
+
+    @abstractmethod
+    def oracle_noise_rate(self) -> float | None:
+        """The share of labels that `--noise` meant to change. Getting one marks the run as an oracle."""
+
+    @abstractmethod
+    def note(self, message: str) -> None:
+        """Tell the user something, such as an estimated noise rate. It is kept with the result."""
+
+    @abstractmethod
+    def warn(self, message: str) -> None:
+        """Tell the user about a fallback. The same message is shown once, and kept with the result."""

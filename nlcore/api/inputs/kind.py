@@ -1,0 +1,112 @@
+"""What sort of thing a sample is. The engine asks this, and never a tensor's rank."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from nlcore.api.errors import UsageError
+
+
+class Shape(tuple[int, ...]):
+    """One input's sizes as a network sees them: a tuple that also carries the inputs' kind."""
+
+    kind: "InputKind"
+
+
+class Readable(Protocol):
+    """`Samples`, as a kind may look at them."""
+
+    @property
+    def labels(self) -> Tensor: ...
+    @property
+    def shape(self) -> Shape: ...
+    def read(self, rows: Tensor) -> Tensor: ...
+
+
+class InputKind:
+    """How samples of one sort are stored, batched, augmented and shown, and which backbone suits them.
+
+    A subclass has a `name` and no state. Declare it as `Samples(inputs, labels, kind=Mine())`, and register it
+    under `nl_input_kinds`, so that a saved model opens without the program that trained it.
+    """
+
+    name: ClassVar[str]
+    dtype: ClassVar[torch.dtype] = torch.float32
+    """Of a batch's inputs. Floats are standardised along their first axis; integers reach the backbone as they are."""
+    settings: ClassVar[tuple[str, ...]] = ()
+    """Which of `data.image_size`, `data.shift` and `data.flip` apply, without the `data.`."""
+    frozen_backbone: ClassVar[str | None] = None
+    """The pretrained backbone of `--freeze` and of an audit, if there is one."""
+
+    @staticmethod
+    def of(shape: tuple[int, ...]) -> "InputKind":
+        """The kind that a shape from nl carries. A bare (C, H, W) means images, and any other features."""
+        name = "images" if len(shape) == 3 else "features"
+        return shape.kind if isinstance(shape, Shape) else DEFINED[name]()
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            DEFINED[cls.name] = cls
+
+    def stored(self, values: Any) -> Tensor:
+        """Inputs as a source gives them, or a list of a stream's items: checked, as one tensor with a row a sample."""
+        return as_tensor(values, "inputs").to(self.dtype).contiguous()
+
+    def batched(self, stored: Tensor) -> Tensor:
+        """Stored rows as `batch.inputs`."""
+        return stored
+
+    def augmented(self, stored: Tensor, settings: Mapping[str, Any], generator: torch.Generator) -> Tensor:
+        """Stored rows, changed at random for training. `settings` is the section `data`; draw from `generator`."""
+        return stored
+
+    def prepared(self, inputs: Tensor, shape: tuple[int, ...], mean: Tensor, std: Tensor) -> Tensor:
+        """A batch's inputs as a backbone for this shape takes them. It is part of the saved model."""
+        return (inputs - mean).div_(std) if self.dtype.is_floating_point else inputs
+
+    def shown(self, stored: Tensor) -> Image.Image | str | None:
+        """One stored sample on an audit's page."""
+        return None
+
+    def in_words(self, shape: tuple[int, ...]) -> str:
+        """What inputs must be for a model that trained on this shape. Inputs in the same words fit it."""
+        return f"{self.name} of shape {shape}"
+
+    def backbone(self, samples: Readable, on_cpu: bool) -> tuple[str, str]:
+        """The default backbone, by its name or its role in `nl_defaults`, and the reason for it."""
+        return "backbone for features", f"as the inputs are {self.name}"
+
+    def suits_freezing(self, samples: Readable) -> bool:
+        """Whether a run that leaves the network open takes `frozen_backbone`."""
+        return False
+
+    def length(self, shape: tuple[int, ...], large_backbone: bool) -> float:
+        """Multiplies the default epochs."""
+        return 1
+
+    def recipe(self, samples: Readable, large_backbone: bool) -> Mapping[str, object]:
+        """Default settings for these samples, such as `{"data.flip": True}`."""
+        return {}
+
+
+DEFINED: dict[str, type[InputKind]] = {}
+
+
+def shaped(kind: InputKind, sizes: Iterable[int]) -> Shape:
+    shape = Shape(sizes)
+    shape.kind = kind
+    return shape
+
+
+def as_tensor(values: Any, what: str) -> Tensor:
+    if isinstance(values, Tensor):
+        return values.detach().cpu()
+    of_tensors = isinstance(values, list) and bool(values) and isinstance(values[0], Tensor)
+    array = np.stack(values) if of_tensors else np.asarray(values)
+    if array.dtype.kind not in "buif":
+        raise UsageError(f"The {what} must be numbers, not {array.dtype}.")
+    return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))

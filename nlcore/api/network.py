@@ -1,0 +1,117 @@
+"""A backbone with its preprocessing and a linear head."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+from nlcore.api.batch import Output
+from nlcore.api.inputs.kind import InputKind
+
+
+@attrs.frozen
+class InputSpec:
+    """What a backbone wants. Images are resized to `shape`, and a grey one is repeated to fill it."""
+
+    shape: tuple[int, ...]
+    mean: Sequence[float] | None = attrs.field(default=None, kw_only=True)
+    """Per channel, for images in [0, 1]. Without `mean` and `std`, the training data's own are used."""
+    std: Sequence[float] | None = attrs.field(default=None, kw_only=True)
+
+
+class KeepsLayout(nn.Module):
+    """Shields a module from channels-last memory, on which its own `view` calls would fail."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        features: Tensor = self.module(inputs.clone(memory_format=torch.contiguous_format))
+        if not isinstance(features, Tensor):
+            raise ValueError(f"it must give a tensor of features or logits, not {type(features).__name__}")
+        return features.flatten(1)
+
+
+class Encoder(nn.Module):
+    """A backbone with its preprocessing."""
+
+    mean: Tensor
+    std: Tensor
+    runner: Callable[[Callable[[Tensor], Tensor], Tensor], Tensor] | None = None
+    """The engine's, while it trains: it adds mixed precision and the split over processes."""
+
+    def __init__(self, backbone: nn.Module, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self._shape = shape
+        per_channel = (shape[0],) + (1,) * (len(shape) - 1)
+        self.register_buffer("mean", torch.zeros(per_channel))
+        self.register_buffer("std", torch.ones(per_channel))
+        # A model's own account of its width is not always right, so ask it.
+        with evaluating(backbone):
+            self.width: int = backbone(torch.zeros(2, *shape, dtype=InputKind.of(shape).dtype)).shape[1]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    def _encode(self, inputs: Tensor) -> Tensor:
+        prepared = InputKind.of(self._shape).prepared(inputs, self._shape, self.mean, self.std)
+        features: Tensor = self.backbone(prepared)
+        return features
+
+    def features(self, inputs: Tensor) -> Tensor:
+        return self.runner(self._encode, inputs) if self.runner else self._encode(inputs)
+
+
+class Network(Encoder):
+    """`network(batch.inputs)` gives an `Output` for the whole batch.
+
+    Mixed precision and the split over processes happen inside the call. Get one from `Context`.
+    """
+
+    def __init__(self, backbone: nn.Module, shape: tuple[int, ...], outputs: int) -> None:
+        super().__init__(backbone, shape)
+        self.head = nn.Linear(self.width, outputs)
+        if isinstance(backbone, KeepsLayout) and self.width == outputs:
+            # The caller's module is a classifier already, and starts as itself. Two copies still differ.
+            self.head.weight.data.mul_(0.1).add_(torch.eye(outputs))
+            self.head.bias.data.zero_()
+
+    def forward(self, inputs: Tensor) -> Output:
+        features = self.features(inputs)
+        return Output(self.head(features), features)
+
+    if TYPE_CHECKING:
+
+        def __call__(self, inputs: Tensor) -> Output: ...
+
+
+class Model(nn.Module):
+    """A run's classifier: float inputs, (B, C, H, W) in [0, 1] or (B, D), to its networks' mean logits."""
+
+    def __init__(self, networks: Sequence[Network], frozen: Encoder | None = None) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(networks)
+        self.frozen = frozen
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        inputs = self.frozen.features(inputs) if self.frozen else inputs
+        return torch.stack([network(inputs).logits for network in self.networks]).mean(0)
+
+
+@contextmanager
+def evaluating(*modules: nn.Module) -> Iterator[None]:
+    modes = [module.training for module in modules]
+    try:
+        for module in modules:
+            module.eval()
+        with torch.no_grad():
+            yield
+    finally:
+        for module, mode in zip(modules, modes, strict=True):
+            module.train(mode)

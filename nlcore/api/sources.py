@@ -1,0 +1,102 @@
+"""The interfaces that supply a run: data, noise and the backbone."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+from nlcore.api.data import Data
+from nlcore.api.network import InputSpec
+from nlcore.api.plugin import Plugin
+
+RowsOfT = Callable[[Tensor, Tensor], Tensor]
+
+
+@attrs.define
+class DataSource(Plugin):
+    """A name or a path to samples.
+
+    `--data-dir`, `--label-column`, `--clean-column`, `--skip-broken` and `--image-size` set its options of those
+    names. An audit of outside probabilities sets `labels_only`, if there is such an option.
+    """
+
+    kind: ClassVar[str] = "data"
+
+    def load(self) -> Data:
+        """Raise `UsageError` for anything that the user can put right."""
+        raise NotImplementedError
+
+    def unlabelled(self, shape: tuple[int, ...], columns: Sequence[str] | None) -> "Unlabelled":
+        """What `nl predict` classifies; by default the test split, if there is one.
+
+        `shape`, (C, H, W) or (D,), and the features' names are those of the data that the model trained on.
+        """
+        data = self.load()
+        samples = data.test or data.train
+        return Unlabelled(samples.inputs, samples.ids)
+
+
+@attrs.frozen(eq=False)
+class Unlabelled:
+    """Inputs and ids as `Samples` takes them, and notes as in `Data`."""
+
+    inputs: Any
+    ids: Sequence[str] | None = None
+    notes: Sequence[str] = attrs.field(default=(), kw_only=True)
+
+
+@attrs.frozen(eq=False)
+class Noise:
+    """Corrupted labels, and the truth about them."""
+
+    labels: Tensor
+    truth: Tensor | RowsOfT | None = None
+    """T as (K, K). For T(x): a function of (rows of the data, a class for each) that gives those
+    samples' rows of T as (n, K). None has T counted from the labels."""
+    rate: float | None = None
+    """The share of labels that was meant to change. A method that reads it is marked as an oracle."""
+
+    @staticmethod
+    def drawn(truth: Tensor | RowsOfT, clean: Tensor) -> "Noise":
+        """Draw each sample's label from its clean class's row of T."""
+        labels, kept = [], 0.0
+        for rows in torch.arange(len(clean)).split(8192):
+            chances = truth[clean[rows]] if isinstance(truth, Tensor) else truth(rows, clean[rows])
+            labels.append(torch.multinomial(chances, 1).squeeze(1))
+            kept += float(chances.gather(1, clean[rows, None]).double().sum())
+        return Noise(torch.cat(labels), truth, round(1 - kept / len(clean), 6))
+
+
+@attrs.define
+class NoiseModel(Plugin):
+    """Corrupts clean labels, once a run."""
+
+    kind: ClassVar[str] = "noise"
+
+    def corrupt(self, data: Data) -> Noise:
+        """Corrupt `data.train.labels`. Draw from torch's global generator, which the run has seeded."""
+        raise NotImplementedError
+
+
+@attrs.define
+class Backbone(Plugin):
+    """Inputs to features; the engine adds the linear head.
+
+    `--pretrained` and `--image-size` set its options of those names. JSON values in its `state` fields are saved
+    with the model, and are back in place when `build` is called to open it.
+    """
+
+    kind: ClassVar[str] = "backbone"
+
+    def input_spec(self, shape: tuple[int, ...]) -> InputSpec:
+        """What to make of inputs of this shape, whose kind `InputKind.of` tells. Raise `UsageError` to refuse them."""
+        return InputSpec(shape)
+
+    def build(self, shape: tuple[int, ...]) -> nn.Module:
+        """A module with random weights that maps (B, *shape) to (B, D); `shape` is the input spec's."""
+        raise NotImplementedError
+
+    def load_weights(self, module: nn.Module) -> None:
+        """Put pretrained weights into what `build` gave. Not called when a saved model is opened."""

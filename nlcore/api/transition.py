@@ -1,0 +1,123 @@
+"""The one value that joins an estimator and a utilizer."""
+
+import attrs
+from torch import Tensor
+
+from nlcore.api.batch import Batch
+
+_FLOOR = 1e-12
+
+
+@attrs.frozen(eq=False)
+class Transition:
+    """T[i, j] = P(noisy = j | clean = i): rows are clean classes and sum to 1, and q = p @ T.
+
+    `matrix` is (K, K), or (B, K, K) with one matrix per sample of a batch.
+    """
+
+    matrix: Tensor
+
+    def __attrs_post_init__(self) -> None:
+        if self.matrix.ndim not in (2, 3) or self.matrix.shape[-1] != self.matrix.shape[-2]:
+            raise ValueError(f"A Transition is (K, K) or (B, K, K), not {tuple(self.matrix.shape)}.")
+
+    @staticmethod
+    def counted(
+        clean: Tensor, noisy: Tensor, num_classes: int, *, smoothing: float = 0, agreeing: float = 0
+    ) -> "Transition":
+        """The share of each clean class under each noisy label. An absent class keeps its label.
+
+        `clean` is (N,) classes, or (N, K) chances of them. Each row starts with `smoothing` counts spread
+        over it, which keep a mistake that was never seen possible, and `agreeing` counts on its diagonal.
+        """
+        if clean.is_floating_point():
+            counts = clean.new_zeros(num_classes, num_classes).index_add_(0, noisy, clean).T.contiguous()
+        else:
+            pairs = clean * num_classes + noisy
+            counts = pairs.bincount(minlength=num_classes**2).view(num_classes, num_classes).float()
+        counts = counts + smoothing / num_classes + (counts.sum(1) < 0.5).float().clamp_min(agreeing).diag()
+        return Transition(counts / counts.sum(1, keepdim=True))
+
+    @property
+    def per_sample(self) -> bool:
+        return self.matrix.ndim == 3
+
+    def detach(self) -> "Transition":
+        return Transition(self.matrix.detach())
+
+    def row(self, clean: Tensor) -> Tensor:
+        """(B, K): for each sample, how its clean class spreads over the noisy labels."""
+        return _rows(self.matrix, clean)
+
+    def column(self, labels: Tensor) -> Tensor:
+        """(B, K): for each sample, how likely each clean class is to give its noisy label."""
+        return _rows(self.matrix.mT, labels)
+
+    def evidence(self, observed: Batch | Tensor) -> Tensor:
+        """(B, K): L[k] = P(what was observed | clean = k), for a batch or for one noisy label a sample.
+
+        For a batch, it is the label's column to the power `trust`, times `known`.
+        """
+        if isinstance(observed, Tensor):
+            return self.column(observed)
+        evidence = self.column(observed.labels)
+        if observed.trust is not None:
+            evidence = evidence.clamp_min(_FLOOR) ** observed.trust.unsqueeze(1)
+        return evidence if observed.known is None else evidence * observed.known
+
+    def posterior_logits(self, logits: Tensor, observed: Batch | Tensor) -> Tensor:
+        """(B, K): Bayes' rule. Their softmax is the clean class's posterior, which is proportional to p * L."""
+        return logits + self.evidence(observed).clamp_min(_FLOOR).log()
+
+    def log_likelihood(self, logits: Tensor, labels: Batch | Tensor) -> Tensor:
+        """(B,): ln (p . L), or ln (p @ T)[y], where p = softmax(logits). Finite for any logits and zeros in T."""
+        return self.posterior_logits(logits.log_softmax(1), labels).logsumexp(1)
+
+    def fit(self, logits: Tensor, labels: Batch | Tensor) -> Tensor:
+        """The loss that trains a learnable T, and only T: the Forward loss with p held fixed."""
+        return -self.log_likelihood(logits.detach(), labels).mean()
+
+
+def fault_of(matrix: Tensor) -> str | None:
+    """Why this is no T, and what to change."""
+    matrix = matrix.detach()
+    if not (matrix.isfinite().all() and (matrix >= 0).all()):
+        return "T has entries that are negative or not finite. Clamp it, and then normalise its rows."
+    if (gap := float((matrix.sum(-1) - 1).abs().max())) < 1e-3:
+        return None
+    transposed = bool(((matrix.sum(-2) - 1).abs() < 1e-3).all())
+    remedy = "Its columns do: transpose it" if transposed else "Divide each row by its sum"
+    return (
+        f"The rows of T do not sum to 1 (off by {gap:.2g}). {remedy}, so that T[i, j] = P(noisy j | clean i)."
+    )
+
+
+class CachedColumns(Transition):
+    """Stands in for a frozen T(x) where only each sample's own column is read: (B, K), not (B, K, K)."""
+
+    __slots__ = ("_columns",)
+    _columns: Tensor
+
+    def __init__(self, columns: Tensor) -> None:
+        object.__setattr__(self, "_columns", columns)
+
+    @property
+    def matrix(self) -> Tensor:
+        raise TypeError('This utilizer reads all of T but declares reads = "column"; declare "matrix".')
+
+    @property
+    def per_sample(self) -> bool:
+        return True
+
+    def detach(self) -> Transition:
+        return self
+
+    def column(self, labels: Tensor) -> Tensor:
+        return self._columns
+
+
+def _rows(matrix: Tensor, index: Tensor) -> Tensor:
+    # index_select and gather have a deterministic gradient on CPU; plain indexing has not.
+    if matrix.ndim == 2:
+        return matrix.index_select(0, index)
+    return matrix.gather(1, index.view(-1, 1, 1).expand(-1, 1, matrix.shape[2])).squeeze(1)

@@ -1,0 +1,164 @@
+"""Turns a name or an object in a request into a plugin with its options."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+from torch import nn
+from torch.utils.data import Dataset
+
+from nlcore.api import Data, UsageError, suggestion
+from nlcore.config.objects import Arrays, Module
+from nlcore.config.registry import discover
+from nlcore.config.request import Layer, Request, Setting
+from nlcore.config.settings import SECTIONS
+from nlcore.config.values import build, options_of, refuse_unknown, storable
+
+_UNREGISTERED = "python-"
+_HINTS = ("image_size", "labels_only")
+"""Flags that a plugin may do without."""
+
+
+@attrs.frozen(eq=False)
+class Chosen:
+    name: str
+    plugin: Any
+    parts: Mapping[str, "Chosen"]
+    given: Collection[str]
+    """The options that the request set."""
+
+    @property
+    def label(self) -> str:
+        """The text that would choose this plugin."""
+        argument = getattr(self.plugin, self.plugin.argument) if self.plugin.argument else None
+        return self.name if argument is None else f"{self.name}:{storable(argument)}"
+
+    def options(self) -> dict[str, object]:
+        """As `config.toml` holds them."""
+        return {
+            key: self.parts[key].label if key in self.parts else storable(getattr(self.plugin, key))
+            for key in options_of(type(self.plugin))
+            if key != self.plugin.argument
+        }
+
+    def with_options(self, changes: Mapping[str, object]) -> "Chosen":
+        cls = type(self.plugin)
+        values = {key: getattr(self.plugin, key) for key in options_of(cls)} | dict(changes)
+        return attrs.evolve(self, plugin=build(cls, self.name, values)) if changes else self
+
+    def with_parts(self) -> Iterator["Chosen"]:
+        for part in self.parts.values():
+            yield from part.with_parts()
+        yield self
+
+
+def choose_plugin(request: Request, interface: Any, role: str = "") -> Chosen:
+    """The plugin of this kind that the request names, or else the default for that role."""
+    named = request.named(interface.kind) or Setting(discover().default(role), Layer.DEFAULT)
+    return build_plugin(request, interface, named, request.flags_for(interface.kind))
+
+
+def build_plugin(
+    request: Request, interface: Any, named: Setting, flags: Mapping[str, object], inner: Chosen | None = None
+) -> Chosen:
+    """`inner` is its part, if that is built already."""
+    name, cls, values = _identify(interface, named)
+    fields = options_of(cls)
+    for flag, value in flags.items():
+        if flag in fields:
+            values[flag] = Setting(value, Layer.FLAG)
+        elif flag not in _HINTS and value is not False:
+            raise UsageError(
+                f"--{flag.replace('_', '-')} does not apply to the {cls.kind} {name}. Leave it out."
+            )
+    for section in _sections_of(request, name):
+        for key, setting in request.sections[section].items():
+            if key in fields and setting.layer >= values.get(key, setting).layer:
+                values[key] = setting
+    options, parts = {key: setting.value for key, setting in values.items()}, {}
+    stored = request.stored and any(setting.layer == Layer.FILE for setting in (named, *values.values()))
+    for key, field in fields.items():
+        if stored and field.metadata.get("formerly", attrs.NOTHING) is not attrs.NOTHING:
+            options.setdefault(key, field.metadata["formerly"])
+        if field.metadata.get("part"):
+            part = values.get(key, Setting(field.default, Layer.DEFAULT))
+            if part.value == name:
+                raise UsageError(f"{name}.{key} cannot be {name} itself. Name another {cls.kind}.")
+            parts[key] = inner or build_plugin(request, interface, part, {})
+            options[key] = parts[key].plugin
+    plugin = build(cls, name, options)
+    if isinstance(plugin, Arrays):
+        plugin.data = named.value if isinstance(named.value, Data) else Data.from_datasets(named.value)
+    elif isinstance(plugin, Module) and isinstance(named.value, nn.Module):
+        plugin.module = named.value
+    return Chosen(name, plugin, parts, frozenset(values))
+
+
+def _sections_of(request: Request, name: str) -> list[str]:
+    spellings = {name, *(each for entry in discover().named(name) for each in entry.registration.aliases)}
+    return [section for section in request.sections if section in spellings]
+
+
+def refuse_unused_sections(
+    request: Request, chosen: Collection[Chosen], *, backbone_open: bool = False
+) -> None:
+    known: dict[str, list[str]] = {}
+    for each in chosen:
+        for section in _sections_of(request, each.name):
+            known.setdefault(section, []).extend(options_of(type(each.plugin)))
+    for section, values in request.sections.items():
+        installed = bool(discover().named(section)) or section.startswith(_UNREGISTERED)
+        # A flag may swap out a plugin that the config file has options for.
+        swapped_out = installed and all(setting.layer <= Layer.FILE for setting in values.values())
+        still_open = backbone_open and discover().named(section, "backbone")
+        if section in known:
+            refuse_unknown(section, values, known[section])
+        elif section in ("run", *SECTIONS) or swapped_out or still_open:
+            continue
+        elif installed:
+            raise UsageError(
+                f"{section}.{next(iter(values))} would be ignored, since this run does not use {section}. "
+                "Choose that plugin, or leave the setting out."
+            )
+        else:
+            names = ["run", *SECTIONS, *(entry.name for entry in discover().entries)]
+            raise UsageError(f"There is no plugin or section '{section}'. {suggestion(section, names)}")
+
+
+def _identify(interface: Any, named: Setting) -> tuple[str, type[Any], dict[str, Setting]]:
+    """A choice's name and class, and the options that it sets by itself."""
+    choice = named.value
+    if isinstance(choice, Data | Dataset) and interface.kind == "data":
+        choice = Arrays()
+    elif isinstance(choice, nn.Module) and interface.kind == "backbone":
+        choice = Module()
+    elif isinstance(choice, os.PathLike):
+        choice = Path(choice).expanduser().absolute()  # so that a folder named like a data set is the folder
+    if isinstance(choice, interface):
+        cls = type(choice)
+        target = f"{cls.__module__}:{cls.__qualname__}"
+        names = [entry.name for entry in discover().entries if entry.registration.target == target]
+        values = {key: Setting(getattr(choice, key), Layer.FLAG) for key in options_of(cls)}
+        return names[0] if names else _UNREGISTERED + cls.__name__.lower(), cls, values
+    if isinstance(choice, bool):  # TOML's unquoted true, for the estimator of that name
+        choice = str(choice)
+    if not isinstance(choice, str | os.PathLike):
+        raise UsageError(
+            f"The {interface.kind} must be a name or an nlcore.{interface.__name__}, not {choice!r}."
+        )
+    if isinstance(choice, str) and choice.startswith(_UNREGISTERED) and named.layer == Layer.FILE:
+        raise UsageError(
+            f"The {interface.kind} '{choice}' was an object in a Python program. "
+            f"Pass it again from Python, as {interface.kind}=..."
+        )
+    entry, argument = discover().find(interface.kind, os.fspath(choice))
+    cls = entry.load()
+    if argument is None:
+        return entry.name, cls, {}
+    if cls.argument is None:
+        raise UsageError(
+            f"The {interface.kind} {entry.name} takes nothing after a colon. Use --set for options."
+        )
+    return entry.name, cls, {cls.argument: Setting(argument, named.layer)}

@@ -1,0 +1,117 @@
+"""The first step of resolving: all that can be chosen, and refused, before the data is read."""
+
+import inspect
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from nlcore.api.errors import UsageError
+from nlcore.api.hooks import HOOKS
+from nlcore.api.methods import Estimator, Method, Strategy, Utilizer
+from nlcore.api.sources import Backbone, DataSource, NoiseModel
+from nlcore.config.building import Chosen, build_plugin, choose_plugin, refuse_unused_sections
+from nlcore.config.registry import discover
+from nlcore.config.request import Layer, Request, Setting
+from nlcore.config.settings import SECTIONS, Run
+from nlcore.config.values import build, options_of, refuse_unknown
+
+KINDS = ("data", "noise", "estimator", "utilizer", "strategy", "backbone")
+_DECLARED: dict[str, dict[str, tuple[object, ...]]] = {
+    "estimator": {"per_sample": (True, False), "frozen": (True, False)},
+    "utilizer": {"reads": ("nothing", "column", "matrix")},
+    "strategy": {"utilizer": ("required", "optional", "unused")},
+}
+
+
+@attrs.frozen(eq=False)
+class Choices:
+    request: Request
+    run: Run
+    chosen: Mapping[str, Chosen]
+    """By kind. `head` is the backbone that trains, if `backbone` is frozen."""
+    notes: tuple[str, ...]
+
+    def plugin(self, kind: str) -> Any:
+        return self.chosen[kind].plugin if kind in self.chosen else None
+
+    def label(self, kind: str) -> str | None:
+        return self.chosen[kind].label if kind in self.chosen else None
+
+    def with_parts(self) -> list[Chosen]:
+        return [part for chosen in self.chosen.values() for part in chosen.with_parts()]
+
+    def code_checksums(self) -> dict[str, int]:
+        """Of the file that defines each part of the method, by the part's name."""
+        files = {
+            chosen.name: Path(getattr(inspect.getmodule(chosen.plugin), "__file__", None) or "")
+            for chosen in self.with_parts()
+            if isinstance(chosen.plugin, Method)
+        }
+        return {name: zlib.crc32(file.read_bytes()) for name, file in files.items() if file.is_file()}
+
+
+def choose(request: Request) -> Choices:
+    refuse_unknown("run", request.values("run"), [*HOOKS, *options_of(Run)])
+    run = build(Run, "run", {key: value for key, value in request.values("run").items() if key not in HOOKS})
+    if run.head and not run.freeze:
+        raise UsageError("run.head would be ignored without --freeze. Add that, or leave the setting out.")
+    chosen, notes = {"data": choose_plugin(request, DataSource, "data")}, []
+    if request.named("noise") or not (request.named("data") or request.setting("run", "noise")):
+        chosen["noise"] = choose_plugin(request, NoiseModel, "noise")
+    if not request.named("data"):
+        noise = f" with {chosen['noise'].label} noise" if "noise" in chosen else ""
+        notes.append(f"No --data was given, so this run uses the embedded {chosen['data'].label}{noise}.")
+    chosen |= _method(request, run.revise)
+    names = {part.name for each in chosen.values() for part in each.with_parts()}
+    for name, settings in request.preset.when.items():
+        if name in names:
+            request = request.offering(settings, Layer.PRESET)
+    for section, cls in SECTIONS.items():
+        refuse_unknown(section, request.values(section), options_of(cls))
+        build(cls, section, {key: value for key, value in request.values(section).items() if value != "auto"})
+    if request.named("backbone"):
+        chosen["backbone"] = choose_plugin(request, Backbone)
+    choices = Choices(request, run, chosen, tuple(notes))
+    refuse_unused_sections(request, choices.with_parts(), backbone_open=True)
+    return choices
+
+
+def _method(request: Request, revise: bool) -> dict[str, Chosen]:
+    default = discover().default
+    wants_t = bool(request.named("estimator")) or revise
+    paired = wants_t or request.named("utilizer")
+    strategy = _sound(choose_plugin(request, Strategy, "strategy for a pair" if paired else "strategy"))
+    if not paired and strategy.plugin.utilizer != "required":
+        return {"strategy": strategy}
+    if strategy.plugin.utilizer == "unused":
+        raise UsageError(
+            f"The strategy {strategy.label} has its own loss and would ignore an estimator or a utilizer. "
+            "Leave out --estimator, --utilizer and --revise, or choose another strategy."
+        )
+    role = "utilizer" if strategy.label == default("strategy for a pair") else "plain utilizer"
+    utilizer = _sound(choose_plugin(request, Utilizer, "utilizer for an estimator" if wants_t else role))
+    if utilizer.plugin.reads == "nothing":
+        if wants_t:
+            raise UsageError(
+                f"The utilizer {utilizer.label} does not read T, so an estimate of T would be ignored. Leave out "
+                f"--estimator and --revise, or choose a utilizer such as {default('utilizer')}."
+            )
+        return {"strategy": strategy, "utilizer": utilizer}
+    estimator = _sound(choose_plugin(request, Estimator, "estimator"))
+    if revise and estimator.label != default("revision"):
+        estimator = build_plugin(request, Estimator, Setting(default("revision"), Layer.FLAG), {}, estimator)
+    return {"strategy": strategy, "utilizer": utilizer, "estimator": estimator}
+
+
+def _sound(chosen: Chosen) -> Chosen:
+    """A misspelt declaration would be taken for another. A property may need `setup`, and is left to the contract."""
+    cls = type(chosen.plugin)
+    for name, allowed in _DECLARED[cls.kind].items():
+        if not inspect.isdatadescriptor(value := getattr(cls, name)) and value not in allowed:
+            lines = " or ".join(f"{name} = {each!r}" for each in allowed)
+            found = "a method, and no property" if callable(value) else repr(value)
+            raise UsageError(f"{cls.__name__}.{name} is {found}. Write {lines}.")
+    return chosen

@@ -1,0 +1,90 @@
+"""The one place where a flag is declared. The commands, Python's keywords, bench files and the docs read it."""
+
+from os import PathLike
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypedDict
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from torch import nn
+    from torch.utils.data import Dataset
+
+    from nlcore.api import Backbone, Data, DataSource, Estimator, NoiseModel, Strategy, Utilizer
+
+AnyPath = str | PathLike[str]
+
+
+class Flag(NamedTuple):
+    """With a `section`, it sets SECTION.NAME. With a `kind`, the option NAME of the chosen plugin of that kind."""
+
+    panel: str
+    metavar: str | None
+    """What follows it on the command line. A switch has None."""
+    help: str
+    section: str | None = None
+    kind: str | None = None
+    bench: bool = False
+    """Whether `nl bench` takes it too."""
+
+
+# fmt: off
+class Reading(TypedDict, total=False):
+    """The flags of every command that reads data. None is the same as leaving one out."""
+
+    data_dir: Annotated[AnyPath | None, Flag(
+        "Data", "DIR", "Where a named data set's files are, or a CSV's images.", kind="data", bench=True)]
+    skip_broken: Annotated[bool | None, Flag("Data", None, "Leave out images that cannot be read.", kind="data")]
+    set: Annotated["Mapping[str, object] | None", Flag(
+        "Run", "KEY=VALUE", "Any setting or option, as in train.lr=0.01.", bench=True)]
+
+
+class Learning(Reading, total=False):
+    """The flags of an audit, which a run has too."""
+
+    label_column: Annotated[str | None, Flag(
+        "Data", "C", "The column of labels. Default: label.", kind="data", bench=True)]
+    image_size: Annotated[int | None, Flag("Data", "N", "Resize images to this side.", "data")]
+    estimator: Annotated["str | Estimator | None", Flag("Method", "E", "How T is estimated.", "run")]
+    utilizer: Annotated["str | Utilizer | None", Flag("Method", "U", "How T and the labels become a loss.", "run")]
+    backbone: Annotated["str | Backbone | nn.Module | None", Flag(
+        "Method", "B", "One that list-plugins names, or a model such as resnet34. Default: by the inputs.", "run",
+        bench=True)]
+    seed: Annotated[int | None, Flag("Training", "N", "Fixes the noise, the split and every draw. Default: 0.", "run")]
+    out: Annotated[AnyPath | None, Flag("Run", "DIR", "The folder to write. The command's default: runs/DATE-TIME.")]
+
+
+class Arguments(Learning, total=False):
+    """The flags of a run."""
+
+    data: Annotated["AnyPath | DataSource | Data | Dataset[Any] | None", Flag(
+        "Data", "NAME|PATH", "A data set or a path. Default: a small example, with noise.", "run", bench=True)]
+    clean_column: Annotated[str | None, Flag(
+        "Data", "C", "Right labels, only ever used for scoring.", kind="data", bench=True)]
+    labels: Annotated[AnyPath | None, Flag("Data", "FILE", "A CSV of id,label that overrides labels.", "run")]
+    noise: Annotated["str | NoiseModel | None", Flag("Data", "NAME:RATE", "Noise to add.", "run", bench=True)]
+    revise: Annotated[bool | None, Flag("Method", None, "Add a last stage that revises T.", "run")]
+    strategy: Annotated["str | Strategy | None", Flag("Method", "S", "Which networks train on which samples.", "run")]
+    pretrained: Annotated[bool | None, Flag("Method", None, "Start from downloaded weights.", kind="backbone")]
+    freeze: Annotated[bool | None, Flag("Method", None, "Train only a head, on a pretrained backbone.", "run")]
+    epochs: Annotated[int | None, Flag(
+        "Training", "N", "Of the main stage. Default: by the data's size.", "train", bench=True)]
+    warmup_epochs: Annotated[int | None, Flag(
+        "Training", "N", "Default: what the method asks for.", "train", bench=True)]
+    batch_size: Annotated[int | None, Flag("Training", "N", "Over all processes together.", "train")]
+    lr: Annotated[float | None, Flag("Training", "X", "The peak learning rate.", "train")]
+    precision: Annotated[str | None, Flag("Training", "P", "auto, fp32, bf16 or fp16.", "train")]
+    preset: Annotated[str | None, Flag("Run", "NAME", "A paper's protocol, as list-plugins names it.")]
+    config: Annotated[AnyPath | None, Flag("Run", "FILE", "Settings in TOML, such as a run's config.toml.")]
+# fmt: on
+
+
+def flags_of(keywords: type) -> dict[str, Flag]:
+    return {name: annotation.__metadata__[0] for name, annotation in keywords.__annotations__.items()}
+
+
+FLAGS = flags_of(Arguments)
+
+
+def require_keywords(given: "Mapping[str, object]", known: type) -> None:
+    if unknown := given.keys() - flags_of(known).keys():
+        raise TypeError(f"Unexpected keyword argument '{min(unknown)}'.")

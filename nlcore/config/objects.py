@@ -1,0 +1,29 @@
+"""A caller's own `Data` or `nn.Module`, as plugins. Stored configs call them by these classes' names."""
+
+import copy
+
+import attrs
+from torch import nn
+
+from nlcore.api import Backbone, Data, DataSource, InputSpec, KeepsLayout
+
+
+@attrs.define
+class Arrays(DataSource):
+    data: Data = attrs.field(init=False, default=None)
+
+    def load(self) -> Data:
+        return self.data
+
+
+@attrs.define
+class Module(Backbone):
+    """Each network starts as a copy of the module, and it gets its inputs unnormalised."""
+
+    module: nn.Module = attrs.field(init=False, default=None)
+
+    def input_spec(self, shape: tuple[int, ...]) -> InputSpec:
+        return InputSpec(shape, mean=[0.0] * shape[0], std=[1.0] * shape[0])
+
+    def build(self, shape: tuple[int, ...]) -> nn.Module:
+        return KeepsLayout(copy.deepcopy(self.module).cpu())

@@ -1,0 +1,129 @@
+"""The second step: the data fills in the rest. default < plugin's recipe < preset < config file < flag."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from nlcore.api import FEATURES, IMAGES, Backbone, Data, Optimiser, UsageError
+from nlcore.config.building import Chosen, build_plugin, choose_plugin, refuse_unused_sections
+from nlcore.config.choosing import KINDS, Choices
+from nlcore.config.defaults import default_settings
+from nlcore.config.objects import Module
+from nlcore.config.registry import discover
+from nlcore.config.request import Layer, Request, Setting
+from nlcore.config.settings import SECTIONS, Inputs, Settings, Train, Validation
+from nlcore.config.values import build, options_of, storable
+from nlcore.io import FORMAT_VERSION
+
+
+@attrs.frozen(eq=False)
+class Config(Choices):
+    """Everything that a run was told or takes by default."""
+
+    settings: Settings
+
+    @property
+    def trained_backbone(self) -> Chosen:
+        return self.chosen.get("head") or self.chosen["backbone"]
+
+    def tables(self) -> dict[str, Any]:
+        """Every resolved setting, as `config.toml` holds them."""
+        run = {kind: storable(self.label(kind)) for kind in KINDS}
+        run |= {"labels": storable(self.run.labels), "freeze": self.run.freeze, "seed": self.run.seed}
+        if self.run.freeze:
+            run["head"] = self.label("head")
+        tables: dict[str, Any] = {"format_version": FORMAT_VERSION, "run": run}
+        for section, values in attrs.asdict(self.settings).items():
+            tables[section] = {key: storable(value) for key, value in values.items()}
+        # The rest follows `train`, also when this config is run with other flags.
+        tables["warmup"] = {key: tables["warmup"][key] for key in self.request.values("warmup")}
+        for chosen in self.with_parts():
+            if options := chosen.options():
+                tables.setdefault(chosen.name, {}).update(options)
+        return tables
+
+
+def has_weights(backbone: Backbone) -> bool:
+    return isinstance(backbone, Module) or type(backbone).load_weights is not Backbone.load_weights
+
+
+def resolve(
+    choices: Choices, data: Data, on_cpu: bool, best_precision: str, own: Mapping[str, object] | None = None
+) -> Config:
+    """`own` holds a job's own defaults, such as an audit's, which beat nl's and the plugins'."""
+    own, kind, notes = own or {}, data.train.kind, choices.notes
+    request, chosen = choices.request.offering(own, Layer.PRESET), {}
+    for role, each in choices.chosen.items():
+        options = {name: own[key] for name in each.options() if (key := f"{each.name}.{name}") in own}
+        chosen[role] = each.with_options({name: options[name] for name in options.keys() - each.given})
+    freeze = choices.run.freeze
+    if not choices.request.setting("run", "freeze"):
+        suits = _leaves_the_network_open(request) and kind.suits_freezing(data.train)
+        freeze = bool(own.get("run.freeze", suits))
+    if freeze and kind.name == FEATURES.name:
+        raise UsageError("These inputs are features already, so there is nothing to --freeze. Leave it out.")
+    if "backbone" not in chosen:
+        role, reason = kind.backbone(data.train, on_cpu)
+        if freeze and kind.frozen_backbone:
+            role, reason = kind.frozen_backbone, "frozen, as a pretrained model knows more than labels teach"
+        chosen["backbone"] = choose_plugin(request, Backbone, role)
+        notes += (f"No --backbone was given, so this run uses {discover().default(role)}, {reason}.",)
+    if freeze:
+        chosen["backbone"] = _pretrained(chosen["backbone"])
+        head = choices.run.head or discover().default("backbone for features")
+        chosen["head"] = build_plugin(request, Backbone, Setting(head, Layer.FLAG), {})
+    choices = Choices(request, attrs.evolve(choices.run, freeze=freeze), chosen, notes)
+    refuse_unused_sections(request, choices.with_parts())
+    return Config(request, choices.run, chosen, notes, _settings(choices, data, best_precision))
+
+
+def _leaves_the_network_open(request: Request) -> bool:
+    """Asking for augmentation or fine-tuning is asking for a network that trains."""
+    augmented = request.setting("data", "shift") or request.setting("data", "flip")
+    return not (request.named("backbone") or augmented or "pretrained" in request.flags_for("backbone"))
+
+
+def _pretrained(backbone: Chosen) -> Chosen:
+    if not has_weights(backbone.plugin):
+        raise UsageError(
+            f"The backbone {backbone.label} has no pretrained weights to --freeze. "
+            f"Choose one such as {discover().default(str(IMAGES.frozen_backbone))}."
+        )
+    return backbone.with_options({"pretrained": True} if "pretrained" in backbone.options() else {})
+
+
+def _settings(choices: Choices, data: Data, best_precision: str) -> Settings:
+    request, freeze, kind = choices.request, choices.run.freeze, data.train.kind
+    backbone = choices.plugin("backbone")
+    large = has_weights(backbone) and not isinstance(backbone, Module)
+    suggested = default_settings(data, freeze, large, choices.plugin("strategy"))
+    trained = (each.plugin for each in choices.with_parts() if not (freeze and each.plugin is backbone))
+    for plugin in sorted(trained, key=lambda plugin: plugin.kind not in ("data", "backbone")):
+        suggested.update(plugin.recipe())
+    if freeze:
+        suggested.pop("train.precision", None)  # it is the frozen backbone's; a head runs in fp32
+    sections: dict[str, dict[str, object]] = {"train": {}, "data": {}, "validation": {}}
+    for key, value in suggested.items():
+        section, _, name = key.partition(".")
+        if section not in sections or name not in options_of(SECTIONS[section]):
+            raise UsageError(
+                f"A plugin's recipe sets '{key}', which is no train, data or validation setting."
+            )
+        sections[section][name] = value
+    for section, values in sections.items():
+        for name, setting in request.sections.get(section, {}).items():
+            # A paper's augmentation has no meaning when its grid runs on features.
+            idle = section == "data" and setting.layer == Layer.PRESET and (freeze or not kind.settings)
+            if setting.value != "auto" and not idle:
+                values[name] = setting.value
+    train, inputs = build(Train, "train", sections["train"]), build(Inputs, "data", sections["data"])
+    if train.precision == "auto":
+        train = build(Train, "train", sections["train"] | {"precision": best_precision})
+    for name in IMAGES.settings:
+        if getattr(inputs, name) and name not in kind.settings:
+            raise UsageError(f"These inputs are {kind.name}, so data.{name} does not apply. Leave it out.")
+    if freeze and (inputs.shift or inputs.flip):
+        raise UsageError("--freeze computes features once, so data.shift and data.flip do not apply.")
+    warmup = build(Optimiser, "warmup", attrs.asdict(train.optimiser) | request.values("warmup"))
+    return Settings(train, inputs, build(Validation, "validation", sections["validation"]), warmup)

@@ -1,0 +1,65 @@
+"""The engine's own settings: the sections `run`, `train`, `warmup`, `data` and `validation` of a config."""
+
+from pathlib import Path
+from typing import Literal
+
+import attrs
+from attrs.validators import ge, le, lt
+
+from nlcore.api import Optimiser, option
+
+
+@attrs.frozen
+class Run:
+    """The section `run`, less the plugins that it names. The flags of these names say what each is for."""
+
+    labels: Path | None = None
+    revise: bool = False
+    freeze: bool = False
+    head: str | None = None
+    """With `freeze`: the backbone that reads the features."""
+    seed: int = attrs.field(default=0, validator=ge(0))
+
+
+@attrs.frozen
+class Train(Optimiser):
+    epochs: int = option(20, "The length of the main stage. The default follows the data's size.", ge(1))
+    warmup_epochs: int | None = option(None, "The warm-up's length; by default, what the method asks.", ge(0))
+    batch_size: int = option(128, "Samples a step, over all processes together.", ge(2))
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = option(
+        "auto", "The backbone's precision. auto is bf16 where the hardware has it, and else fp32."
+    )
+    compile: bool = option(False, "Compile the backbone with torch.compile; pays on long runs.")
+    trackers: tuple[str, ...] = option((), "Accelerate trackers that also get the metrics: tensorboard, ...")
+
+    @property
+    def optimiser(self) -> Optimiser:
+        return Optimiser(**{name: getattr(self, name) for name in attrs.fields_dict(Optimiser)})
+
+
+@attrs.frozen
+class Inputs:
+    image_size: int | None = option(None, "The side that images are resized to.", ge(1), le(2048))
+    shift: int = option(0, "Move training images by up to this many pixels, padding with zeros.", ge(0))
+    flip: bool = option(False, "Mirror half the training images. The default follows the data.")
+    workers: int | None = option(None, "Processes that read streamed data; by default, up to 8.", ge(0))
+
+
+@attrs.frozen
+class Validation:
+    fraction: float = option(
+        0.1, "The share held out, with its noisy labels. 0 holds out none.", ge(0), lt(1)
+    )
+    keep: Literal["best", "last"] = option("best", "The epoch to keep, from the main stage on.")
+    curves: bool = option(False, "Also record test accuracy and T error after every epoch; slower.")
+
+
+@attrs.frozen
+class Settings:
+    train: Train
+    data: Inputs
+    validation: Validation
+    warmup: Optimiser
+
+
+SECTIONS: dict[str, type] = {"train": Train, "warmup": Optimiser, "data": Inputs, "validation": Validation}

@@ -1,0 +1,106 @@
+"""The engine's side of `Context` and of `Learner`."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import attrs
+import torch
+from torch import Tensor
+
+from nlcore.api import Batch, CachedColumns, Context, Learner, Network, Output, Transition, state
+from nlcore.config import Train
+from nlcore.engine.feed import Feed
+from nlcore.engine.networks import NetworkMaker
+from nlcore.engine.observer import Observer
+from nlcore.engine.splits import Splits
+from nlcore.store import Progress
+
+TRUE_T = "true T"
+
+
+@attrs.define(eq=False, slots=False, repr=False)
+class RunContext(Context):
+    """A plugin's window on its job. The engine itself uses the job."""
+
+    _settings: Train
+    _splits: Splits
+    _train: Feed
+    _validation: Feed
+    _maker: NetworkMaker
+    _progress: Progress
+    _observer: Observer
+
+    def __attrs_post_init__(self) -> None:
+        self.classes, self.input_shape = self._splits.data.classes, self._splits.data.train.shape
+        self.labels, self.has_validation = self._train.labels, len(self._validation) > 0
+        self.epochs, self.batch_size = self._settings.epochs, self._settings.batch_size
+        self.optimiser = self._settings.optimiser
+
+    def new_network(self, outputs: int | None = None) -> Network:
+        return self._maker.network(outputs or self.num_classes)
+
+    def outputs(self, network: Network, ids: Tensor | None = None) -> Iterator[tuple[Batch, Output]]:
+        return self._train.outputs(network, ids)
+
+    def validation_accuracy(self, networks: Sequence[Network]) -> float | None:
+        return self._validation.accuracy(networks)
+
+    def oracle_transition(self) -> Callable[[Tensor], Transition] | None:
+        if (truth := self._splits.truth) is None:
+            return None
+        _add_once(self._progress.oracles, TRUE_T)
+        if isinstance(truth.transition, Tensor):
+            constant = Transition(truth.transition.to(self.labels.device, copy=True))
+            return lambda ids: constant
+        return lambda ids: Transition(truth.of(self._splits.train_rows[ids.cpu()]).to(self.labels.device))
+
+    def oracle_noise_rate(self) -> float | None:
+        truth = self._splits.truth
+        if truth is None or truth.nominal_rate is None:
+            return None
+        _add_once(self._progress.oracles, "nominal noise rate")
+        return truth.nominal_rate
+
+    def note(self, message: str) -> None:
+        if _add_once(self._progress.notes, message):
+            self._observer.noted(message)
+
+    def warn(self, message: str) -> None:
+        if _add_once(self._progress.warnings, message):
+            self._observer.warned(message)
+
+
+def _add_once(messages: list[str], message: str) -> bool:
+    new = message not in messages
+    if new:
+        messages.append(message)
+    return new
+
+
+@attrs.define(eq=False)
+class RunLearner(Learner):
+    """In the main stage it keeps a frozen T(x) as N x K, so that the estimator need not run again."""
+
+    _columns: Tensor | None = state()
+
+    def transition(self, batch: Batch, output: Output) -> Transition:
+        if self._columns is None:
+            return super().transition(batch, output)
+        return CachedColumns(self._columns[batch.ids])
+
+    @torch.no_grad()
+    def enter_main_stage(self) -> None:
+        estimator, utilizer = self.estimator, self.utilizer
+        if (
+            estimator
+            and utilizer
+            and estimator.per_sample
+            and estimator.frozen
+            and utilizer.reads == "column"
+        ):
+            passes = self._context.outputs(self.network)
+            self._columns = torch.cat(
+                [self.transition(batch, out).column(batch.labels) for batch, out in passes]
+            )
+
+    def leave_main_stage(self) -> None:
+        self._columns = self._repeats = None

@@ -1,0 +1,59 @@
+"""Roughly what a job will cost."""
+
+import math
+import time
+from typing import NamedTuple
+
+import psutil
+import torch
+from torch import Tensor
+
+from nlcore.api import Network, Trainable
+from nlcore.engine.job import Job
+from nlcore.engine.optimisers import Optimisers
+from nlcore.store import snapshot
+
+
+class Step(NamedTuple):
+    seconds: float
+    resident_bytes: int
+    activation_bytes: int
+
+
+def timed_step(job: Job) -> Step:
+    context, network = job.context, job.context.new_network().train()
+    batch = next(job.train.in_order(context.batch_size))
+    optimisers = Optimisers([Trainable(network)], context.optimiser, job.hardware)
+    saved: dict[int, int] = {}
+
+    def weigh(tensor: Tensor) -> Tensor:
+        saved[tensor.data_ptr()] = tensor.nbytes
+        return tensor
+
+    def step() -> float:
+        started = time.perf_counter()
+        loss = torch.nn.functional.cross_entropy(network(batch.inputs).logits, batch.labels)
+        optimisers.step(loss, 0.5)
+        loss.item()
+        return time.perf_counter() - started
+
+    resident = psutil.Process().memory_info().rss
+    if job.hardware.device.type == "cuda":
+        resident = torch.cuda.memory_allocated(job.hardware.device)
+    with torch.autograd.graph.saved_tensors_hooks(weigh, lambda tensor: tensor):
+        step()
+    return Step(sorted(step() for _ in range(3))[1], resident, sum(saved.values()))
+
+
+def estimate(job: Job, step: Step) -> tuple[float, int]:
+    """Seconds and peak bytes, from a plain step. Passes that a method adds between epochs are left out."""
+    context = job.context
+    steps = math.ceil((len(context.labels) + len(job.validation) / 3) / context.batch_size)
+    widths = [max(1, sum(isinstance(t.module, Network) for t in stage.trains)) for stage in job.stages]
+    epochs = sum(stage.epochs * width for stage, width in zip(job.stages, widths, strict=True))
+    weights = sum(tensor.nbytes for tensor in snapshot.capture(job.owners).tensors.values())
+    # Gradients, two moments, the best epoch, and the copy of them that a checkpoint takes.
+    memory = (
+        step.resident_bytes + 8 * weights + 2 * step.activation_bytes * max(widths) + job.transition_bytes
+    )
+    return step.seconds * steps * epochs + job.prepared.seconds_for_features, memory

@@ -1,0 +1,54 @@
+"""From a data source to the samples that a job trains on: loaded, corrupted, split and perhaps encoded."""
+
+import attrs
+
+from nlcore.api import MOST_CLASSES, Data, Encoder, UsageError
+from nlcore.config import Choices, Config
+from nlcore.engine.frozen import FeatureExtractor
+from nlcore.engine.hardware import Hardware
+from nlcore.engine.networks import NetworkMaker
+from nlcore.engine.observer import Observer
+from nlcore.engine.splits import Splits, split
+from nlcore.io import MOST_ROWS, relabelled
+
+
+@attrs.frozen(eq=False)
+class Prepared:
+    splits: Splits
+    original: Splits
+    """With the inputs as they were read, where `frozen` has made features of them."""
+    frozen: Encoder | None = None
+    seconds_for_features: float = 0.0
+
+
+def load_data(choices: Choices, hardware: Hardware) -> Data:
+    with hardware.accelerator.local_main_process_first():  # one download a machine
+        hardware.seed(choices.run.seed, "data")
+        data: Data = choices.plugin("data").load()
+    if len(data.train) > MOST_ROWS:
+        raise UsageError(
+            f"The data has {len(data.train):,} samples, and nl takes up to {MOST_ROWS:,}. Use a part."
+        )
+    if (count := len(data.classes)) > MOST_CLASSES:
+        raise UsageError(
+            f"The data has {count:,} classes, and nl takes up to {MOST_CLASSES:,}. "
+            "Check that the labels are classes, and not ids or measurements."
+        )
+    return relabelled(data, choices.run.labels) if choices.run.labels else data
+
+
+def prepare(
+    config: Config, data: Data, hardware: Hardware, observer: Observer, *, dry: bool = False
+) -> Prepared:
+    """In a `dry` run, a few inputs' features stand for all."""
+    settings = config.settings
+    hardware.use_precision(settings.train.precision)
+    splits = split(data, config.plugin("noise"), settings.validation.fraction, config.run.seed)
+    if not config.run.freeze:
+        return Prepared(splits, splits)
+    hardware.seed(config.run.seed, "encoder")
+    frozen = NetworkMaker(config.chosen["backbone"], data.train, None, settings, hardware).encoder(Encoder)
+    extractor = FeatureExtractor(frozen.requires_grad_(False), hardware, observer, settings.data.workers)
+    features, seconds = extractor.sketch(data) if dry else (extractor.of_data(data), 0)
+    hardware.use_precision("fp32")
+    return Prepared(attrs.evolve(splits, data=features), splits, frozen, seconds)

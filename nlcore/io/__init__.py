@@ -1,0 +1,6 @@
+"""Tables and TOML files, read and written."""
+
+from nlcore.io.cells import MOST_ROWS
+from nlcore.io.formats import FORMAT_VERSION, flat, read_toml, require_known_format
+from nlcore.io.relabel import Names, relabelled, rows_by_id
+from nlcore.io.table import Table, csv_text

@@ -1,0 +1,185 @@
+"""CSV files: read as people save them, and written so that a spreadsheet takes names as text."""
+
+import csv
+import io
+import re
+import statistics
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+import attrs
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nlcore.api import UsageError, suggestion
+from nlcore.io.cells import Cells, read_cells
+
+_FORMULA = r"[=+\-@\t\r']"
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """An apostrophe stops a spreadsheet from running a name as a formula. `Table` drops it again."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    for row in rows:
+        writer.writerow(_guarded(cell) if isinstance(cell, str) else cell for cell in row)
+    return text.getvalue()
+
+
+def _guarded(cell: str) -> str:
+    formula = re.match(_FORMULA, cell) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
+    return f"'{cell}" if formula else cell
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and re.match(_FORMULA, cell[1:]) else cell
+
+
+def _folded(name: str) -> str:
+    return _unguarded(name).strip().casefold()
+
+
+@attrs.frozen(eq=False)
+class Table:
+    """A CSV file in UTF-8, with any common separator, a title above its header, or empty rows.
+
+    Every cell is text until `numbers` is asked for. Each method raises `UsageError` with the line at fault.
+    """
+
+    path: Path
+    names: tuple[str, ...]
+    _cells: Cells
+
+    @staticmethod
+    def read(path: Path, expected: Iterable[str] = ()) -> "Table":
+        """The header is the first full row that has one of the `expected` names, if any has."""
+        cells = read_cells(path, ",;\t|", partial(_header_among, {_folded(name) for name in expected}))
+        if cells is None:
+            raise UsageError(f"{path} is empty. Give it a header, and a row for each sample.")
+        header = _trimmed(cells.row(0))
+        for column in reversed(cells.columns[len(header) :]):
+            if (row := pc.index(pc.not_equal(pc.utf8_trim_whitespace(column), ""), True).as_py()) >= 0:
+                raise UsageError(
+                    f"Line {cells.lines[row]} of {path} has {len(_trimmed(cells.row(row)))} cells, but the header has "
+                    f"{len(header)}. Name every column, and put quotation marks around a cell that holds the separator."
+                )
+        headers = np.arange(len(cells.columns[0]))  # files that were joined end to end repeat theirs
+        for name, column in zip(header, cells.columns, strict=False):
+            headers = headers[pc.equal(column.take(headers), name).to_numpy()]
+        body = cells.part(np.isin(np.arange(len(cells.columns[0])), headers, invert=True))
+        return Table(path, tuple(_unguarded(name).strip() for name in header), body)
+
+    @staticmethod
+    def grid(path: Path) -> dict[int, list[str]]:
+        """A small file of numbers, which may lack a header or be divided by spaces: each row's cells, by line."""
+        cells = read_cells(path, ";\t ,", _numbers_among)
+        rows = {int(line): _trimmed(cells.row(row)) for row, line in enumerate(cells.lines)} if cells else {}
+        return {line: [_unguarded(cell).strip() for cell in row] for line, row in rows.items()}
+
+    def __len__(self) -> int:
+        return len(self._cells.columns[0])
+
+    def place(self, row: int) -> str:
+        """Where a row is, in words for a message."""
+        return f"line {self._cells.lines[row]} of {self.path}"
+
+    def find(self, name: str) -> str | None:
+        """The column as this file spells it, whatever the case and the spaces around it."""
+        position = self._position(name)
+        return None if position is None else self.names[position]
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(_folded(name), []).append(position)
+        return positions
+
+    def _position(self, name: str) -> int | None:
+        alike = self._positions.get(_folded(name), [])
+        alike = [position for position in alike if self.names[position] == name] or alike
+        if len(alike) > 1:
+            raise UsageError(f"{self.path} has {len(alike)} columns named '{name}'. Rename all but one.")
+        return alike[0] if alike else None
+
+    def _column(self, name: str) -> pa.ChunkedArray:
+        if (position := self._position(name)) is None:
+            raise UsageError(f"{self.path} has no column '{name}'. {suggestion(name, self.names)}")
+        return self._cells.columns[position]
+
+    def text(self, name: str, most: int | None = None) -> list[str]:
+        """A column's cells, or the first `most`, with any spaces around them."""
+        return [_unguarded(cell) for cell in self._column(name)[:most].to_pylist()]
+
+    def numbers(self, names: Sequence[str], remedy: str = "") -> NDArray[np.float32]:
+        """(rows, names), all finite. `remedy` ends the message about a cell that is no number."""
+        columns = [self._column(name) for name in names]
+        decimal_commas = self._has_decimal_commas(columns)
+        values = np.empty((len(self), len(names)), np.float32, order="F")
+        for index, (name, column) in enumerate(zip(names, columns, strict=True)):
+            cells = pc.utf8_trim_whitespace(column)
+            cells = pc.replace_substring(cells, ",", ".") if decimal_commas else cells
+            try:
+                values[:, index] = cells.cast(pa.float32()).to_numpy()
+            except pa.ArrowInvalid:
+                values[:, index] = [_number(cell) for cell in cells.to_pylist()]
+            if len(faults := np.flatnonzero(~np.isfinite(values[:, index]))):
+                cell = column[faults[0]].as_py().strip()
+                plain = cell.replace(".", "", 1).lstrip("+-").isdigit()
+                if re.fullmatch(r"[+-]?\d+([.,\s]\d+)+", cell) and not plain:
+                    remedy = "Use one decimal mark throughout the file, and no thousands separators."
+                raise UsageError(
+                    f"Column '{name}' in {self.place(faults[0])} is {repr(cell) if cell else 'empty'}, where a "
+                    f"finite number belongs. Correct it, or remove the row. {remedy}".strip()
+                )
+        return np.ascontiguousarray(values)
+
+    def _has_decimal_commas(self, columns: Sequence[pa.ChunkedArray]) -> bool:
+        def any_cell(pattern: str) -> bool:
+            return any(pc.any(pc.match_substring_regex(column, pattern)).as_py() for column in columns)
+
+        if not any(pc.any(pc.match_substring(column, ",")).as_py() for column in columns):
+            return False
+        # Unless semicolons give the convention away, 1,234 alone may be a thousand or one.
+        unlike_thousands = r"^\s*[+-]?(0,\d+|\d{4,},\d+|\d+,(\d{1,2}|\d{4,}|\d+[eE][+-]?\d+))\s*$"
+        return not any_cell(r"^\s*[+-]?\d*\.\d") and (
+            self._cells.separator == ";" or any_cell(unlike_thousands)
+        )
+
+
+def _number(cell: str) -> float:
+    try:
+        plain = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+        return float({"true": "1", "false": "0"}.get(cell.lower(), plain))
+    except ValueError:
+        return np.nan
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _trimmed(row: list[str]) -> list[str]:
+    while not row[-1].strip():
+        row.pop()
+    return row
+
+
+def _header_among(expected: set[str], rows: dict[int, list[str]]) -> tuple[tuple[float, ...], int]:
+    usual = statistics.median_high(map(_filled, rows.values()))
+    named = [i for i, row in rows.items() if expected & {*map(_folded, row)} and 2 * _filled(row) > usual]
+    first = (named or [i for i, row in rows.items() if _filled(row) >= usual - (not row[0].strip())])[0]
+    width = len(rows[first])
+    alike = statistics.fmean(len(row) == width for line, row in rows.items() if line >= first)
+    return (bool(named), alike if width > 1 else 0, width), first
+
+
+def _numbers_among(rows: dict[int, list[str]]) -> tuple[tuple[float, ...], int]:
+    """A row of one cell above the rest is a title."""
+    numbers = (_number(cell.strip(" %").replace(",", ".")) for row in rows.values() for cell in row)
+    first = next((line for line, row in rows.items() if _filled(row) > 1), min(rows))
+    return (np.isfinite([*numbers]).sum(),), first

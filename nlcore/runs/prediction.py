@@ -1,0 +1,131 @@
+"""`nl predict`: a finished run's model on new inputs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Unpack
+
+import attrs
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from nlcore.api import FEATURES, IMAGES, Backbone, DataSource, Samples, Unlabelled, UsageError, ids_of
+from nlcore.config.building import choose_plugin, refuse_unused_sections
+from nlcore.config.flags import AnyPath, Reading, require_keywords
+from nlcore.config.request import Request, read_config
+from nlcore.engine import FeatureExtractor, Hardware, Observer, attach, open_store
+from nlcore.io import csv_text
+from nlcore.runs.loading import read_model
+from nlcore.store import CONFIG, ModelFile, RunFolder
+
+_COLUMNS = ("id", "label", "confidence")
+_BATCH = 128
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Prediction:
+    ids: tuple[str, ...] = attrs.field(repr=False)
+    classes: tuple[str, ...]
+    probabilities: NDArray[np.float32] = attrs.field(repr=False)
+    """(N, K)"""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Each sample's likeliest class."""
+        return tuple(self.classes[index] for index in self.probabilities.argmax(1))
+
+
+def predict(
+    run: AnyPath,
+    data: Any,
+    /,
+    *,
+    out: AnyPath | None = None,
+    backbone: Backbone | nn.Module | None = None,
+    **flags: Unpack[Reading],
+) -> Prediction:
+    """Classify new samples with a finished run's model.
+
+    Args:
+        run: The run's folder.
+        data: A path, as `nl predict` takes it, or an array of inputs.
+        out: A CSV file to write.
+        backbone: The run's own, if that was an unregistered object.
+        flags: `data_dir`, `skip_broken` and `set`, as for `nlcore.run`.
+
+    Example:
+        nlcore.predict("runs/first", "new-photos").labels
+    """
+    require_keywords(flags, Reading)
+    return classify(Path(run), {**flags, "data": data, "out": out}, Observer(), backbone)
+
+
+def classify(
+    run: Path, arguments: Mapping[str, Any], observer: Observer, backbone: object = None
+) -> Prediction:
+    if out := arguments.get("out"):
+        _require_replaceable(Path(out))
+    saved = read_model(RunFolder(run), backbone)
+    samples = _samples(arguments, saved, observer)
+    hardware = Hardware()
+    model, frozen = saved.model.to(hardware.device), saved.model.frozen
+    if frozen:
+        model.frozen = None  # its features come through the cache
+        attach(frozen, hardware)
+        # The precision that the head's features were computed in, if this hardware has it.
+        reduced = read_config(run / CONFIG)[0].get("train.precision") != "fp32"
+        hardware.use_precision(hardware.best_precision if reduced else "fp32")
+        samples = FeatureExtractor(frozen, hardware, observer).of(samples)
+    batches = open_store(samples, hardware, None)(torch.arange(len(samples)).split(_BATCH))
+    with torch.no_grad():
+        p = torch.cat([model(samples.kind.batched(stored)).softmax(1).cpu() for stored in batches])
+    result = Prediction(ids=tuple(ids_of(samples)), classes=tuple(saved.classes), probabilities=p.numpy())
+    if out:
+        RunFolder(Path(out).parent).write_text(Path(out).name, as_csv(result))
+    return result
+
+
+def as_csv(result: Prediction) -> str:
+    prefix = "p_" if any(name.strip().lower() in _COLUMNS for name in result.classes) else ""
+    rounded = result.probabilities.astype(float).round(6)
+    rows = zip(result.ids, result.labels, rounded, strict=True)
+    header = [*_COLUMNS, *(prefix + name for name in result.classes)]
+    return csv_text([header]) + csv_text([name, label, row.max(), *row.tolist()] for name, label, row in rows)
+
+
+def _require_replaceable(out: Path) -> None:
+    """Earlier predictions may be replaced, and nothing else."""
+    if out.exists() and not out.is_file():
+        raise UsageError(f"--out {out} is no plain file. Name one, or leave --out out to print the table.")
+    header = ",".join(_COLUMNS).encode()
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        if not out.exists():
+            return
+        with out.open("rb") as file:
+            start = file.read(len(header))
+    except OSError as error:
+        raise UsageError(f"Cannot write to {out}: {error.strerror}. Name another --out.") from None
+    if start not in (b"", header):
+        raise UsageError(f"{out} exists and holds no predictions, so nl leaves it. Name another --out.")
+
+
+def _samples(arguments: Mapping[str, Any], saved: ModelFile, observer: Observer) -> Samples:
+    shape, data = saved.input_shape, arguments["data"]
+    if isinstance(data, np.ndarray | torch.Tensor | list):
+        read = Unlabelled(data)
+    else:
+        source = choose_plugin(request := Request.of(arguments), DataSource)
+        refuse_unused_sections(request, [*source.with_parts()])
+        read = source.plugin.unlabelled(shape, saved.columns)
+    for note in read.notes:
+        observer.noted(note)
+    # Features and images show which they are, so that a mix-up of the two can be named.
+    kind = None if shape.kind.name in (FEATURES.name, IMAGES.name) else shape.kind
+    samples = Samples(read.inputs, np.zeros(len(read.inputs), np.int64), ids=read.ids, kind=kind)
+    if (wanted := shape.kind.in_words(shape)) != (given := samples.kind.in_words(samples.shape)):
+        raise UsageError(
+            f"The model takes {wanted}, but these are {given}. Prepare them as the training data was."
+        )
+    return samples

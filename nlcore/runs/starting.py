@@ -1,0 +1,113 @@
+"""Puts a job together: a new one, an interrupted one, or one that is only planned."""
+
+import time
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, Unpack
+
+import attrs
+from torch import nn
+
+from nlcore.api import Backbone, Data
+from nlcore.config import AnyPath, Arguments, Choices, Request, choose, resolve
+from nlcore.engine import cost
+from nlcore.engine.hardware import Hardware
+from nlcore.engine.job import Job
+from nlcore.engine.observer import Observer, Silent
+from nlcore.engine.preparing import load_data, prepare
+from nlcore.engine.recorder import Recorder, require_trackers
+from nlcore.runs.loading import load
+from nlcore.runs.training import Recording, train
+from nlcore.store import CONFIG, Checkpoint, Plan, Result, RunFolder
+
+
+def run(**arguments: Unpack[Arguments]) -> Result:
+    """Train a classifier.
+
+    Args:
+        arguments: The flags of `nl run`, with `set` as a dict. Without `out`, nothing is written. `data`,
+            `noise`, `estimator`, `utilizer`, `strategy` and `backbone` also take instances.
+
+    Example:
+        nlcore.run(data="rows.csv", epochs=10, set={"train.lr": 0.01}, out="runs/first").test_accuracy
+    """
+    return train_new(arguments, Observer())
+
+
+def resume(out: AnyPath, /, **parts: Unpack[Arguments]) -> Result:
+    """Go on with an interrupted run, from its last checkpoint.
+
+    Args:
+        out: The run's folder.
+        parts: Any of its plugins, its data or its backbone that was an unregistered object, as `run` took it.
+
+    Example:
+        nlcore.resume("runs/first", utilizer=MyLoss())
+    """
+    return train_interrupted(Path(out), parts, Observer())
+
+
+def plan(**arguments: Unpack[Arguments]) -> Plan:
+    """What `run` would do and roughly what it would cost, without training.
+
+    Args:
+        arguments: As for `run`.
+
+    Example:
+        nlcore.plan(data="photos").seconds
+    """
+    hardware = Hardware()
+    if out := arguments.get("out"):
+        RunFolder(Path(out)).require_unused()
+    with hardware.session():
+        job = assemble(choose(Request.of(arguments)), hardware, Silent(), dry=True)
+        seconds, memory = cost.estimate(job, cost.timed_step(job))
+    return attrs.evolve(job.plan(), seconds=seconds, memory=memory)
+
+
+def assemble(
+    choices: Choices,
+    hardware: Hardware,
+    observer: Observer,
+    checkpoint: Checkpoint | None = None,
+    *,
+    dry: bool = False,
+    data: Data | None = None,
+) -> Job:
+    """`data` is the chosen source's, if the caller has loaded it already."""
+    data, observer = data or load_data(choices, hardware), observer if hardware.is_main else Silent()
+    config = resolve(choices, data, hardware.on_cpu, hardware.best_precision)
+    require_trackers(config.settings.train.trackers)
+    prepared = prepare(config, data, hardware, observer, dry=dry)
+    return Job(config, prepared, hardware, observer, checkpoint.progress if checkpoint else None)
+
+
+def train_new(arguments: Mapping[str, Any], observer: Observer, recorder: Recording = Recorder) -> Result:
+    started, request, hardware = time.perf_counter(), Request.of(arguments), Hardware()
+    folder = RunFolder(Path(out)) if (out := arguments.get("out")) else None
+    if folder:
+        hardware.on_main(folder.require_unused)
+    with hardware.session(), folder or nullcontext():
+        job = assemble(choose(request), hardware, observer)
+        job.observer.planned(job.plan())
+        if folder:
+            hardware.on_main(lambda: folder.create(job.config.tables()))
+        return train(job, folder, None, started, recorder=recorder)
+
+
+def train_interrupted(
+    out: Path, parts: Mapping[str, Any], observer: Observer, recorder: Recording = Recorder
+) -> Result:
+    started, folder, hardware = time.perf_counter(), RunFolder(out), Hardware()
+    folder.require_run()
+    if folder.finished:
+        observer.noted(f"The run in {out} had already finished.")
+        backbone = parts.get("backbone")
+        return load(out, backbone=backbone if isinstance(backbone, Backbone | nn.Module) else None)
+    with hardware.session(), folder:
+        hardware.on_main(folder.lock)
+        checkpoint = hardware.on_main(folder.read_checkpoint)
+        job = assemble(choose(Request.of({**parts, "config": out / CONFIG})), hardware, observer, checkpoint)
+        job.observer.planned(job.plan())
+        return train(job, folder, checkpoint, started, recorder=recorder)

@@ -1,0 +1,115 @@
+"""Trains a job to its end, and stores what it gives."""
+
+import copy
+import platform
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from nlcore.api import Encoder, Model, UsageError
+from nlcore.config import KINDS, discover
+from nlcore.engine import Job, Loop, Recorder, Scorer, SharedWarmUp
+from nlcore.io import FORMAT_VERSION
+from nlcore.runs.loading import result_of
+from nlcore.runs.verdicts import issues_of
+from nlcore.store import CONFIG, MODEL, REPORT, Checkpoint, ModelFile, Result, RunFolder, issues, shareable
+
+Recording = Callable[..., Recorder]
+# What a run that moves to another machine may need changed in its config.toml.
+_MAY_CHANGE = ("run.data", "run.labels", "data.workers", "train.precision", "train.compile", "train.trackers")
+
+
+def train(
+    job: Job,
+    folder: RunFolder | None,
+    checkpoint: Checkpoint | None,
+    started: float,
+    warm_ups: Path | None = None,
+    recorder: Recording = Recorder,
+) -> Result:
+    """Runs that name the same folder of `warm_ups` do each warm-up once."""
+    fingerprint, code = job.prepared.original.fingerprint() if folder else 0, job.config.code_checksums()
+    shared = SharedWarmUp(warm_ups, job, fingerprint) if warm_ups and job.warm_up_recipe else None
+    if checkpoint:
+        _require_same_job(job, checkpoint, fingerprint)
+    progress = job.progress
+    writable = folder if job.hardware.is_main else None
+    if writable:
+        writable.reset_metrics(progress.metrics)
+        job.observer.folder_opened(writable.path)
+    scorer, records = Scorer(job), recorder(job, writable, fingerprint, started)
+    try:
+        Loop(job, scorer, records).run(checkpoint, shared)
+    finally:
+        records.close()
+    transition, error = scorer.transition()
+    accuracy, per_class = scorer.test_results()
+    suspects = issues_of(job)
+    record = _record(job, accuracy, error) | {"seconds": round(records.seconds, 2), "per_class": per_class}
+    record |= {"data_checksum": fingerprint or None, "code_checksums": code}
+    data = job.prepared.original.data
+    saved = ModelFile(_portable_model(job), data.classes, data.train.shape, data.columns, transition)
+    if writable:
+        writable.write(MODEL, lambda path: saved.write(path, job.config.plugin("backbone")))
+        if transition is not None:
+            writable.write_transition(transition, saved.classes)
+        if suspects:
+            issues.write(suspects, writable)
+        page = discover().view("a run")(shareable(record), progress.metrics, saved.classes, transition)
+        writable.write_text(REPORT, page)
+        writable.finish(record)
+    return result_of(saved, folder, record, progress.metrics, suspects)
+
+
+def _require_same_job(job: Job, checkpoint: Checkpoint, fingerprint: int) -> None:
+    if checkpoint.fingerprint != fingerprint:
+        raise UsageError(
+            f"The data ({job.config.label('data')}) or its labels have changed since this run began. "
+            "Put the original back, or start a new run."
+        )
+    tables = job.config.tables()
+    for section, before in checkpoint.config.items():
+        for name, value in before.items() if isinstance(before, dict) else ():
+            movable = f"{section}.{name}" in _MAY_CHANGE or name == "data_dir"
+            if not movable and tables.get(section, {}).get(name, value) != value:
+                raise UsageError(
+                    f"{section}.{name} was {value} when this run began, and has been changed in {CONFIG}. "
+                    "Put it back, or start a new run."
+                )
+
+
+def _portable_model(job: Job) -> Model:
+    model = copy.deepcopy(Model(job.strategy.predictors(), job.prepared.frozen))
+    for module in model.modules():
+        if isinstance(module, Encoder):
+            module.runner = None
+    return model.cpu().eval()
+
+
+def _record(job: Job, accuracy: float | None, transition_error: float | None) -> dict[str, Any]:
+    progress, truth, last = job.progress, job.splits.truth, job.progress.test_accuracy_last
+    return {
+        "format_version": FORMAT_VERSION,
+        **{kind: job.config.label(kind) for kind in (*KINDS, "head")},
+        "seed": job.seed,
+        "test_accuracy": accuracy,
+        "test_accuracy_last": accuracy if last is None else last,
+        "validation_accuracy": job.validation.accuracy(job.strategy.predictors()),
+        "chosen_epoch": progress.chosen_epoch,
+        "chosen_by": progress.chosen_by,
+        "transition_error": transition_error,
+        "noise_rate": truth.rate if truth else None,
+        "nominal_noise_rate": truth.nominal_rate if truth else None,
+        "oracles": progress.oracles,
+        "notes": progress.notes,
+        "warnings": progress.warnings,
+        "processes": job.hardware.processes,
+        "versions": versions(),
+        "hardware": {**job.hardware.describe(), "precision": job.settings.train.precision},
+    }
+
+
+def versions() -> dict[str, str]:
+    packages = {name: metadata.version(name) for name in ("nlcore", "torch", "timm", "accelerate")}
+    return {"python": platform.python_version(), **packages}

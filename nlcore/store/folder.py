@@ -1,0 +1,149 @@
+"""The run folder. A file in it is either whole or as it was."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+from torch import Tensor
+
+from nlcore.api import TrainingError, UsageError
+from nlcore.io import csv_text, require_known_format
+from nlcore.store.checkpoint import Checkpoint
+
+CONFIG, METRICS, RESULT = "config.toml", "metrics.jsonl", "result.json"
+TRANSITION, MODEL, CHECKPOINT = "transition.csv", "model.safetensors", "checkpoint.safetensors"
+REPORT, ISSUES, SUGGESTIONS = "report.html", "issues.csv", "suggestions.csv"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = FileLock(path / ".lock", timeout=0)
+
+    def require_unused(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise UsageError(f"--out {self.path} is a file. Name a new folder.")
+        for name in (CONFIG, METRICS, RESULT, TRANSITION, MODEL, CHECKPOINT, REPORT, ISSUES, SUGGESTIONS):
+            if (self.path / name).exists():
+                raise UsageError(
+                    f"{self.path} already holds a run or an audit ({name}), which nl never overwrites. "
+                    "Name another --out, or go on with an unfinished run by `nl resume`."
+                )
+
+    def require_run(self) -> None:
+        if (self.path / CONFIG).is_file():
+            return
+        if (self.path / ISSUES).is_file():
+            raise UsageError(f"{self.path} holds an audit, which keeps no model. Train one with `nl run`.")
+        raise UsageError(f"{self.path} holds no run: it has no {CONFIG}. Name a folder that `nl run` wrote.")
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / RESULT).exists()
+
+    def lock(self) -> None:
+        if not self.claim():
+            raise UsageError(f"Another process is running in {self.path}. Wait for it, or stop it.")
+
+    def claim(self, *, wait: bool = False) -> bool:
+        """The system frees the lock when the process ends, however it ends."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire(timeout=-1 if wait else 0)
+        except Timeout:
+            return False
+        except OSError as error:
+            raise UsageError(f"Cannot write to {self.path}: {error.strerror}. Name another --out.") from None
+        return True
+
+    def turn(self) -> "RunFolder":
+        """For a folder that several processes write to, one after the other: `with folder.turn():`."""
+        self.claim(wait=True)
+        return self
+
+    def __enter__(self) -> "RunFolder":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._lock.release()
+
+    def create(self, tables: Mapping[str, Any]) -> None:
+        self.lock()
+        self.require_unused()
+        self.write_config(tables)
+
+    def write_config(self, tables: Mapping[str, Any]) -> None:
+        self.write_text(CONFIG, tomli_w.dumps(tables))
+
+    def read_checkpoint(self) -> Checkpoint | None:
+        return Checkpoint.read(self.path / CHECKPOINT) if (self.path / CHECKPOINT).exists() else None
+
+    def write_checkpoint(self, checkpoint: Checkpoint) -> None:
+        self.write(CHECKPOINT, checkpoint.write)
+
+    def reset_metrics(self, lines: Sequence[Mapping[str, Any]]) -> None:
+        """Epochs after the checkpoint will be run again, so their lines go."""
+        self.write_text(METRICS, "".join(json.dumps(line) + "\n" for line in lines))
+
+    def append_metrics(self, line: Mapping[str, Any]) -> None:
+        with self._reporting(METRICS), (self.path / METRICS).open("a", encoding="utf-8") as file:
+            file.write(json.dumps(line) + "\n")
+
+    def write_transition(self, matrix: Tensor, classes: Sequence[str]) -> None:
+        rows = (
+            [name, *(float(f"{value:.7g}") for value in row.tolist())]
+            for name, row in zip(classes, matrix, strict=True)
+        )
+        self.write_text(TRANSITION, csv_text(chain([["clean\\noisy", *classes]], rows)))
+
+    def finish(self, record: Mapping[str, Any]) -> None:
+        """`result.json` marks the run as finished, so it comes after every other file."""
+        self.write_text(RESULT, json.dumps(record, indent=2) + "\n")
+        (self.path / CHECKPOINT).unlink(missing_ok=True)
+
+    def read_results(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        try:
+            record = json.loads((self.path / RESULT).read_text(encoding="utf-8"))
+            metrics = [json.loads(line) for line in (self.path / METRICS).read_text("utf-8").splitlines()]
+        except (OSError, ValueError) as error:
+            raise UsageError(
+                f"{RESULT} or {METRICS} in {self.path} is missing or damaged ({error})."
+            ) from None
+        require_known_format(record.get("format_version"), self.path / RESULT)
+        return record, metrics
+
+    def write_text(self, name: str, text: str) -> None:
+        self.write(name, lambda path: path.write_text(text, encoding="utf-8", newline=""))
+
+    def write(self, name: str, writer: Callable[[Path], object]) -> None:
+        partial = (self.path / name).with_name(f".{Path(name).name}.partial")
+        with self._reporting(name):
+            try:
+                partial.parent.mkdir(exist_ok=True)
+                partial.touch()
+                mode = partial.stat().st_mode
+                writer(partial)
+                with suppress(OSError):  # safetensors would leave its file readable by the owner alone
+                    partial.chmod(mode)
+                with partial.open("rb+") as file:
+                    os.fsync(file.fileno())
+                partial.replace(self.path / name)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    @contextmanager
+    def _reporting(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, SafetensorError) as error:
+            whole = " The last checkpoint is whole." if (self.path / CHECKPOINT).exists() else ""
+            raise TrainingError(
+                f"Cannot write {self.path / name} ({error}).{whole} Make room on the disk, or check its permissions."
+            ) from error

@@ -1,0 +1,39 @@
+"""The ranked list of labels that an audit writes, and so does a run whose strategy gives T."""
+
+from collections.abc import Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nlcore.io import Table, csv_text
+from nlcore.store.folder import ISSUES, SUGGESTIONS, RunFolder
+
+Issues = Mapping[str, NDArray[Any]]
+"""By column, most suspect first."""
+
+_COLUMNS = ("id", "label", "suggested_label", "p_wrong", "flagged")
+
+
+def listed(ids: ArrayLike, labels: ArrayLike, suggested: ArrayLike, p_wrong: ArrayLike) -> Issues:
+    texts = (np.array(column, object) for column in (ids, labels, suggested))
+    chances = np.array(p_wrong, float)
+    return dict(zip(_COLUMNS, (*texts, chances, chances > 0.5), strict=True))
+
+
+def write(issues: Issues, folder: RunFolder) -> None:
+    *columns, flagged = (issues[name].tolist() for name in _COLUMNS)
+    rows = zip(*columns, ("true" if flag else "false" for flag in flagged), strict=True)
+    folder.write_text(ISSUES, csv_text([_COLUMNS, *rows]))
+    suggestions = islice(zip(issues["id"], issues["suggested_label"], strict=True), sum(flagged))
+    folder.write_text(SUGGESTIONS, csv_text([["id", "label"], *suggestions]))
+
+
+def read(path: Path) -> Issues | None:
+    if not path.exists():
+        return None
+    table = Table.read(path, _COLUMNS)
+    table.numbers(["p_wrong"])  # names a damaged cell; its float32 would lose digits
+    return listed(*map(table.text, _COLUMNS[:4]))

@@ -1,0 +1,75 @@
+"""`model.safetensors`: the chosen weights, T, and all that is needed to build the model again."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import attrs
+import torch
+from torch import Tensor
+
+from nlcore.api.errors import UsageError
+from nlcore.api.inputs import FEATURES
+from nlcore.api.inputs.kind import DEFINED, InputKind, Shape, shaped
+from nlcore.api.network import Encoder, Model, Network
+from nlcore.api.sources import Backbone
+from nlcore.config import discover
+from nlcore.store import snapshot
+from nlcore.store.tensor_file import read_tensors, write_tensors
+
+
+@attrs.frozen(eq=False)
+class ModelFile:
+    model: Model
+    classes: Sequence[str]
+    input_shape: Shape
+    columns: Sequence[str] | None
+    transition: Tensor | None
+
+    def write(self, path: Path, backbone: Backbone) -> None:
+        tensors, frozen = dict(self.model.state_dict()), self.model.frozen
+        if self.transition is not None:
+            tensors["transition"] = self.transition
+        body = {
+            "classes": list(self.classes),
+            "input_shape": list(self.input_shape),
+            "input_kind": self.input_shape.kind.name,
+            "columns": self.columns and list(self.columns),
+            "backbone_shape": list(self.model.networks[0].shape),  # type: ignore[arg-type]
+            "frozen_shape": frozen and list(frozen.shape),
+            "backbone_state": snapshot.capture({"backbone": backbone}).values,
+            "networks": len(self.model.networks),
+        }
+        write_tensors(path, body, tensors)
+
+    @classmethod
+    def read(cls, path: Path, backbone: Backbone, head: Backbone | None) -> "ModelFile":
+        body, tensors = read_tensors(path, "Restore it from a backup.")
+        state = snapshot.Snapshot({}, body["backbone_state"])
+        snapshot.restore({"backbone": backbone}, state, torch.device("cpu"))
+        kind = _kind_named(body["input_kind"]) if "input_kind" in body else InputKind.of(body["input_shape"])
+        frozen_shape = shaped(kind, body["frozen_shape"] or ())
+        shape = shaped(FEATURES if frozen_shape else kind, body["backbone_shape"])
+        with torch.random.fork_rng(devices=[]):
+            modules = [(head or backbone).build(shape) for _ in range(body["networks"])]
+            frozen = Encoder(backbone.build(frozen_shape), frozen_shape) if frozen_shape else None
+            model = Model([Network(module, shape, len(body["classes"])) for module in modules], frozen)
+        transition = tensors.pop("transition", None)
+        try:
+            model.load_state_dict(tensors)
+        except RuntimeError as error:
+            raise UsageError(
+                f"{path} does not fit the backbone that its config.toml names: {error}"
+            ) from None
+        input_shape = shaped(kind, body["input_shape"])
+        return cls(model.eval(), body["classes"], input_shape, body["columns"], transition)
+
+
+def _kind_named(name: str) -> InputKind:
+    for entry in discover().input_kinds:
+        if entry.name == name:
+            entry.load()
+    if name not in DEFINED:
+        raise discover().missing(
+            f"The model takes '{name}', a kind of input that is not installed or imported."
+        )
+    return DEFINED[name]()

@@ -1,0 +1,65 @@
+"""What `plan` and `run` give back."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+
+@attrs.frozen(kw_only=True)
+class Plan:
+    """What a run is about to do."""
+
+    config: Mapping[str, Any]
+    """Every resolved setting, as in `config.toml`."""
+    stages: tuple[tuple[str, int], ...]
+    """Each stage's name and epochs."""
+    classes: tuple[str, ...]
+    input_shape: tuple[int, ...]
+    samples: Mapping[str, int]
+    """How many are in `train`, `validation` and `test`."""
+    noise_rate: float | None
+    oracles: tuple[str, ...]
+    notes: tuple[str, ...]
+    device: str
+    processes: int
+    seconds: float | None = None
+    """A rough estimate. Only `nlcore.plan` makes it."""
+    memory: int | None = None
+    """A rough estimate of the peak, in bytes. Only `nlcore.plan` makes it."""
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Result:
+    """A finished run. Accuracies go from 0 to 1; a figure that cannot be known is None."""
+
+    model: nn.Module = attrs.field(repr=False)
+    """Float inputs, (B, C, H, W) in [0, 1] or (B, D), to logits. On the CPU, in eval mode."""
+    classes: tuple[str, ...] = attrs.field(repr=False)
+    transition: Tensor | None = attrs.field(repr=False)
+    """(K, K), if the method estimates it. For T(x), row k is the mean over samples weighted by p_k(x)."""
+    issues: Mapping[str, NDArray[Any]] | None = attrs.field(repr=False)
+    """The columns of `issues.csv`, most suspect first, if the strategy gives T."""
+    out: Path | None
+    test_accuracy: float | None
+    test_accuracy_last: float | None
+    transition_error: float | None
+    noise_rate: float | None
+    seconds: float
+    record: Mapping[str, Any] = attrs.field(repr=False)
+    """All of `result.json`."""
+    metrics: tuple[Mapping[str, Any], ...] = attrs.field(repr=False)
+    """The lines of `metrics.jsonl`."""
+
+
+def without_folders(text: str) -> str:
+    """A page gets passed on, so a path shows only its last part."""
+    return re.sub(r"^(\w+:)?(?=[/.~]|\w:\\).*[/\\](?=.)", "", text)
+
+
+def shareable(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: without_folders(value) if isinstance(value, str) else value for key, value in record.items()}

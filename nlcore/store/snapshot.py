@@ -1,0 +1,104 @@
+"""Plugin state as named tensors plus JSON: for checkpoints, and for going back to the best epoch."""
+
+import copy
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+from nlcore.api import UsageError
+
+Owners = Mapping[str, Any]
+"""attrs instances with `state` fields, by the name that their state is saved under."""
+
+
+@attrs.frozen
+class Snapshot:
+    tensors: dict[str, Tensor] = attrs.Factory(dict)
+    values: dict[str, Any] = attrs.Factory(dict)
+
+    def cloned(self) -> "Snapshot":
+        tensors = {name: tensor.clone() for name, tensor in self.tensors.items()}
+        return Snapshot(tensors, copy.deepcopy(self.values))
+
+
+def _slots(owners: Owners) -> Iterator[tuple[str, Any, str]]:
+    for prefix, owner in owners.items():
+        for field in attrs.fields(type(owner)):
+            if field.metadata.get("state") or field.metadata.get("part"):
+                name, value = f"{prefix}.{field.name.lstrip('_')}", getattr(owner, field.name)
+                if attrs.has(type(value)) and hasattr(value, "kind"):
+                    yield from _slots({name: value})
+                else:
+                    yield name, owner, field.name
+
+
+def _is_list_of(kind: type, value: object) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(isinstance(item, kind) for item in value)
+
+
+def _as_module(value: Any) -> nn.Module | None:
+    if _is_list_of(nn.Module, value):
+        return nn.ModuleList(value)
+    return value if isinstance(value, nn.Module) else None
+
+
+def modules(owners: Owners) -> list[nn.Module]:
+    found = (_as_module(getattr(owner, field)) for _, owner, field in _slots(owners))
+    return [module for module in found if module is not None]
+
+
+def move_tensors(owners: Owners, device: torch.device) -> None:
+    for _, owner, field in _slots(owners):
+        value = getattr(owner, field)
+        if isinstance(value, Tensor):
+            setattr(owner, field, value.to(device))
+        elif _is_list_of(Tensor, value):
+            setattr(owner, field, [tensor.to(device) for tensor in value])
+
+
+def capture(owners: Owners) -> Snapshot:
+    """Views of the live state, not copies."""
+    snapshot = Snapshot()
+    for name, owner, field in _slots(owners):
+        value = getattr(owner, field)
+        if (module := _as_module(value)) is not None:
+            snapshot.tensors.update(module.state_dict(prefix=f"{name}."))
+        elif isinstance(value, Tensor):
+            snapshot.tensors[name] = value.detach()
+        elif _is_list_of(Tensor, value):
+            snapshot.tensors.update({f"{name}.{index}": item.detach() for index, item in enumerate(value)})
+        else:
+            try:
+                json.dumps(value)
+            except TypeError:
+                raise UsageError(
+                    f"The state {type(owner).__name__}.{field} holds a {type(value).__name__}, which cannot be "
+                    "saved. Use a tensor, a module, a JSON value, or a list of tensors or of modules."
+                ) from None
+            snapshot.values[name] = value
+    return snapshot
+
+
+def restore(owners: Owners, snapshot: Snapshot, device: torch.device) -> None:
+    """State that the snapshot lacks, such as a field that a later release added, stays as `setup` left it."""
+    for name, owner, field in _slots(owners):
+        prefix = f"{name}."
+        below = {key[len(prefix) :]: item for key, item in snapshot.tensors.items() if key.startswith(prefix)}
+        if (module := _as_module(getattr(owner, field))) is not None:
+            if below:
+                module.load_state_dict(below)
+        elif name in snapshot.values:
+            setattr(owner, field, copy.deepcopy(snapshot.values[name]))
+        elif name in snapshot.tensors:
+            setattr(owner, field, snapshot.tensors[name].to(device, copy=True))
+        elif below:
+            if "0" not in below:
+                raise UsageError(
+                    f"{type(owner).__name__}.{field} was saved as a module, but is none after `setup`. "
+                    "Create every module in `setup`."
+                )
+            setattr(owner, field, [below[str(index)].to(device, copy=True) for index in range(len(below))])

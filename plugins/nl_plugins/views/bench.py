@@ -1,0 +1,23 @@
+"""A bench's tables, plots and page."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from nl_plugins.views import formats
+from nl_plugins.views.plots import Cell, is_plot, plots_of
+
+
+def bench_files(
+    name: str, about: str, tables: Sequence[Mapping[str, Any]], cells: Sequence[Mapping[str, Any]], out: Path
+) -> dict[str, bytes | None]:
+    """By path within `out`. None stands for a plot of runs that the bench no longer asks for."""
+    sheets, plots = [formats.Sheet(**table) for table in tables], plots_of([Cell(**cell) for cell in cells])
+    page = formats.page(name, about, sheets, {plot: svg for plot, (_, svg) in plots.items()})
+    texts = {"table.md": formats.markdown(sheets), "table.tex": formats.latex(sheets), "report.html": page}
+    files: dict[str, bytes | None] = {
+        f"plots/{path.name}": None for path in out.glob("plots/*") if is_plot(path)
+    }
+    for plot, (pdf, svg) in plots.items():
+        files |= {f"plots/{plot}.pdf": pdf, f"plots/{plot}.svg": svg}
+    return files | {path: text.encode() for path, text in texts.items()}
