@@ -5,23 +5,28 @@ from attrs.validators import ge, gt
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from nl_plugins.estimators.learned import LearnedEstimator, Sharpened
 from nl_plugins.estimators.volminnet import DominantDiagonal
-from nlcore import Batch, Estimator, Output, Trainable, Transition, WarmUp, option, state
+from nlcore import Batch, Output, Trainable, Transition, WarmUp, option, state
 
 
 @attrs.define
-class Cycle(Estimator):
+class Cycle(LearnedEstimator):
     """Learns T and a reverse matrix R from noisy to clean, and asks that p @ T @ R come back to p.
 
     To the Forward loss it adds H(t, e_y @ R) + lambda H(t, p @ T @ R); the last term trains the classifier
     alone. The target t is the predicted class, as in the authors' code; the paper and RENT's code use p.
-    The label enters R as a true one-hot, where both codes first flatten it with a softmax. T and R start as
-    in `volminnet`, and have their own Adam on the run's schedule; the authors mostly use SGD.
-    T settles later than accuracy does: where T itself is the aim, set `validation.keep = last`.
+    The label enters R as a true one-hot, where both codes first flatten it with a softmax. T and R have
+    their own Adam on the run's schedule; the authors mostly use SGD.
+
+    From an even start, T drifts towards the identity under heavy noise, and among many classes it settles
+    long after the epoch that is kept. So by default T and R start at the labels counted after the warm-up
+    (`warm_start`), and T is fitted against p squared (`sharpen`). Where classes overlap widely, that counts
+    some overlap as noise. The paper has `warm_start = false` and `sharpen = 1`.
     """
 
     paper = "Cheng, Ning, Wang, Gao, Yang, Du, Han and Liu, NeurIPS 2022"
-    tolerance = 0.45
+    tolerance = 0.1
 
     weight: float = option(0.3, "The paper's lambda. At 0, hard targets leave the classifier alone.", ge(0))
     target: Literal["hard", "soft"] = option("hard", "The predicted class, or p itself with its gradient.")
@@ -37,12 +42,16 @@ class Cycle(Estimator):
     def warm_up(self) -> WarmUp:
         return WarmUp(share=1 / 6, confidence_penalty=1.0)
 
+    def start_at(self, counts: Tensor) -> None:
+        self.matrix.start_at(counts)
+        self.reverse.start_at(counts.T)
+
     def trains(self) -> list[Trainable]:
         adam = attrs.evolve(self.context.optimiser, algorithm="adam", lr=self.lr, weight_decay=0.0)
         return [Trainable(self.matrix, adam), Trainable(self.reverse, adam)]
 
     def transition(self, batch: Batch, output: Output) -> Transition:
-        return Transition(self.matrix())
+        return Sharpened(self.matrix(), self.sharpen)
 
     def regulariser(self, batch: Batch, output: Output, transition: Transition) -> Tensor:
         p, reverse = output.logits.softmax(1), self.reverse()

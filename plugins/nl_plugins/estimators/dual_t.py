@@ -1,12 +1,12 @@
 import attrs
 from torch import Tensor
 
-from nl_plugins.estimators.anchor import Anchor
+from nl_plugins.estimators.anchor import SingleAnchor
 from nlcore import Transition
 
 
 @attrs.define
-class DualT(Anchor):
+class DualT(SingleAnchor):
     """T = A @ C. A is the anchor-point estimate; C counts the noisy labels of each predicted class.
 
     A class that is never predicted gets an identity row in C, where the released codes leave zeros.

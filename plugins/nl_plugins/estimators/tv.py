@@ -7,8 +7,9 @@ from attrs.validators import ge, gt
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
+from nl_plugins.estimators.learned import LearnedEstimator, Sharpened, started
 from nl_plugins.utilizers.dws import dirichlet
-from nlcore import Batch, Estimator, Optimiser, Output, Trainable, Transition, option, state
+from nlcore import Batch, Optimiser, Output, Trainable, Transition, option, state
 
 _PAPER_STEPS, _PAPER_BATCH = 4000, 512
 
@@ -36,23 +37,29 @@ class RowSoftmax(nn.Module):
 
 
 @attrs.define
-class TotalVariation(Estimator):
+class TotalVariation(LearnedEstimator):
     """Learns T beside the classifier, and rewards predictions that lie far apart, so that T must hold the noise.
 
-    The gradient variant learns a row softmax with its own Adam. It starts at a diagonal of 0.5, or of 2/3
-    for two classes. The Dirichlet variant draws T from concentrations that count (drawn class, label) pairs.
+    The gradient variant learns a row softmax with its own Adam. The Dirichlet variant draws T from
+    concentrations that count (drawn class, label) pairs.
     The reward reaches the classifier, as in the paper; RENT's code detaches it, which `weight = 0` mimics.
     The paper's rates suit its 4000 steps of 512 samples, so by default they are rescaled to this run's.
-    T settles later than accuracy does: where T itself is the aim, set `validation.keep = last`.
+
+    T drifts towards the identity while the network is unsure, and the reward is too weak to bring it back.
+    So by default T starts at the labels counted after a warm-up (`warm_start`), and learns from p squared
+    (`sharpen`). Where classes overlap widely, that counts some overlap as noise. The paper has `sharpen = 1`
+    and `warm_start = false`; the gradient variant then starts at a diagonal of 0.5, or of 2/3 for two classes.
     """
 
     paper = "Zhang, Niu and Sugiyama, ICML 2021"
-    tolerance = 0.4
+    tolerance = 0.1
 
     variant: Literal["gradient", "dirichlet"] = option("gradient", "How T is learned.")
     weight: float = option(0.1, "The paper's gamma.", ge(0))
     lr: float = option(5e-3, "The gradient variant's learning rate of T, before rescaling.", gt(0))
-    prior: float = option(100.0, "The Dirichlet variant starts at this times I; 10 on MNIST.", gt(0))
+    prior: float = option(
+        100.0, "The Dirichlet variant starts at this times its first T; 10 on MNIST.", gt(0)
+    )
     rescale: bool = option(True, "Let T move as far in this run as in the paper's. false keeps its rates.")
     matrix: RowSoftmax = state()
     concentrations: Tensor = state()
@@ -62,6 +69,12 @@ class TotalVariation(Estimator):
             self.matrix = RowSoftmax(self.context.num_classes)
         else:
             self.concentrations = self.prior * torch.eye(self.context.num_classes)
+
+    def start_at(self, counts: Tensor) -> None:
+        if self.variant == "gradient":
+            self.matrix.scores.copy_(started(self.matrix(), counts).log())
+        else:
+            self.concentrations = self.prior * started(torch.eye(len(counts), device=counts.device), counts)
 
     def _pace(self) -> float:
         """How many of the paper's steps one step stands for. The cap keeps T from outrunning the network."""
@@ -75,7 +88,7 @@ class TotalVariation(Estimator):
 
     def transition(self, batch: Batch, output: Output) -> Transition:
         if self.variant == "gradient":
-            return Transition(self.matrix())
+            return Sharpened(self.matrix(), self.sharpen)
         concentrations = self.concentrations.clamp_min(1e-8)
         if torch.is_grad_enabled() and self.learner.network.training:
             return Transition(dirichlet(concentrations, len(concentrations)))
@@ -84,7 +97,8 @@ class TotalVariation(Estimator):
     def regulariser(self, batch: Batch, output: Output, transition: Transition) -> Tensor:
         p = output.logits.softmax(1)
         if self.variant == "dirichlet":
-            drawn = (p.detach() / torch.empty_like(p).exponential_()).argmax(1)  # Categorical(p)
+            sharp = (self.sharpen * output.logits.detach()).softmax(1)
+            drawn = (sharp / torch.empty_like(p).exponential_()).argmax(1)  # Categorical(sharp)
             pace = self._pace()
             gain = 0.01 * pace * (_PAPER_BATCH / self.context.batch_size if self.rescale else 1)
             self.concentrations = recounted(self.concentrations, drawn, batch.labels, 0.999**pace, gain)

@@ -1,0 +1,60 @@
+"""What the estimators that learn one T beside the classifier share."""
+
+import attrs
+import torch
+from attrs.validators import ge, le
+from torch import Tensor
+
+from nl_plugins.estimators.anchor import anchor_counts
+from nlcore import Estimator, Transition, WarmUp, option
+
+
+@attrs.frozen(eq=False)
+class Sharpened(Transition):
+    """A T that is fitted against p raised to a power."""
+
+    power: float
+
+    def fit(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return super().fit(self.power * logits, labels)
+
+
+def started(matrix: Tensor, counts: Tensor) -> Tensor:
+    """`matrix` with the rows of `counts` whose diagonal leads. The warm-up has not learned the other classes."""
+    leads = (counts > counts.diagonal().unsqueeze(1)).sum(1) == 0
+    rows = counts + 1 / len(counts)  # an entry that starts at 0 would get no gradient
+    return torch.where(
+        (leads & (counts.diagonal() > 0)).unsqueeze(1), rows / rows.sum(1, keepdim=True), matrix
+    )
+
+
+@attrs.define
+class LearnedEstimator(Estimator):
+    """The likelihood cannot tell a noisy T with a sure p from a clean T with an unsure p.
+
+    A network is unsure while it is young, so T drifts towards the identity, and the papers' weak terms need
+    far more steps than a short run has to bring it back. Both options keep it from drifting.
+    """
+
+    warm_start: bool = option(
+        True, "Start T at the labels counted after a warm-up. false is the paper's start.", formerly=False
+    )
+    sharpen: float = option(
+        2.0, "T is fitted against p to this power. 1 is the paper's.", ge(1), le(100), formerly=1.0
+    )
+
+    @property
+    def starts_warm(self) -> bool:
+        return self.warm_start
+
+    def warm_up(self) -> WarmUp | None:
+        return WarmUp(share=1 / 6) if self.starts_warm else None
+
+    def after_warm_up(self) -> None:
+        if self.starts_warm:
+            with torch.no_grad():
+                self.start_at(anchor_counts(self.context.predict(self.learner.network), self.context.labels))
+
+    def start_at(self, counts: Tensor) -> None:
+        """Set T from C[class, label]."""
+        raise NotImplementedError
