@@ -41,7 +41,7 @@ def run(
         bool, option("Run", "Show the plan, with its time and memory, and stop.", "--dry-run")
     ] = False,
 ) -> None:
-    """Train a classifier. With no method named, it uses auto, which also lists the wrong labels."""
+    """Train a classifier. With no method named, it uses auto. A method with a T also lists the wrong labels."""
     from nl_cli import summaries, training
     from nlcore.runs import starting
 

@@ -68,6 +68,8 @@ def summary_table(result: Result) -> Table:
     rows.append(("Model", epoch))
     if result.transition_error is not None:
         rows.append(("T error", f"{result.transition_error:.3f}"))
+    if record.get("transition_variation") is not None:
+        rows.append(("T(x) varies by", f"{record['transition_variation']:.3f}"))
     if confusions := _largest_confusions(result.transition, result.classes):
         rows.append(("Largest confusions", "\n".join(confusions)))
     if result.issues:

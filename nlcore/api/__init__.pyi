@@ -1,4 +1,4 @@
-from .batch import Batch, Output
+from .batch import Batch, Output, UnseenBatch
 from .context import Context
 from .data import Data, Samples, ids_of, select
 from .errors import TrainingError, UsageError, suggestion
@@ -27,7 +27,7 @@ __all__ = [
     "MOST_CLASSES", "Backbone", "Batch", "CachedColumns", "Context", "Data", "DataSource", "Encoder", "Epoch",
     "Estimator", "InputKind", "InputSpec", "KeepsLayout", "Labels", "Learner", "Method", "Model", "Network",
     "Noise", "NoiseModel", "Optimiser", "Output", "Plugin", "Registration", "RowsOfT", "Samples", "Shape",
-    "Specifications", "Stage", "Strategy", "Trainable", "TrainingError", "Transition", "Unlabelled",
+    "Specifications", "Stage", "Strategy", "Trainable", "TrainingError", "Transition", "Unlabelled", "UnseenBatch",
     "UsageError", "Utilizer", "WarmUp", "encode_labels", "evaluating", "fault_of", "hookimpl", "ids_of",
     "option", "part", "select", "shaped", "state", "suggestion",
 ]  # fmt: skip

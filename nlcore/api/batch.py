@@ -1,9 +1,12 @@
 """What a step sees. There is no place in it for a clean label."""
 
 from collections.abc import Callable
+from typing import ClassVar, NoReturn
 
 import attrs
 from torch import Tensor
+
+from nlcore.api.errors import UsageError
 
 
 @attrs.frozen(eq=False)
@@ -24,8 +27,11 @@ class Batch:
     known: Tensor | None = attrs.field(default=None, kw_only=True)
     """(B, K): the likelihood under each clean class of whatever else was observed, such as other answers."""
 
+    unseen: ClassVar[bool] = False
+    """True where an estimator is asked for T(x) of samples that did not train. They have only `inputs`."""
+
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.inputs if self.unseen else self.ids)
 
     def __getitem__(self, rows: Tensor | slice) -> "Batch":
         trust, known = (None if each is None else each[rows] for each in (self.trust, self.known))
@@ -35,6 +41,29 @@ class Batch:
     def view(self) -> Tensor:
         """The same inputs under another random augmentation."""
         return self._redraw() if self._redraw else self.inputs
+
+
+class UnseenBatch(Batch):
+    __slots__ = ()
+    unseen = True
+
+    def __init__(self, inputs: Tensor) -> None:
+        for name, value in {
+            "inputs": inputs,
+            "progress": 1.0,
+            "_redraw": None,
+            "trust": None,
+            "known": None,
+        }.items():
+            object.__setattr__(self, name, value)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name not in ("ids", "labels"):
+            raise AttributeError(name)
+        raise UsageError(
+            f"This estimator reads batch.{name}, so it has T(x) only for the samples that it trained on. "
+            "To give it for others too, it must do without them where batch.unseen is true."
+        )
 
 
 @attrs.frozen(eq=False)

@@ -76,8 +76,15 @@ class Estimator(Method):
         return False
 
     def transition(self, batch: Batch, output: Output) -> Transition:
-        """T for these training samples. If it carries a gradient, the engine fits it to the labels."""
+        """T for these samples. If it carries a gradient, the engine fits it to the labels."""
         raise NotImplementedError
+
+    def held_out_logits(self) -> Tensor | None:
+        """(N, K), by id: its own p of the clean class, if that did not train on the sample.
+
+        The run's list of wrong labels then rests on this, and not on a model that may have memorised them.
+        """
+        return None
 
     def regulariser(self, batch: Batch, output: Output, transition: Transition) -> Tensor | float:
         """Added to the loss, once a training step. `output` is live: detach what must not reach the network."""

@@ -50,8 +50,8 @@ def cross_validate(
         Loop(job, scorer, Recorder(job, None, 0, time.perf_counter())).run(None)
         feed = attrs.evolve(job.train, rows=unseen.to(device), labels=splits.labels[unseen].to(device))
         logits[unseen] = torch.cat(list(feed.logits(job.strategy.predictors()))).cpu()
-        if "estimator" in config.chosen and (matrix := scorer.transition()[0]) is not None:
-            matrices.append(matrix)
+        if "estimator" in config.chosen and (estimate := scorer.estimate()):
+            matrices.append(estimate.matrix)
         warnings |= dict.fromkeys(job.progress.warnings)
     observer.advanced(len(numbers))
     transition = torch.stack(matrices).mean(0) if matrices else None

@@ -1,5 +1,6 @@
 """The one training loop. It alone knows Accelerate, devices and ranks."""
 
+from nlcore.engine.context import TRUE_T
 from nlcore.engine.feed import open_store
 from nlcore.engine.frozen import FeatureExtractor
 from nlcore.engine.hardware import Hardware, seed_of
@@ -9,6 +10,6 @@ from nlcore.engine.networks import attach
 from nlcore.engine.observer import Observer, Silent
 from nlcore.engine.preparing import Prepared, load_data, prepare
 from nlcore.engine.recorder import Recorder, require_trackers
-from nlcore.engine.scoring import Scorer
+from nlcore.engine.scoring import Estimate, Scorer
 from nlcore.engine.splits import spread
 from nlcore.engine.warm_up import SharedWarmUp

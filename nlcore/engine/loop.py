@@ -128,7 +128,8 @@ class Loop:
     def _curves(self, stage: Stage) -> dict[str, float | None]:
         if not (self._job.settings.validation.curves and self._shapes_the_model(stage)):
             return {}
-        _, error = self._scorer.transition(_CURVE_SAMPLES)
+        estimate = self._scorer.estimate(_CURVE_SAMPLES)
+        error = estimate.error if estimate else None
         return {"test_accuracy": self._scorer.test_accuracy(), "transition_error": error}
 
     def _validate(self, stage: Stage, selection: Selection) -> float | None:

@@ -1,5 +1,7 @@
 """The only code that reads clean and test labels. What it finds is reported, and decides nothing."""
 
+from typing import NamedTuple
+
 import attrs
 import torch
 from torch import Tensor
@@ -8,6 +10,17 @@ from nlcore.api import Learner
 from nlcore.engine.feed import open_store
 from nlcore.engine.job import Job
 from nlcore.engine.splits import spread
+
+
+class Estimate(NamedTuple):
+    """What a method found. Only a T(x) has the last three."""
+
+    matrix: Tensor
+    error: float | None
+    evidence: Tensor | None = None
+    """(N, K): of each training sample's label."""
+    variation: float | None = None
+    class_variation: Tensor | None = None
 
 
 class Scorer:
@@ -37,40 +50,52 @@ class Scorer:
         }
 
     @torch.no_grad()
-    def transition(self, most_samples: int | None = None) -> tuple[Tensor | None, float | None]:
-        """The mean T and the T error, each averaged over the networks."""
+    def estimate(self, most_samples: int | None = None) -> Estimate | None:
+        """The method's T, averaged over the networks."""
         count = len(self._job.context.labels)
         ids = spread(count, most_samples or count)
-        scores = [self._score(learner, ids) for learner in self._job.learners if learner.estimator]
-        if not scores and (own := self._job.strategy.transition()):
-            return self._score_constant(own.matrix.cpu(), ids)
-        errors = [error for _, error in scores if error is not None]
-        mean = torch.stack([matrix for matrix, _ in scores]).mean(0) if scores else None
-        return mean, sum(errors) / len(errors) if errors else None
+        estimates = [self._estimate(learner, ids) for learner in self._job.learners if learner.estimator]
+        if not estimates:
+            own = self._job.strategy.transition()
+            return self._constant(own.matrix.cpu(), ids) if own else None
+        known = ([value for value in values if value is not None] for values in zip(*estimates, strict=True))
+        return Estimate._make(sum(values) / len(values) if values else None for values in known)
 
-    def _score_constant(self, matrix: Tensor, ids: Tensor) -> tuple[Tensor, float | None]:
+    def _constant(self, matrix: Tensor, ids: Tensor) -> Estimate:
         truth, rows = self._job.splits.truth, self._job.splits.train_rows[ids]
         if truth is None:
-            return matrix, None
+            return Estimate(matrix, None)
         if isinstance(truth.transition, Tensor):
-            return matrix, float((matrix - truth.transition).abs().sum() / len(matrix))
+            return Estimate(matrix, float((matrix - truth.transition).abs().sum() / len(matrix)))
         gaps = (matrix[truth.clean[chunk]] - truth.clean_rows(chunk) for chunk in rows.split(8192))
-        return matrix, sum(float(gap.abs().sum()) for gap in gaps) / len(ids)
+        return Estimate(matrix, sum(float(gap.abs().sum()) for gap in gaps) / len(ids))
 
-    def _score(self, learner: Learner, ids: Tensor) -> tuple[Tensor, float | None]:
+    def _estimate(self, learner: Learner, ids: Tensor) -> Estimate:
         assert learner.estimator
         context, truth, rows = self._job.context, self._job.splits.truth, self._job.splits.train_rows
         if not learner.estimator.per_sample:
             ((batch, output),) = context.outputs(learner.network, ids[:2])
-            return self._score_constant(learner.estimator.transition(batch, output).matrix.cpu(), ids)
-        weighted, gap = torch.zeros(context.num_classes, context.num_classes), 0.0
+            return self._constant(learner.estimator.transition(batch, output).matrix.cpu(), ids)
+        weighted, gap, parts = torch.zeros(context.num_classes, context.num_classes), 0.0, []
+        held_out = learner.estimator.held_out_logits()
         for batch, output in context.outputs(learner.network, ids):
             transition = learner.estimator.transition(batch, output)
             # Row k of T(x) means something only where x may be of class k.
-            weights = output.logits.softmax(1).clamp_min(1e-12)
-            weighted += (weights.unsqueeze(2) * transition.matrix).sum(0).cpu()
+            p = (output.logits if held_out is None else held_out[batch.ids]).softmax(1).clamp_min(1e-12)
+            weighted += (p.unsqueeze(2) * transition.matrix).sum(0).cpu()
+            parts.append((transition.evidence(batch), p.argmax(1), transition.row(p.argmax(1))))
             if truth:
                 chunk = rows[batch.ids.cpu()]
                 estimated = transition.row(truth.clean[chunk].to(batch.ids.device)).cpu()
                 gap += float((estimated - truth.clean_rows(chunk)).abs().sum())
-        return weighted / weighted.sum(1, keepdim=True), gap / len(ids) if truth else None
+        evidence, classes, own_rows = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
+        mean, error = weighted / weighted.sum(1, keepdim=True), gap / len(ids) if truth else None
+        return Estimate(mean, error, evidence, *_variation(own_rows, classes))
+
+
+def _variation(rows: Tensor, classes: Tensor) -> tuple[float, Tensor]:
+    """The mean L1 gap between a sample's row and its class's mean row: over all, and for each class."""
+    sizes = classes.bincount(minlength=rows.shape[1]).clamp_min(1)
+    means = rows.new_zeros(len(sizes), len(sizes)).index_add_(0, classes, rows) / sizes.unsqueeze(1)
+    gaps = (rows - means[classes]).abs().sum(1)
+    return float(gaps.mean()), classes.bincount(gaps, minlength=len(sizes)) / sizes

@@ -1,38 +1,59 @@
 """Opens a finished run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from nlcore.api import Backbone, UsageError
+from nlcore.api import Backbone, Estimator, UsageError
 from nlcore.config import AnyPath, Request, build_plugin, choose_plugin
-from nlcore.store import CONFIG, ISSUES, MODEL, ModelFile, Result, RunFolder, issues
+from nlcore.runs.transitions import Estimators, transition_for
+from nlcore.store import CONFIG, ESTIMATOR, ISSUES, MODEL, EstimatorFile, ModelFile, Result, RunFolder, issues
 
 
-def load(out: AnyPath, /, *, backbone: Backbone | nn.Module | None = None) -> Result:
+def load(
+    out: AnyPath, /, *, backbone: Backbone | nn.Module | None = None, estimator: Estimator | None = None
+) -> Result:
     """A finished run's model, class names, T and figures.
 
     Args:
         out: The run's folder.
         backbone: The run's own, if that was an unregistered object.
+        estimator: Likewise; only `Result.transition_for` needs it.
 
     Example:
         logits = nlcore.load("runs/first").model(inputs)
     """
     folder = RunFolder(Path(out))
-    saved = read_model(folder, backbone)
-    return result_of(saved, folder, *folder.read_results(), issues.read(folder.path / ISSUES))
+    (saved, trained), (record, metrics) = read_model(folder, backbone), folder.read_results()
+    stored = partial(_estimators, folder.path, estimator, trained)
+    # Runs that were stored without that figure do not say whether their T varies.
+    constant = record["estimator"] is None or record.get("transition_variation", "unknown") is None
+    return result_of(
+        saved, folder, record, metrics, issues.read(folder.path / ISSUES), None if constant else stored
+    )
 
 
-def read_model(folder: RunFolder, backbone: object) -> ModelFile:
+def read_model(folder: RunFolder, backbone: object) -> tuple[ModelFile, Backbone]:
+    """Also the backbone that trained, which is the head's if another was frozen."""
     folder.require_run()
     if not folder.finished:
         raise UsageError(f"The run in {folder.path} has not finished. Finish it with `nl resume`.")
     request = Request.of({"config": folder.path / CONFIG, "backbone": backbone})
     head = build_plugin(request, Backbone, named, {}).plugin if (named := request.named("head")) else None
-    return ModelFile.read(folder.path / MODEL, choose_plugin(request, Backbone).plugin, head)
+    chosen = choose_plugin(request, Backbone).plugin
+    return ModelFile.read(folder.path / MODEL, chosen, head), head or chosen
+
+
+def _estimators(path: Path, estimator: Estimator | None, backbone: Backbone) -> Estimators:
+    if not (path / ESTIMATOR).exists():
+        raise UsageError(
+            f"{path} has no {ESTIMATOR}, so only its mean T is known. Repeat it: nl run --config {path / CONFIG}"
+        )
+    request = Request.of({"config": path / CONFIG, "estimator": estimator})
+    return Estimators(EstimatorFile.read(path / ESTIMATOR), choose_plugin(request, Estimator), backbone)
 
 
 def result_of(
@@ -41,6 +62,7 @@ def result_of(
     record: Mapping[str, Any],
     metrics: Sequence[Mapping[str, Any]],
     suspects: issues.Issues | None,
+    estimators: Estimators | Callable[[], Estimators] | None,
 ) -> Result:
     figures = ("test_accuracy", "test_accuracy_last", "transition_error", "noise_rate", "seconds")
     return Result(
@@ -50,6 +72,7 @@ def result_of(
         issues=suspects,
         out=folder.path if folder else None,
         record=record,
+        transition_for=partial(transition_for, saved, estimators),
         metrics=tuple(metrics),
         **{name: record[name] for name in figures},
     )

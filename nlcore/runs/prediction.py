@@ -10,14 +10,14 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from nlcore.api import FEATURES, IMAGES, Backbone, DataSource, Samples, Unlabelled, UsageError, ids_of
-from nlcore.config.building import choose_plugin, refuse_unused_sections
+from nlcore.api import Backbone, UsageError, ids_of
 from nlcore.config.flags import AnyPath, Reading, require_keywords
-from nlcore.config.request import Request, read_config
+from nlcore.config.request import read_config
 from nlcore.engine import FeatureExtractor, Hardware, Observer, attach, open_store
 from nlcore.io import csv_text
 from nlcore.runs.loading import read_model
-from nlcore.store import CONFIG, ModelFile, RunFolder
+from nlcore.runs.new_samples import new_samples
+from nlcore.store import CONFIG, RunFolder
 
 _COLUMNS = ("id", "label", "confidence")
 _BATCH = 128
@@ -66,8 +66,8 @@ def classify(
 ) -> Prediction:
     if out := arguments.get("out"):
         _require_replaceable(Path(out))
-    saved = read_model(RunFolder(run), backbone)
-    samples = _samples(arguments, saved, observer)
+    saved, _ = read_model(RunFolder(run), backbone)
+    samples = new_samples(arguments, saved, observer)
     hardware = Hardware()
     model, frozen = saved.model.to(hardware.device), saved.model.frozen
     if frozen:
@@ -109,23 +109,3 @@ def _require_replaceable(out: Path) -> None:
         raise UsageError(f"Cannot write to {out}: {error.strerror}. Name another --out.") from None
     if start not in (b"", header):
         raise UsageError(f"{out} exists and holds no predictions, so nl leaves it. Name another --out.")
-
-
-def _samples(arguments: Mapping[str, Any], saved: ModelFile, observer: Observer) -> Samples:
-    shape, data = saved.input_shape, arguments["data"]
-    if isinstance(data, np.ndarray | torch.Tensor | list):
-        read = Unlabelled(data)
-    else:
-        source = choose_plugin(request := Request.of(arguments), DataSource)
-        refuse_unused_sections(request, [*source.with_parts()])
-        read = source.plugin.unlabelled(shape, saved.columns)
-    for note in read.notes:
-        observer.noted(note)
-    # Features and images show which they are, so that a mix-up of the two can be named.
-    kind = None if shape.kind.name in (FEATURES.name, IMAGES.name) else shape.kind
-    samples = Samples(read.inputs, np.zeros(len(read.inputs), np.int64), ids=read.ids, kind=kind)
-    if (wanted := shape.kind.in_words(shape)) != (given := samples.kind.in_words(samples.shape)):
-        raise UsageError(
-            f"The model takes {wanted}, but these are {given}. Prepare them as the training data was."
-        )
-    return samples

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import attrs
-from torch import nn
 
-from nlcore.api import Backbone, Data
+from nlcore.api import Data
 from nlcore.config import AnyPath, Arguments, Choices, Request, choose, resolve
 from nlcore.engine import cost
 from nlcore.engine.hardware import Hardware
@@ -103,8 +102,8 @@ def train_interrupted(
     folder.require_run()
     if folder.finished:
         observer.noted(f"The run in {out} had already finished.")
-        backbone = parts.get("backbone")
-        return load(out, backbone=backbone if isinstance(backbone, Backbone | nn.Module) else None)
+        objects = {kind: parts.get(kind) for kind in ("backbone", "estimator")}
+        return load(out, **{kind: each for kind, each in objects.items() if not isinstance(each, str)})
     with hardware.session(), folder:
         hardware.on_main(folder.lock)
         checkpoint = hardware.on_main(folder.read_checkpoint)

@@ -9,11 +9,25 @@ from typing import Any
 
 from nlcore.api import Encoder, Model, UsageError
 from nlcore.config import KINDS, discover
-from nlcore.engine import Job, Loop, Recorder, Scorer, SharedWarmUp
+from nlcore.engine import TRUE_T, Estimate, Job, Loop, Recorder, Scorer, SharedWarmUp
 from nlcore.io import FORMAT_VERSION
 from nlcore.runs.loading import result_of
-from nlcore.runs.verdicts import issues_of
-from nlcore.store import CONFIG, MODEL, REPORT, Checkpoint, ModelFile, Result, RunFolder, issues, shareable
+from nlcore.runs.transitions import Estimators
+from nlcore.runs.verdicts import collapses, issues_of
+from nlcore.store import (
+    CONFIG,
+    ESTIMATOR,
+    MODEL,
+    REPORT,
+    Checkpoint,
+    EstimatorFile,
+    ModelFile,
+    Result,
+    RunFolder,
+    capture,
+    issues,
+    shareable,
+)
 
 Recording = Callable[..., Recorder]
 # What a run that moves to another machine may need changed in its config.toml.
@@ -43,10 +57,19 @@ def train(
         Loop(job, scorer, records).run(checkpoint, shared)
     finally:
         records.close()
-    transition, error = scorer.transition()
-    accuracy, per_class = scorer.test_results()
-    suspects = issues_of(job)
-    record = _record(job, accuracy, error) | {"seconds": round(records.seconds, 2), "per_class": per_class}
+    estimate, (accuracy, per_class) = scorer.estimate(), scorer.test_results()
+    transition, suspects = (estimate.matrix, issues_of(job, estimate)) if estimate else (None, None)
+    record = _record(job, accuracy, estimate)
+    for warning in (
+        collapses(estimate, record["validation_accuracy"])
+        if estimate and TRUE_T not in progress.oracles
+        else ()
+    ):
+        job.context.warn(warning)
+    estimators = _estimators(job) if estimate and estimate.variation is not None else None
+    if estimate and estimate.class_variation is not None:
+        per_class["variation"] = estimate.class_variation.double().round(decimals=4).tolist()
+    record |= {"seconds": round(records.seconds, 2), "per_class": per_class}
     record |= {"data_checksum": fingerprint or None, "code_checksums": code}
     data = job.prepared.original.data
     saved = ModelFile(_portable_model(job), data.classes, data.train.shape, data.columns, transition)
@@ -54,12 +77,14 @@ def train(
         writable.write(MODEL, lambda path: saved.write(path, job.config.plugin("backbone")))
         if transition is not None:
             writable.write_transition(transition, saved.classes)
+        if estimators:
+            writable.write(ESTIMATOR, estimators.stored.write)
         if suspects:
             issues.write(suspects, writable)
         page = discover().view("a run")(shareable(record), progress.metrics, saved.classes, transition)
         writable.write_text(REPORT, page)
         writable.finish(record)
-    return result_of(saved, folder, record, progress.metrics, suspects)
+    return result_of(saved, folder, record, progress.metrics, suspects, estimators)
 
 
 def _require_same_job(job: Job, checkpoint: Checkpoint, fingerprint: int) -> None:
@@ -79,6 +104,15 @@ def _require_same_job(job: Job, checkpoint: Checkpoint, fingerprint: int) -> Non
                 )
 
 
+def _estimators(job: Job) -> Estimators:
+    config = job.config
+    states = [capture({"estimator": learner.estimator}).cloned("cpu") for learner in job.learners]
+    stored = EstimatorFile(
+        states, job.train.labels.cpu(), config.tables()["train"], job.context.has_validation
+    )
+    return Estimators(stored, config.chosen["estimator"], config.trained_backbone.plugin)
+
+
 def _portable_model(job: Job) -> Model:
     model = copy.deepcopy(Model(job.strategy.predictors(), job.prepared.frozen))
     for module in model.modules():
@@ -87,7 +121,7 @@ def _portable_model(job: Job) -> Model:
     return model.cpu().eval()
 
 
-def _record(job: Job, accuracy: float | None, transition_error: float | None) -> dict[str, Any]:
+def _record(job: Job, accuracy: float | None, estimate: Estimate | None) -> dict[str, Any]:
     progress, truth, last = job.progress, job.splits.truth, job.progress.test_accuracy_last
     return {
         "format_version": FORMAT_VERSION,
@@ -98,7 +132,8 @@ def _record(job: Job, accuracy: float | None, transition_error: float | None) ->
         "validation_accuracy": job.validation.accuracy(job.strategy.predictors()),
         "chosen_epoch": progress.chosen_epoch,
         "chosen_by": progress.chosen_by,
-        "transition_error": transition_error,
+        "transition_error": estimate.error if estimate else None,
+        "transition_variation": estimate.variation if estimate else None,
         "noise_rate": truth.rate if truth else None,
         "nominal_noise_rate": truth.nominal_rate if truth else None,
         "oracles": progress.oracles,

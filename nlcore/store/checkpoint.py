@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from nlcore.store.snapshot import Snapshot
+from nlcore.store.snapshot import Snapshot, joined, parted
 from nlcore.store.tensor_file import read_tensors, write_tensors
 
 
@@ -34,12 +34,7 @@ class Checkpoint:
     """`state`, `optimisers` and, once an epoch has been scored, `kept` and `selection`."""
 
     def write(self, path: Path) -> None:
-        tensors = {
-            f"{part}/{name}": tensor
-            for part, snapshot in self.parts.items()
-            for name, tensor in snapshot.tensors.items()
-        }
-        values = {part: snapshot.values for part, snapshot in self.parts.items()}
+        values, tensors = joined(self.parts)
         progress = attrs.asdict(self.progress)
         body = {"data": self.fingerprint, "config": self.config, "progress": progress, "values": values}
         write_tensors(path, body, tensors)
@@ -47,8 +42,6 @@ class Checkpoint:
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
         body, tensors = read_tensors(path, "Restore this checkpoint, or delete it to start the run again.")
-        parts = {part: Snapshot({}, values) for part, values in body["values"].items()}
-        for key, tensor in tensors.items():
-            part, _, name = key.partition("/")
-            parts[part].tensors[name] = tensor
-        return cls(body["data"], body["config"], Progress(**body["progress"]), parts)
+        return cls(
+            body["data"], body["config"], Progress(**body["progress"]), parted(body["values"], tensors)
+        )

@@ -20,6 +20,7 @@ from nlcore.store.checkpoint import Checkpoint
 CONFIG, METRICS, RESULT = "config.toml", "metrics.jsonl", "result.json"
 TRANSITION, MODEL, CHECKPOINT = "transition.csv", "model.safetensors", "checkpoint.safetensors"
 REPORT, ISSUES, SUGGESTIONS = "report.html", "issues.csv", "suggestions.csv"
+ESTIMATOR = "estimator.safetensors"
 
 
 class RunFolder:
@@ -30,7 +31,18 @@ class RunFolder:
     def require_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"--out {self.path} is a file. Name a new folder.")
-        for name in (CONFIG, METRICS, RESULT, TRANSITION, MODEL, CHECKPOINT, REPORT, ISSUES, SUGGESTIONS):
+        for name in (
+            CONFIG,
+            METRICS,
+            RESULT,
+            TRANSITION,
+            MODEL,
+            ESTIMATOR,
+            CHECKPOINT,
+            REPORT,
+            ISSUES,
+            SUGGESTIONS,
+        ):
             if (self.path / name).exists():
                 raise UsageError(
                     f"{self.path} already holds a run or an audit ({name}), which nl never overwrites. "

@@ -1,13 +1,15 @@
 """What `plan` and `run` give back."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 from numpy.typing import NDArray
 from torch import Tensor, nn
+
+from nlcore.api import UsageError
 
 
 @attrs.frozen(kw_only=True)
@@ -43,7 +45,7 @@ class Result:
     transition: Tensor | None = attrs.field(repr=False)
     """(K, K), if the method estimates it. For T(x), row k is the mean over samples weighted by p_k(x)."""
     issues: Mapping[str, NDArray[Any]] | None = attrs.field(repr=False)
-    """The columns of `issues.csv`, most suspect first, if the strategy gives T."""
+    """The columns of `issues.csv`, most suspect first, if the method gives T."""
     out: Path | None
     test_accuracy: float | None
     test_accuracy_last: float | None
@@ -54,6 +56,20 @@ class Result:
     """All of `result.json`."""
     metrics: tuple[Mapping[str, Any], ...] = attrs.field(repr=False)
     """The lines of `metrics.jsonl`."""
+    _transition_for: Callable[[Any], Tensor] | None = attrs.field(default=None, repr=False)
+
+    def transition_for(self, data: Any) -> Tensor:
+        """(n, K, K): T(x) of any samples. Where the method has one T for all, each gets that.
+
+        Args:
+            data: A path or an array of inputs, as `predict` takes them.
+
+        Example:
+            nlcore.load("runs/first").transition_for(features[:10])
+        """
+        if self.transition is None or self._transition_for is None:
+            raise UsageError("This run has no T. Train one with --estimator.")
+        return self._transition_for(data)
 
 
 def without_folders(text: str) -> str:

@@ -20,9 +20,25 @@ class Snapshot:
     tensors: dict[str, Tensor] = attrs.Factory(dict)
     values: dict[str, Any] = attrs.Factory(dict)
 
-    def cloned(self) -> "Snapshot":
-        tensors = {name: tensor.clone() for name, tensor in self.tensors.items()}
+    def cloned(self, device: str | None = None) -> "Snapshot":
+        tensors = {name: tensor.to(device, copy=True) for name, tensor in self.tensors.items()}
         return Snapshot(tensors, copy.deepcopy(self.values))
+
+
+def joined(parts: Mapping[str, Snapshot]) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Several snapshots as one file holds them."""
+    tensors = {
+        f"{part}/{name}": tensor for part, each in parts.items() for name, tensor in each.tensors.items()
+    }
+    return {part: each.values for part, each in parts.items()}, tensors
+
+
+def parted(values: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> dict[str, Snapshot]:
+    parts = {part: Snapshot({}, own) for part, own in values.items()}
+    for key, tensor in tensors.items():
+        part, _, name = key.partition("/")
+        parts[part].tensors[name] = tensor
+    return parts
 
 
 def _slots(owners: Owners) -> Iterator[tuple[str, Any, str]]:

@@ -1,13 +1,24 @@
 """Small data whose truth is known."""
 
-import math
 from typing import Any
 
 import attrs
 import torch
 from torch import Tensor, nn
 
-from nlcore.api import Backbone, Batch, Data, Estimator, Output, Samples, Transition, option
+from nlcore.api import (
+    Backbone,
+    Batch,
+    Data,
+    Estimator,
+    InputKind,
+    Noise,
+    NoiseModel,
+    Output,
+    Samples,
+    Transition,
+    option,
+)
 
 # Far from its transpose and from the identity, and with a zero for logarithms to trip over.
 PLANTED = torch.tensor([[0.80, 0.20, 0.00], [0.02, 0.74, 0.24], [0.24, 0.02, 0.74]])
@@ -95,4 +106,48 @@ class Hidden(Backbone):
         return {"train.precision": "fp32", "train.weight_decay": 0.5}
 
     def build(self, shape: tuple[int, ...]) -> nn.Module:
-        return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 32), nn.ReLU())
+        images = InputKind.of(shape).name == "images"
+        stripes = [nn.AdaptiveAvgPool2d((FEATURES, 1))] if images else []
+        return nn.Sequential(
+            *stripes, nn.Flatten(), nn.Linear(FEATURES * (3 if images else 1), 32), nn.ReLU()
+        )
+
+
+def as_stripes(data: Data) -> Data:
+    """Each feature as the brightness of two rows of a colour image, so that a mirror keeps the class."""
+
+    def drawn(samples: Samples) -> Samples:
+        levels = (128 + 14 * samples.inputs).clamp(0, 255).byte().repeat_interleave(2, 1)
+        return attrs.evolve(samples, inputs=levels[:, :, None, None].expand(-1, -1, 8, 3))
+
+    return attrs.evolve(data, train=drawn(data.train), test=drawn(data.test) if data.test else None)
+
+
+@attrs.define
+class TwoSides(NoiseModel):
+    """Samples on one side of a gap keep their labels. On the other, 40% go to the next class."""
+
+    def corrupt(self, data: Data) -> Noise:
+        far = torch.arange(len(data.train)) % 2
+
+        def rows_of_t(rows: Tensor, classes: Tensor) -> Tensor:
+            return torch.eye(CLASSES)[classes].lerp(
+                torch.eye(CLASSES)[(classes + 1) % CLASSES], 0.4 * far[rows, None]
+            )
+
+        return Noise.drawn(rows_of_t, data.train.labels)
+
+
+BEST_CONSTANT_ERROR = 0.4
+"""Under `TwoSides`: a class's two rows lie 0.8 apart, and half its samples have each."""
+
+
+def two_sided(count: int) -> Data:
+    """Clean blobs whose odd rows lie apart from the even ones, in a direction that says nothing of the class."""
+    data = without_noise(blobs(count))
+    inputs, labels = data.train.inputs, data.train.labels
+    means = torch.stack([inputs[labels == label].mean(0) for label in range(CLASSES)])
+    across, sides = torch.linalg.svd(means).Vh[-1], torch.arange(count) % 2 * 6 - 3
+    return attrs.evolve(
+        data, train=Samples(inputs + sides.unsqueeze(1) * across * across.sum().sign(), labels), test=None
+    )

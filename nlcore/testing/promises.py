@@ -1,6 +1,7 @@
 """What a check is, and the two ways in which it can end other than by passing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -36,3 +37,16 @@ def promise(
     after: Check | None = None, when: Callable[[Any], bool] = lambda plugin: True
 ) -> Callable[[Callable[["Trial"], None]], Check]:
     return lambda function: Check(function.__name__, function, after, when)
+
+
+def with_images(checks: Sequence[Check]) -> tuple[Check, ...]:
+    """These checks, and then each again on images."""
+    twins: dict[Check | None, Check] = {}
+    for check in checks:
+        run, after = partial(_on_images, check), twins.get(check.after, check.after)
+        twins[check] = Check(f"{check.name}_on_images", run, after, check.when)
+    return (*checks, *twins.values())
+
+
+def _on_images(check: Check, trial: "Trial") -> None:
+    check.run(trial.on_images)

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from nlcore.api import Data
 from nlcore.config import Layer, Request, Setting, build, build_plugin, discover
 from nlcore.testing import planted
 from nlcore.testing.subject import Subject
@@ -16,9 +17,13 @@ T = TypeVar("T")
 
 
 class Trial:
-    def __init__(self, subject: Subject) -> None:
-        self.subject = subject
+    def __init__(self, subject: Subject, *, images: bool = False) -> None:
+        self.subject, self._images = subject, images
         self._shared: dict[object, Any] = {}
+
+    @cached_property
+    def on_images(self) -> "Trial":
+        return Trial(self.subject, images=True)
 
     @cached_property
     def folder(self) -> Path:
@@ -50,20 +55,28 @@ class Trial:
         value: T = self._shared[make]
         return value
 
-    def method_run(self, count: int, **arguments: Any) -> dict[str, Any]:
+    def method_run(self, data: Data, **arguments: Any) -> dict[str, Any]:
         """The arguments of a run on blobs, with whatever other parts this method needs."""
         kind, parts = self.subject.kind, dict[str, object]()
         if kind == "estimator":
             parts["utilizer"] = discover().default("utilizer for an estimator")
         elif kind == "utilizer" and self.declared().reads != "nothing":
             parts["estimator"] = planted.Planted()
-        parts |= {"data": planted.blobs(count), "backbone": planted.Hidden(), kind: self.plugin()}
+        parts |= {
+            "data": planted.as_stripes(data) if self._images else data,
+            "backbone": planted.Hidden(),
+            kind: self.plugin(),
+        }
         return parts | arguments
 
-    def short_run(self, **arguments: Any) -> dict[str, Any]:
+    def short_run(self, data: Data | None = None, **arguments: Any) -> dict[str, Any]:
         # Adam would hide a gradient of the wrong scale, and keeping the best epoch would hide the later ones.
         settings = {"train.algorithm": "sgd", "validation.fraction": 0.1, "validation.keep": "last"}
-        return self.method_run(planted.FEW, epochs=4, batch_size=32, lr=0.03, set=settings, **arguments)
+        return self.method_run(
+            data or planted.blobs(planted.FEW), epochs=4, batch_size=32, lr=0.03, set=settings, **arguments
+        )
 
-    def long_run(self) -> dict[str, Any]:
-        return self.method_run(planted.MANY, epochs=12, batch_size=128, lr=0.02)
+    def long_run(self, data: Data | None = None, **arguments: Any) -> dict[str, Any]:
+        return self.method_run(
+            data or planted.blobs(planted.MANY), epochs=12, batch_size=128, lr=0.02, **arguments
+        )

@@ -286,6 +286,28 @@ class TransposedAndStrict(TransposedAndNormalised):
     tolerance = 0.01
 
 
+@faulty("finds_the_asymmetry", "less than half")
+class Timid(Estimator):
+    tolerance = 2.0
+
+    def transition(self, batch, output):
+        return Transition(torch.eye(3).lerp(PLANTED, 0.3))
+
+
+@faulty("beats_the_best_constant_t", "rows vary by 0.00")
+class VariesInNameAlone(Estimator):
+    per_sample = True
+
+    def transition(self, batch, output):
+        return Transition(torch.eye(3).lerp(torch.eye(3).roll(1, 1), 0.2).repeat(len(batch), 1, 1))
+
+
+@faulty("trains_on_images", "regulariser")
+class TakesInputsForFeatures(Known):
+    def regulariser(self, batch, output, transition):
+        return (batch.inputs @ torch.ones(batch.inputs.shape[1])).mean()
+
+
 # Utilizers and strategies
 
 

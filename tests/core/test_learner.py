@@ -11,9 +11,9 @@ from nlcore import Output, Transition
 from support import T0, batch_of, blobs, job_for
 
 
-@pytest.mark.parametrize("estimator", ["volminnet", "meidtm"])
-def test_with_forward_the_split_loss_has_the_papers_joint_gradient(estimator):
-    job = job_for(data=blobs(), estimator=estimator)
+@pytest.mark.parametrize("paper", [{"volminnet.sharpen": 1}, {"meidtm.fit_to": "live"}], ids=str)
+def test_with_forward_the_split_loss_has_the_papers_joint_gradient(paper):
+    job = job_for(data=blobs(), estimator=next(iter(paper)).partition(".")[0], set=paper)
     (learner,) = job.learners
     batch = next(job.train.in_order(32))
     parameters = [p for trainable in job.stages[-1].trains for p in trainable.module.parameters()]

@@ -1,11 +1,12 @@
 """The checks for each kind of plugin, in the order in which they run."""
 
 from nlcore.testing.checks import backbones, data, estimators, methods, noise, plugins, utilizers
+from nlcore.testing.promises import with_images
 
 CHECKS = {
-    "estimator": (*plugins.CHECKS, *methods.CHECKS, *estimators.CHECKS),
-    "utilizer": (*plugins.CHECKS, *methods.CHECKS, *utilizers.CHECKS, *methods.LEARNING),
-    "strategy": (*plugins.CHECKS, *methods.CHECKS, *methods.LEARNING),
+    "estimator": (*plugins.CHECKS, *with_images([*methods.CHECKS, *estimators.CHECKS])),
+    "utilizer": (*plugins.CHECKS, *with_images([*methods.CHECKS, *utilizers.CHECKS, *methods.LEARNING])),
+    "strategy": (*plugins.CHECKS, *with_images([*methods.CHECKS, *methods.LEARNING])),
     "noise": (*plugins.CHECKS, *noise.CHECKS),
     "backbone": (*plugins.CHECKS, *backbones.CHECKS),
     "data": (*plugins.CHECKS, *data.CHECKS),

@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
-from nlcore.api import fault_of
+from nlcore.api import Estimator, fault_of
+from nlcore.testing import planted
 from nlcore.testing.checks.methods import long_run, short_run, trains, undone
 from nlcore.testing.planted import CLASSES, PLANTED
-from nlcore.testing.promises import Violation, promise, require
+from nlcore.testing.promises import Unchecked, Violation, promise, require
+from nlcore.testing.runs import watch
 from nlcore.testing.trial import Trial
 
 _ORIENTATION = "Rows must be clean classes and columns noisy labels."
@@ -83,6 +85,37 @@ def t_is_not_transposed(trial: Trial) -> None:
     )
 
 
+@promise(after=t_is_not_transposed)
+def finds_the_asymmetry(trial: Trial) -> None:
+    """Whatever tolerance it declares."""
+    matrix = trial.shared(long_run).result.transition
+    assert matrix is not None
+    planted_lead, lead = ((each - each.T)[PLANTED > PLANTED.T] for each in (PLANTED, matrix))
+    require(
+        (lead > planted_lead / 2).all(),
+        f"Each class is mistaken for one other, and its T shows less than half of that. {_compared(matrix)} "
+        "Fit T against predictions that have not memorised the labels.",
+    )
+
+
+def _may_vary(estimator: Estimator) -> bool:
+    return type(estimator).per_sample not in (Estimator.per_sample, False)
+
+
+@promise(after=per_sample_is_true, when=_may_vary)
+def beats_the_best_constant_t(trial: Trial) -> None:
+    run = watch(trial.long_run(planted.two_sided(planted.MANY), noise=planted.TwoSides()))
+    error, variation = run.result.transition_error, run.result.record["transition_variation"]
+    if variation is None:
+        raise Unchecked("With these options it gives one T for all samples.")
+    require(
+        error is not None and error < 0.95 * planted.BEST_CONSTANT_ERROR,
+        f"On a planted T(x) its error is {error:.2f}, where the best constant T has {planted.BEST_CONSTANT_ERROR}. "
+        f"Its rows vary by {variation:.2f}, and the true ones by 0.4. Let T(x) learn faster, against a p that did "
+        "not train on the sample, as context.cross_fit gives it; or declare per_sample = False.",
+    )
+
+
 def _lead_on_transpose(matrix: Tensor) -> float:
     return round(float((matrix - PLANTED.T).abs().sum() - (matrix - PLANTED).abs().sum()), 3)
 
@@ -92,4 +125,12 @@ def _compared(matrix: Tensor) -> str:
     return f"It gives {found}; the planted T is {planted}."
 
 
-CHECKS = (rows_sum_to_one, per_sample_is_true, frozen_is_true, recovers_planted_t, t_is_not_transposed)
+CHECKS = (
+    rows_sum_to_one,
+    per_sample_is_true,
+    frozen_is_true,
+    recovers_planted_t,
+    t_is_not_transposed,
+    finds_the_asymmetry,
+    beats_the_best_constant_t,
+)

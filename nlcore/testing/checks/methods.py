@@ -153,7 +153,7 @@ def _passes_t_on(plugin: Any) -> bool:
 @promise(after=seed_repeats, when=_passes_t_on)
 def t_affects_training(trial: Trial) -> None:
     if trial.subject.kind == "utilizer":
-        partners, remedy = {}, 'Use the transition, or declare reads = "nothing".'
+        partners, remedy = dict[str, Any](), 'Use the transition, or declare reads = "nothing".'
     else:
         partners = {"utilizer": discover().default("utilizer for an estimator")}
         remedy = 'Train on learner.loss(batch, output), or declare utilizer = "unused".'

@@ -6,7 +6,7 @@ from attrs.validators import ge, le
 from torch import Tensor
 
 from nl_plugins.estimators.anchor import anchor_counts
-from nlcore import Estimator, Transition, WarmUp, option
+from nlcore import Batch, Estimator, Transition, WarmUp, option
 
 
 @attrs.frozen(eq=False)
@@ -15,7 +15,7 @@ class Sharpened(Transition):
 
     power: float
 
-    def fit(self, logits: Tensor, labels: Tensor) -> Tensor:
+    def fit(self, logits: Tensor, labels: Batch | Tensor) -> Tensor:
         return super().fit(self.power * logits, labels)
 
 

@@ -91,6 +91,9 @@ class Revise(Estimator):
     def choose_samples(self, ids: Tensor) -> Tensor:
         return self.base.choose_samples(ids)
 
+    def held_out_logits(self) -> Tensor | None:
+        return self.base.held_out_logits()
+
     def regulariser(self, batch: Batch, output: Output, transition: Transition) -> Tensor | float:
         return self.base.regulariser(batch, output, transition)
 

@@ -14,7 +14,7 @@ def run_page(
     classes: Sequence[str],
     transition: Tensor | None,
 ) -> str:
-    error = record["transition_error"]
+    error, variation = record["transition_error"], record["transition_variation"]
     parts = ("data", "noise", "estimator", "utilizer", "strategy", "backbone", "head", "seed")
     figures = {
         "Test accuracy": percent(record["test_accuracy"]),
@@ -22,6 +22,7 @@ def run_page(
         "Agree with noisy validation labels": percent(record["validation_accuracy"]),
         "Wrong training labels": percent(record["noise_rate"]),
         "T error": None if error is None else f"{error:.3f}",
+        "T(x) varies by, from 0 to 2": None if variation is None else f"{variation:.3f}",
     }
     facts = settings(record, *parts) | {
         "Epoch kept": f"{record['chosen_epoch']}, by {record['chosen_by']}",

@@ -42,12 +42,13 @@ function curve([key, title, format]) {
 }
 
 function classResults() {
-  const { train, test, predicted, right } = data.counts;
+  const { train, test, predicted, right, variation } = data.counts;
   const share = (value) => (Number.isNaN(value) ? "–" : percent(value, 1));
   const columns = [
     ["Class", (k) => k, (k) => data.classes[k]],
     ["Training labels", (k) => train[k], count],
     data.kept && ["Labelled right, by T", (k) => data.kept[k], share],
+    variation && ["T(x) varies by", (k) => variation[k], (value) => value.toFixed(3)],
     test && ["Test samples", (k) => test[k], count],
     test && ["Recall", (k) => right[k] / test[k], share],
     test && ["Precision", (k) => right[k] / predicted[k], share],
@@ -62,7 +63,8 @@ function classResults() {
     el("th", { className: index ? "" : "name" }, el("button", { onclick: () => sortBy(value) }, name)));
   return el("section", {},
     el("h2", {}, "Classes"),
-    el("p", { className: "faint" }, "Click a heading to sort by it."),
+    el("p", { className: "faint" }, "Click a heading to sort by it.",
+      variation && " T(x) varies by the mean L1 gap between a sample's row and its class's mean row."),
     el("div", { className: "box scroll" }, el("table", { className: "results" }, el("thead", {}, el("tr", {}, head)), body)));
 }
 

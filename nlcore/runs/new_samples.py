@@ -1,0 +1,32 @@
+"""Reads samples that a finished model is to be shown."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from nlcore.api import FEATURES, IMAGES, DataSource, Samples, Unlabelled, UsageError
+from nlcore.config import Request, choose_plugin, refuse_unused_sections
+from nlcore.engine import Observer
+from nlcore.store import ModelFile
+
+
+def new_samples(arguments: Mapping[str, Any], saved: ModelFile, observer: Observer) -> Samples:
+    shape, data = saved.input_shape, arguments["data"]
+    if isinstance(data, np.ndarray | torch.Tensor | list):
+        read = Unlabelled(data)
+    else:
+        source = choose_plugin(request := Request.of(arguments), DataSource)
+        refuse_unused_sections(request, [*source.with_parts()])
+        read = source.plugin.unlabelled(shape, saved.columns)
+    for note in read.notes:
+        observer.noted(note)
+    # Features and images show which they are, so that a mix-up of the two can be named.
+    kind = None if shape.kind.name in (FEATURES.name, IMAGES.name) else shape.kind
+    samples = Samples(read.inputs, np.zeros(len(read.inputs), np.int64), ids=read.ids, kind=kind)
+    if (wanted := shape.kind.in_words(shape)) != (given := samples.kind.in_words(samples.shape)):
+        raise UsageError(
+            f"The model takes {wanted}, but these are {given}. Prepare them as the training data was."
+        )
+    return samples
