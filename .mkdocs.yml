@@ -12,21 +12,16 @@ validation:
   anchors: warn
 nav:
   - First run: index.md
-  - Your own data:
-      - Files: data.md
-      - Finding wrong labels: audit.md
+  - Your own files: data.md
+  - Training: running.md
+  - Finding wrong labels: audit.md
   - Choosing a method: choosing.md
-  - The default method: auto.md
-  - Running: running.md
-  - Several GPUs: gpus.md
-  - Benchmarks:
-      - Comparing methods: benchmarks.md
-      - Results: results.md
-      - The papers' claims: claims.md
+  - Comparing methods: benchmarks.md
   - Writing a plugin: plugins.md
   - Reference:
       - Methods: methods.md
       - Commands: cli.md
       - Python: python.md
+  - Results: results.md
+  - The papers' claims: claims.md
   - Architecture: architecture.md
-  - Development: development.md

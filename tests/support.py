@@ -56,7 +56,7 @@ def real_data(variable, *parts):
     """A path under the folder that an environment variable names; skips the test if it is not there."""
     path = Path(os.environ.get(variable, "/nonexistent"), *parts)
     if not path.exists():
-        pytest.skip(f"needs real data: set {variable} (see docs/development.md)")
+        pytest.skip(f"needs real data: set {variable} (see docs/architecture.md)")
     return path
 
 

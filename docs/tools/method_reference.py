@@ -39,7 +39,7 @@ SETTINGS = """\
 
 `--set` reaches these too. They resolve as nl's default < a plugin's recipe < `--preset` < `--config` <
 a flag < `--set`.
-Several defaults follow the data and the backbone ([architecture](architecture.md#defaults));
+Several defaults follow the data and the backbone ([defaults](running.md#defaults));
 `nl run --dry-run` shows them, and a run's `config.toml` holds them all.
 The warm-up trains as `train.*` says,
 unless `warmup.algorithm`, `lr`, `momentum`, `weight_decay`, `schedule` or `milestones` says otherwise.

@@ -26,7 +26,7 @@ class Stream(Protocol):
 
 
 def _kind_of_array(inputs: Tensor, streamed: bool) -> InputKind:
-    """For inputs that declare none. This is the one place where a rank decides."""
+    """For inputs that declare no kind."""
     sizes = " x ".join(map(str, inputs.shape))
     if 0 in inputs.shape:
         raise UsageError(f"The inputs are empty ({sizes}).")
@@ -54,8 +54,8 @@ class Samples:
     """One split. Arrays and tensors are accepted; any other sequence of inputs is streamed."""
 
     inputs: Any
-    """What `kind=` declares; by default uint8 images (N, H, W) or (N, H, W, C), or features (N, D). A stream's
-    items all have one shape, and its images may be float, which reach the network unscaled."""
+    """uint8 images (N, H, W) or (N, H, W, C), features (N, D), or whatever `kind=` stores; with that, a tensor is
+    taken as stored already. A stream's items have one shape, and its images may be float, which stay unscaled."""
     labels: Tensor = attrs.field(converter=_labels)
     """Positions in `Data.classes`."""
     clean: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(_labels))
@@ -65,9 +65,10 @@ class Samples:
     _kind: InputKind | None = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        if isinstance(self.inputs, Tensor | np.ndarray | list | tuple):
-            inputs: Any = self.inputs if self._kind else as_tensor(self.inputs, "inputs")
-            kind = self._kind or _kind_of_array(inputs, streamed=False)
+        inputs, kind = self.inputs, self._kind
+        if isinstance(inputs, np.ndarray | list | tuple) or (isinstance(inputs, Tensor) and not kind):
+            if not kind:
+                kind = _kind_of_array(inputs := as_tensor(inputs, "inputs"), streamed=False)
             object.__setattr__(self, "inputs", kind.stored(inputs))
         for name, column in (("labels", self.labels), ("clean labels", self.clean), ("ids", self.ids)):
             if column is not None and len(column) != len(self.inputs):
@@ -120,7 +121,7 @@ def select(samples: Samples, rows: Tensor) -> Samples:
         samples.labels[rows],
         clean=None if samples.clean is None else samples.clean[rows],
         ids=[ids[row] for row in listed],
-        kind=samples.kind,
+        kind=samples._kind,
     )
 
 

@@ -99,8 +99,6 @@ class Words(nlcore.InputKind):
     name, dtype, augmentations = "words", torch.long, []
 
     def stored(self, values):
-        if isinstance(values, torch.Tensor):
-            return values
         return torch.tensor([list(word.ljust(6).encode()) for word in values], dtype=torch.uint8)
 
     def batched(self, stored):
