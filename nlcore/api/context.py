@@ -52,6 +52,15 @@ class Context(ABC):
         return torch.cat([output.logits for _, output in self.outputs(network, ids)])
 
     @abstractmethod
+    def cross_fit(self, features: Tensor) -> Tensor:
+        """(N, K): ln p of each training sample's clean class, from models that did not train on its label.
+
+        `features` is (N, D), by id, on a scale where distance means something. p is of the clean class, not
+        of the noisy label: classes are taken to be clusters of the features, and p is as sure as the held-out
+        labels bear out. The features of a network that has memorised its labels still carry them.
+        """
+
+    @abstractmethod
     def validation_accuracy(self, networks: Sequence[Network]) -> float | None:
         """How often the networks' mean logits agree with the noisy validation labels, if there are any."""
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from nlcore.api import Batch, CachedColumns, Context, Learner, Network, Output, Transition, state
 from nlcore.config import Train
+from nlcore.engine.cross_fitting import cross_fit
 from nlcore.engine.feed import Feed
 from nlcore.engine.networks import NetworkMaker
 from nlcore.engine.observer import Observer
@@ -40,6 +41,9 @@ class RunContext(Context):
 
     def outputs(self, network: Network, ids: Tensor | None = None) -> Iterator[tuple[Batch, Output]]:
         return self._train.outputs(network, ids)
+
+    def cross_fit(self, features: Tensor) -> Tensor:
+        return cross_fit(features.to(self.labels.device), self.labels, self.num_classes)
 
     def validation_accuracy(self, networks: Sequence[Network]) -> float | None:
         return self._validation.accuracy(networks)
