@@ -1,0 +1,113 @@
+import math
+from typing import Literal
+
+import attrs
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from nl_plugins.confidence import most_confident
+from nl_plugins.held_out import (
+    features_of,
+    inputs_show_classes,
+    likeliest_matrix,
+    narrowed,
+    own_rows_only,
+    p_for_varying_t,
+    standardised,
+)
+from nl_plugins.transition_head import TransitionHead
+from nlcore import Batch, Estimator, Network, Output, Transition, UsageError, WarmUp, option, state
+
+_MOST_CLASSES = 32  # for a head of K x K outputs
+_FEWEST_FOR_A_CLASS = 20
+_STANDARD_ERRORS = 3
+_LEAST_GAIN = 0.005  # in log-likelihood a sample; the model's own errors can give about half of this
+
+
+def variation_pays(q: Tensor, p: Tensor, labels: Tensor) -> bool:
+    """Whether `q`, a held-out p @ T(x), predicts these labels better than one T does, and not by chance.
+
+    Only its variation within a class is judged: both are first given that class's own shares of the labels.
+    It counts at half its strength, as the head was fitted to less sure samples too, which vary more.
+    """
+    constant = p @ likeliest_matrix(p, labels)
+    typical = p @ (p.T @ q / p.sum(0).clamp_min(1e-12).unsqueeze(1))
+    varying = normalize(constant * (q / typical.clamp_min(1e-12)).sqrt(), p=1)
+    gain = (varying / constant).gather(1, labels.unsqueeze(1)).clamp_min(1e-12).log()
+    return bool(gain.mean() > (_STANDARD_ERRORS * gain.std() / math.sqrt(len(gain))).clamp_min(_LEAST_GAIN))
+
+
+@attrs.define
+class Crossfit(Estimator):
+    """Fits T by likelihood against a p that did not train on the sample, and T(x) where the labels bear it out.
+
+    p comes from `Context.cross_fit`, which takes classes to be clusters. It reads the inputs where they are
+    features or tiny pictures, and else the features of a warmed-up network. A small head then learns T(x).
+    The head is kept only if it predicts held-out labels better than one T does, on the surer half of each
+    class: there, a mismatch is the label's and not the model's. In T(x), only the class that p is sure
+    of has a learned row, and the others have the identity's.
+
+    Beyond 32 classes, or below 20 samples a class, there is always one T.
+    """
+
+    tolerance = 0.1
+    frozen = True
+
+    varies: Literal["auto", "never", "always"] = option(
+        "auto", "Whether T depends on the sample. With auto, held-out labels decide."
+    )
+    matrix: Tensor | None = state()
+    """The one T, if that is the answer."""
+    p: Tensor | None = state()
+    head: TransitionHead | None = state()
+    encoder: Network | None = state()
+    """The network as the warm-up left it, so that T(x) does not drift with the classifier."""
+
+    @property
+    def per_sample(self) -> bool:
+        return self.head is not None and self.matrix is None
+
+    def setup(self) -> None:
+        context, classes = self.context, self.context.num_classes
+        fits = classes <= _MOST_CLASSES and len(context.labels) >= _FEWEST_FOR_A_CLASS * classes
+        if self.varies == "always" and not fits:
+            raise UsageError(
+                f"crossfit.varies=always needs at most {_MOST_CLASSES} classes, and {_FEWEST_FOR_A_CLASS} "
+                "samples for each. Use crossfit.varies=auto."
+            )
+        if self.varies == "never" or not fits:
+            return
+        width = math.prod(context.input_shape)
+        if not inputs_show_classes(context):
+            self.encoder = context.new_network()
+            width = self.encoder.width
+        self.head = TransitionHead(narrowed(context, torch.zeros(1, width)).shape[1], classes)
+
+    def warm_up(self) -> WarmUp | None:
+        return None if inputs_show_classes(self.context) else WarmUp()
+
+    def after_warm_up(self) -> None:
+        network, labels = self.learner.network, self.context.labels
+        features = features_of(self.context, network)
+        logits = self.context.cross_fit(features)
+        if self.head:
+            p = p_for_varying_t(self.context, logits)
+            q, sure = self.head.fit(features, p, labels), most_confident(logits.softmax(1), 0.5)
+            if self.varies == "always" or variation_pays(q[sure], p[sure], labels[sure]):
+                self.p = p
+                if self.encoder:
+                    self.encoder.load_state_dict(network.state_dict())
+                return
+        self.matrix = likeliest_matrix(logits.exp(), labels)
+
+    @torch.no_grad()
+    def transition(self, batch: Batch, output: Output) -> Transition:
+        if self.matrix is not None:
+            return Transition(self.matrix)
+        assert self.head
+        assert self.p is not None
+        features = (
+            self.encoder.features(batch.inputs) if self.encoder else standardised(self.learner.network, batch)
+        )
+        return Transition(own_rows_only(self.head(narrowed(self.context, features)), self.p[batch.ids]))

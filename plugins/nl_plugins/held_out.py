@@ -1,0 +1,105 @@
+"""What estimators share when they fit T against a p that did not train on the sample."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool1d
+
+from nlcore import Batch, Context, Network, Output
+
+_MOST_PIXELS = 256
+_MOST_FEATURES = 1024
+_MOST_HELD = 2**28  # feature values
+_MIXTURE_STEPS = 2
+_UNSURE, _SURE = 0.5, 0.9  # the p of a class between which its row goes from the identity's to the fitted one
+
+
+def inputs_show_classes(context: Context) -> bool:
+    """Whether the inputs can serve as features: they are features, or the pixels of tiny pictures."""
+    return len(context.input_shape) == 1 or math.prod(context.input_shape) <= _MOST_PIXELS
+
+
+def standardised(network: Network, batch: Batch) -> Tensor:
+    mean, std = (
+        each[: batch.inputs.shape[1]] for each in (network.mean, network.std)
+    )  # grey may be repeated
+    return ((batch.inputs - mean) / std).flatten(1)
+
+
+def narrowed(context: Context, features: Tensor) -> Tensor:
+    """Averages adjacent features where there are too many to hold for every sample."""
+    width = min(_MOST_FEATURES, max(64, _MOST_HELD // len(context.labels)))
+    return features if features.shape[1] <= width else adaptive_avg_pool1d(features, width)
+
+
+def features_of(context: Context, network: Network) -> Tensor:
+    """(N, D): the inputs where they serve, since no label has shaped them, and else the network's features."""
+
+    def read(batch: Batch, output: Output) -> Tensor:
+        return standardised(network, batch) if inputs_show_classes(context) else output.features
+
+    return torch.cat([narrowed(context, read(*each)) for each in context.outputs(network)])
+
+
+def held_out_logits(context: Context, network: Network) -> Tensor:
+    return context.cross_fit(features_of(context, network))
+
+
+def p_for_varying_t(context: Context, logits: Tensor) -> Tensor:
+    """Training gathers a network's features into clusters even where it errs, so only the inputs' count."""
+    return sharpened(logits) if inputs_show_classes(context) else logits.softmax(1)
+
+
+def sharpened(logits: Tensor) -> Tensor:
+    """p made as sure as the classes are apart, by a Gaussian mixture over the logits.
+
+    Under one T, labels that go wrong together can only show as doubt in p. Where the logits form separate
+    clusters that doubt belongs to the labels, and goes. Where classes really overlap, p stays as it is.
+    """
+    p = logits.softmax(1)
+    points = logits - logits.mean(1, keepdim=True)
+    points = points - points.mean(0)
+    scatter = points.T @ points
+    for _ in range(_MIXTURE_STEPS):
+        sizes = p.sum(0).clamp_min(1e-12)
+        means = points.T @ p / sizes
+        within = (scatter - means * sizes @ means.T) / len(p)
+        within.diagonal().add_(1e-3 * scatter.diagonal().mean() / len(p) + 1e-6)
+        weights = torch.linalg.solve(within, means)
+        prior = sizes.log().masked_fill(sizes < 1e-3, -torch.inf)
+        p = (points @ weights - (means * weights).sum(0) / 2 + prior).softmax(1)
+    return p
+
+
+def likeliest_matrix(p: Tensor, labels: Tensor, steps: int = 30) -> Tensor:
+    """The one T under which p @ T gives the labels the highest likelihood, by EM.
+
+    It starts near the identity, and so stays there as far as p is too unsure to tell. Each class has one
+    imagined sample, mostly labelled right, so no entry is 0 and an absent class keeps its label.
+    """
+    classes = p.shape[1]
+    imagined = 0.8 * torch.eye(classes, device=p.device) + 0.2 / classes
+    matrix = imagined
+    for _ in range(steps):
+        joint = p * matrix.T[labels]
+        counts = imagined.index_add(0, labels, joint / joint.sum(1, keepdim=True)).T
+        matrix = counts / counts.sum(1, keepdim=True)
+    return matrix.contiguous()
+
+
+def own_rows_only(matrices: Tensor, p: Tensor) -> Tensor:
+    """T(x) in the row of the class that p is sure of, and the identity in the others.
+
+    No label says anything about row k where class k does not occur. A fitted row there is an extrapolation,
+    and tends to explain the labels as well as the right class does, so that the classifier merges the two.
+    Where p is unsure, the labels cannot say which of its classes' rows they came from.
+    """
+    trust = ((p - _UNSURE) / (_SURE - _UNSURE)).clamp(0, 1).unsqueeze(2)
+    return torch.eye(p.shape[1], device=p.device).lerp(matrices, trust)
+
+
+def negative_log_likelihood(matrices: Tensor, p: Tensor, labels: Tensor) -> Tensor:
+    """(...,): -ln (p @ T(x))[y], for (..., K, K) matrices."""
+    columns = matrices.take_along_dim(labels[..., None, None], -1).squeeze(-1)
+    return -(p * columns).sum(-1).clamp_min(1e-12).log()
