@@ -196,7 +196,7 @@ def test_a_plan_lists_the_stages_and_writes_nothing(tmp_path):
     plan = nlcore.plan(
         data=blobs(), estimator="bltm", strategy="co-teaching", epochs=20, out=tmp_path / "run"
     )
-    assert plan.stages == (("warm-up", 5), ("transition-a", 2), ("transition-b", 2), ("train", 20))
+    assert plan.stages == (("warm-up", 5), ("transition-a", 5), ("transition-b", 5), ("train", 20))
     assert plan.seconds > 0
     assert plan.memory > 0
     assert not (tmp_path / "run").exists()

@@ -6,6 +6,7 @@ from attrs.validators import ge, gt, le, lt
 from torch import Tensor
 
 from nl_plugins.confidence import distil, most_confident
+from nl_plugins.held_out import held_out_logits, own_rows_only, p_for_varying_t
 from nlcore import Batch, Estimator, Network, Output, Stage, Trainable, Transition, WarmUp, option, state
 
 
@@ -19,20 +20,30 @@ class Bltm(Estimator):
     something sensible on samples of other classes, where it is never trained. The warm-up's epoch is chosen
     on noisy validation labels, not on the test set. The classifier then trains at the run's own rate; the
     authors' 5e-7 leaves it where the warm-up did.
+
+    Two more defaults are nl's own. With `fit_to`, the samples are distilled by a p that did not train on them:
+    the warmed-up network has learned the mistakes that T(x) should hold. Only the class that this p is sure of
+    has a learned row, and the others have the identity's. And with `head_speed`, the new head learns faster
+    than the backbone below it, or it would stay a constant.
     """
 
     paper = "Yang, Yang, Han, Liu, Xu, Niu and Liu, ICML 2022"
     per_sample = True
     frozen = True
 
+    fit_to: Literal["held-out", "warm-up"] = option(
+        "held-out", "The p that distils. The paper's is the warmed-up network's.", formerly="warm-up"
+    )
     rho: float | None = option(
         None, "A bound on the flip rate: 0.3 in the paper, 0.1 in the code.", ge(0), lt(1)
     )
     share: float = option(0.8, "Without rho: the share of each predicted class to distil.", gt(0), le(1))
-    epochs: float = option(0.1, "The transition stage's length, as a share of the main stage's.", gt(0))
+    epochs: float = option(0.25, "The transition stage's length, as a share of the main stage's.", gt(0))
     start: Literal["warm-up", "random"] = option("warm-up", "The transition network's first weights.")
     lr: float | None = option(None, "Its learning rate; by default a third of the run's.", gt(0))
+    head_speed: float = option(10.0, "Its head's rate, as a multiple of that.", gt(0), formerly=1.0)
     network: Network = state()
+    p: Tensor | None = state()
     distilled: Tensor = state()
     guesses: Tensor = state()
 
@@ -43,7 +54,11 @@ class Bltm(Estimator):
         return WarmUp()
 
     def after_warm_up(self) -> None:
-        p = self.context.predict(self.learner.network).softmax(1)
+        if self.fit_to == "held-out":
+            logits = held_out_logits(self.context, self.learner.network)
+            p, self.p = logits.softmax(1), p_for_varying_t(self.context, logits)
+        else:
+            p = self.context.predict(self.learner.network).softmax(1)
         kept = most_confident(p, self.share) if self.rho is None else p.amax(1) > (1 + self.rho) / 2
         self.distilled, self.guesses = distil(self.context, p, kept)
         if self.start == "warm-up":
@@ -54,10 +69,15 @@ class Bltm(Estimator):
 
     def stages_before(self) -> list[Stage]:
         optimiser = attrs.evolve(self.context.optimiser, lr=self.lr or self.context.optimiser.lr / 3)
+        trains = [Trainable(self.network, optimiser)]
+        if self.head_speed != 1:
+            faster = attrs.evolve(optimiser, lr=self.head_speed * optimiser.lr)
+            trains = [Trainable(self.network.backbone, optimiser), Trainable(self.network.head, faster)]
+            trains = [each for each in trains if list(each.module.parameters())]  # a linear backbone has none
         stage = Stage(
             name="transition",
             epochs=self.context.share_of_epochs(self.epochs),
-            trains=[Trainable(self.network, optimiser)],
+            trains=trains,
             samples=lambda epoch: self.distilled,
             loss=lambda batch: row_loss(self._scores(batch), self.guesses[batch.ids], batch.labels),
         )
@@ -68,7 +88,8 @@ class Bltm(Estimator):
 
     def transition(self, batch: Batch, output: Output) -> Transition:
         with torch.no_grad():
-            return Transition(self._scores(batch).softmax(2))
+            matrices = self._scores(batch).softmax(2)
+        return Transition(matrices if self.p is None else own_rows_only(matrices, self.p[batch.ids]))
 
 
 def row_loss(scores: Tensor, guesses: Tensor, labels: Tensor) -> Tensor:

@@ -7,7 +7,15 @@ from torch import Tensor, nn
 
 from nl_plugins.confidence import distil, most_confident
 from nl_plugins.estimators.bltm import start_at
-from nlcore import Batch, Estimator, Output, Trainable, Transition, WarmUp, option, state
+from nl_plugins.held_out import (
+    held_out_logits,
+    inputs_show_classes,
+    likeliest_matrix,
+    negative_log_likelihood,
+    own_rows_only,
+    p_for_varying_t,
+)
+from nlcore import Batch, Epoch, Estimator, Optimiser, Output, Trainable, Transition, WarmUp, option, state
 
 
 def manifold_term(matrices: Tensor, affinity: Tensor) -> Tensor:
@@ -19,23 +27,35 @@ def manifold_term(matrices: Tensor, affinity: Tensor) -> Tensor:
 
 @attrs.define
 class Meidtm(Estimator):
-    """Learns T(x) beside the classifier, on a distilled set that is chosen anew each epoch.
+    """Learns T(x) beside the classifier, on a distilled set of confident samples.
 
     Neighbours with one noisy label are pulled to the same T(x), and neighbours with different ones apart.
     This follows the paper: the most confident samples are kept (the released code keeps the least), T(x)
     reads features (the code, p), and the graph links neighbours by noisy label (the code, all pairs by
     predicted label). Neighbours are found within the batch, on features of unit length.
 
-    Three defaults are nl's own. T(x) is a linear head with a softmax on each row, trained by Adam. It starts
-    at the T counted on the distilled set: the warmed-up network already explains the noisy labels, so from
-    the code's near-identity there is little to move it. And a share of each predicted class is distilled,
-    since under heavy noise few samples pass any fixed threshold.
+    T(x) is a linear head with a softmax on each row, trained by Adam. These defaults are nl's own:
+
+    - `fit_to`: T(x) is fitted against a p that did not train on the sample, since the live p memorises the
+      labels and pulls T(x) to the identity. Only the class that this p is sure of has a learned row, and the
+      others have the identity's. The distilled set serves T(x) alone, and the classifier trains on all
+      samples. On images, p and the set are renewed each epoch. With `live`, as in the paper, both train on
+      a set that the classifier distils each epoch.
+    - `mean_over`: the manifold term is a mean over the links. Over all B squared pairs, it moves nothing.
+    - `start`: T(x) starts at the best constant T, not at the code's near-identity.
+    - `share`: a share of each class is distilled, since under heavy noise few samples pass a threshold.
     """
 
     paper = "Cheng, Liu, Ning, Wang, Han, Niu, Gao and Sugiyama, CVPR 2022"
     per_sample = True
 
-    manifold_weight: float = option(0.3, "The paper's lambda. The term is divided by B squared.", ge(0))
+    fit_to: Literal["held-out", "live"] = option(
+        "held-out", "The p that T(x) is fitted against. The paper's is the classifier's own.", formerly="live"
+    )
+    manifold_weight: float = option(0.3, "The paper's lambda.", ge(0))
+    mean_over: Literal["links", "pairs"] = option(
+        "links", "Divides the manifold term. The code takes all B squared pairs.", formerly="pairs"
+    )
     neighbours: int | None = option(7, "The paper's k1 and k2. none links all pairs.", ge(1))
     linked_by: Literal["label", "prediction"] = option("label", "What two samples must share to be pulled.")
     reads: Literal["features", "p"] = option("features", "The transition head's input, always detached.")
@@ -46,11 +66,16 @@ class Meidtm(Estimator):
     start: Literal["counted", "diagonal"] = option(
         "counted", "T(x) starts as the distilled set's counts, or as the code's 0.9 I + 0.1 / K."
     )
-    lr: float = option(
-        3e-4, "Of the transition head's Adam. Faster, T(x) can collapse to the identity.", gt(0)
+    lr: float | None = option(
+        None,
+        "Of the transition head's Adam: 0.03, or 3e-4 against the live p, where more collapses T(x).",
+        gt(0),
     )
     confidence_penalty: float = option(0.0, "Of the warm-up; the released code uses 1.", ge(0))
     head: nn.Linear = state()
+    p: Tensor | None = state()
+    distilled: Tensor | None = state()
+    """A mask, where p is held out."""
 
     def setup(self) -> None:
         classes = self.context.num_classes
@@ -62,33 +87,70 @@ class Meidtm(Estimator):
         return WarmUp(confidence_penalty=self.confidence_penalty)
 
     def after_warm_up(self) -> None:
-        if self.start == "counted":
-            ids, guesses = self._distil()
+        if self.fit_to == "held-out":
+            p, ids = self._hold_out()
+            if self.start == "counted":
+                start_at(self.head, likeliest_matrix(p[ids], self.context.labels[ids]))
+        elif self.start == "counted":
+            ids, guesses = self._distil(self.context.predict(self.learner.network))
             counted = Transition.counted(guesses[ids], self.context.labels[ids], self.context.num_classes)
             start_at(self.head, counted.matrix)
 
-    def _distil(self) -> tuple[Tensor, Tensor]:
-        p = self.context.predict(self.learner.network).softmax(1)
+    def before_epoch(self, epoch: Epoch) -> None:
+        # The features improve, and T(x) would take an outdated p's errors for noise and hold the network to them.
+        if self.fit_to == "held-out" and epoch.index and not inputs_show_classes(self.context):
+            self._hold_out()
+
+    def _hold_out(self) -> tuple[Tensor, Tensor]:
+        """A new p and distilled set. Gives p, and the set's ids."""
+        logits = held_out_logits(self.context, self.learner.network)
+        self.p, (ids, _) = p_for_varying_t(self.context, logits), self._distil(logits)
+        self.distilled = ids.bincount(minlength=len(logits)) > 0
+        return self.p, ids
+
+    def _distil(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        p = logits.softmax(1)
         kept = most_confident(p, self.share) if self.threshold is None else p.amax(1) > self.threshold
         return distil(self.context, p, kept)
 
     def choose_samples(self, ids: Tensor) -> Tensor:
-        if self.share == 1 and self.threshold is None:
+        if self.fit_to == "held-out" or (self.share == 1 and self.threshold is None):
             return ids
-        return ids[torch.isin(ids, self._distil()[0])]
+        return ids[torch.isin(ids, self._distil(self.context.predict(self.learner.network))[0])]
 
     def trains(self) -> list[Trainable]:
-        adam = attrs.evolve(self.context.optimiser, algorithm="adam", lr=self.lr, weight_decay=0.0)
+        if self.fit_to == "live":
+            adam = attrs.evolve(
+                self.context.optimiser, algorithm="adam", lr=self.lr or 3e-4, weight_decay=0.0
+            )
+        else:
+            adam = Optimiser(algorithm="adam", lr=self.lr or 0.03)
         return [Trainable(self.head, adam)]
 
     def transition(self, batch: Batch, output: Output) -> Transition:
+        matrices = self._matrices(output)
+        if self.p is None:
+            return Transition(matrices)
+        # The engine would fit a T with a gradient against the live p, so `regulariser` does the fitting.
+        return Transition(own_rows_only(matrices.detach(), self.p[batch.ids]))
+
+    def _matrices(self, output: Output) -> Tensor:
         inputs = _unit(output.features) if self.reads == "features" else output.logits.detach().softmax(1)
-        return Transition(self.head(inputs).unflatten(1, (self.context.num_classes, -1)).softmax(2))
+        matrices: Tensor = self.head(inputs).unflatten(1, (self.context.num_classes, -1)).softmax(2)
+        return matrices
 
     def regulariser(self, batch: Batch, output: Output, transition: Transition) -> Tensor:
+        if self.p is None or self.distilled is None:
+            return self._manifold(batch, output, transition.matrix)
+        matrices, p = self._matrices(output), self.p[batch.ids]
+        fit = (negative_log_likelihood(matrices, p, batch.labels) * self.distilled[batch.ids]).mean()
+        return fit + self._manifold(batch, output, own_rows_only(matrices, p))
+
+    def _manifold(self, batch: Batch, output: Output, matrices: Tensor) -> Tensor:
+        each = len(batch) if self.mean_over == "pairs" else min(self.neighbours or len(batch), len(batch))
         classes = batch.labels if self.linked_by == "label" else output.logits.argmax(1)
         affinity = self.affinity(_unit(output.features), classes)
-        return self.manifold_weight * manifold_term(transition.matrix, affinity) / len(batch) ** 2
+        return self.manifold_weight * manifold_term(matrices, affinity) / (len(batch) * each)
 
     def affinity(self, features: Tensor, classes: Tensor) -> Tensor:
         """S_I - S_B: positive between neighbours of one class, and negative between the others."""

@@ -1,9 +1,12 @@
+from typing import Literal
+
 import attrs
 import torch
 from attrs.validators import ge
 from torch import Tensor
 
 from nl_plugins.estimators.anchor import at_percentile, default_percentiles
+from nl_plugins.held_out import held_out_logits, likeliest_matrix, own_rows_only, p_for_varying_t
 from nlcore import Batch, Estimator, Output, Transition, WarmUp, option, state
 
 _MOST_FACTORISED = 2**26  # feature values held at once
@@ -37,13 +40,37 @@ def fit_parts(weights: Tensor, rows: Tensor, steps: int = 1500) -> Tensor:
     return scores.softmax(2).transpose(0, 1).contiguous()
 
 
+def likeliest_parts(weights: Tensor, p: Tensor, labels: Tensor, steps: int = 50) -> Tensor:
+    """P (parts, K, K), such that p @ T(x) gives the labels the highest likelihood, by EM.
+
+    Each row has K imagined samples under the best constant T, which it keeps where its part is seldom used.
+    """
+    classes = p.shape[1]
+    constant = likeliest_matrix(p, labels)
+    order, sizes = labels.argsort(stable=True), labels.bincount(minlength=classes).tolist()
+    by_label = list(zip(weights[order].split(sizes), p[order].split(sizes), strict=True))
+    parts = constant.expand(weights.shape[1], -1, -1)
+    for _ in range(steps):
+        columns = [
+            column * (h.T @ (own / (h @ column * own).sum(1, keepdim=True)))
+            for (h, own), column in zip(by_label, parts.permute(2, 0, 1).contiguous(), strict=True)
+        ]
+        counts = torch.stack(columns, 2) + classes * constant
+        parts = counts / counts.sum(2, keepdim=True)
+    return parts
+
+
 @attrs.define
 class Ptd(Estimator):
     """T(x) = sum_m h_m(x) P_m: a sample is a mix of parts, and each part has its own T.
 
-    h comes from a non-negative factorisation of the warmed-up network's features, and row i of the P_m is
-    fitted to the predictions at as many anchors of class i as there are parts. `forward` gives PTD-F,
+    h comes from a non-negative factorisation of the warmed-up network's features. `forward` gives PTD-F,
     `reweight` PTD-R, and `--revise` their -V forms.
+
+    The paper fits row i of the P_m to the predictions at as many anchors of class i as there are parts. The
+    anchors are the least noisy samples, and so miss most of the variation. By default, `fit_to` therefore fits
+    the parts to all labels by likelihood, against a p that did not train on the sample. Only the class that
+    this p is sure of has a learned row, and the others have the identity's.
 
     Features that can be negative are split into their positive and negative halves. The anchors lie between
     the paper's percentiles 97 and 99, and higher for rare classes, as in `anchor`. The parts start at their
@@ -55,10 +82,14 @@ class Ptd(Estimator):
     per_sample = True
     frozen = True
 
+    fit_to: Literal["held-out", "anchors"] = option(
+        "held-out", "What the parts' matrices are fitted to. The paper uses anchors.", formerly="anchors"
+    )
     parts: int = option(10, "The paper's r; 20 on CIFAR-10. With 1, T(x) is constant.", ge(1))
     iterations: int = option(20, "Of the factorisation; 10 on CIFAR-10.", ge(1))
     weights: Tensor = state()
     matrices: Tensor = state()
+    p: Tensor | None = state()
 
     def warm_up(self) -> WarmUp:
         return WarmUp()
@@ -74,6 +105,10 @@ class Ptd(Estimator):
             for _, output in context.outputs(network)
         ]
         logits, self.weights = map(torch.cat, zip(*passes, strict=True))
+        if self.fit_to == "held-out":
+            self.p = p_for_varying_t(self.context, held_out_logits(context, network))
+            self.matrices = likeliest_parts(self.weights, self.p, context.labels)
+            return
         p = logits.softmax(1)
         anchors = self.anchors(p)
         self.matrices = fit_parts(self.weights[anchors], p[anchors])
@@ -89,7 +124,8 @@ class Ptd(Estimator):
         )
 
     def transition(self, batch: Batch, output: Output) -> Transition:
-        return Transition(torch.tensordot(self.weights[batch.ids], self.matrices, 1))
+        matrices = torch.tensordot(self.weights[batch.ids], self.matrices, 1)
+        return Transition(matrices if self.p is None else own_rows_only(matrices, self.p[batch.ids]))
 
 
 def _non_negative(features: Tensor, signed: bool) -> Tensor:

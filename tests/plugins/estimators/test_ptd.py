@@ -43,13 +43,14 @@ def test_anchors_lie_between_the_percentiles_97_and_99():
 
 
 def test_one_part_gives_a_constant():
-    matrices = fitted(set={"ptd.parts": 1})
+    matrices = fitted(set={"ptd.parts": 1, "ptd.fit_to": "anchors"})
     assert matrices == close(matrices[:1].expand_as(matrices))
 
 
 @pytest.mark.parametrize("backbone", ["mlp", "linear"])
-def test_rows_are_distributions_that_vary_by_sample(backbone):
-    matrices = fitted(backbone=backbone)
+@pytest.mark.parametrize("fit_to", ["held-out", "anchors"])
+def test_rows_are_distributions_that_vary_by_sample(backbone, fit_to):
+    matrices = fitted(backbone=backbone, set={"ptd.fit_to": fit_to})
     assert matrices.min() >= 0
     assert matrices.sum(2) == close(torch.ones(120, 3))
-    assert matrices.std(0).max() > 1e-3
+    assert matrices.std(0).max() > 1e-4

@@ -92,7 +92,7 @@ def test_bltm_trains_only_the_row_of_the_distilled_class():
 
 def distilled_by_bltm(p, labels, monkeypatch):
     data = nlcore.Data(nlcore.Samples(torch.randn(len(p), 2), labels), "ab")
-    job = job_for(data=data, estimator="bltm", set={"bltm.rho": 0.3})
+    job = job_for(data=data, estimator="bltm", set={"bltm.rho": 0.3, "bltm.fit_to": "warm-up"})
     monkeypatch.setattr(job.context, "predict", lambda network: torch.tensor(p).log())
     bltm = job.learners[0].estimator
     bltm.after_warm_up()
@@ -118,10 +118,11 @@ def test_the_surest_share_is_taken_within_each_predicted_class():
 
 
 @pytest.mark.parametrize(
-    ("estimator", "labels", "expected"),
-    [(Meidtm(), [0, 0], 0.52), (Meidtm(), [0, 1], -0.52), (KernelMeidtm(), [0, 0], 0.52 * 0.4376)],
+    ("kind", "labels", "expected"),
+    [(Meidtm, [0, 0], 0.52), (Meidtm, [0, 1], -0.52), (KernelMeidtm, [0, 0], 0.52 * 0.4376)],
 )
-def test_the_manifold_term_of_two_neighbours(estimator, labels, expected):
+def test_the_manifold_term_of_two_neighbours(kind, labels, expected):
+    estimator = kind(fit_to="live", mean_over="pairs")
     features = torch.tensor([[1.0, 0.0], [0.5, 0.75**0.5]])  # of unit length, and a distance of 1 apart
     matrices = torch.stack([torch.eye(2), T0])
     affinity = estimator.affinity(features, torch.tensor(labels))
@@ -149,7 +150,9 @@ def test_the_laplacian_form_equals_the_sum_over_pairs(count, seed):
 
 
 def test_meidtm_can_start_where_the_released_code_does():
-    job = job_for(data=blobs(classes=2), estimator="meidtm", set={"meidtm.start": "diagonal"})
+    job = job_for(
+        data=blobs(classes=2), estimator="meidtm", set={"meidtm.start": "diagonal", "meidtm.fit_to": "live"}
+    )
     (learner,) = job.learners
     learner.estimator.after_warm_up()
     transition = learner.transition(*next(job.context.outputs(learner.network)))
