@@ -9,11 +9,15 @@ from nlcore import Context
 def most_confident(p: Tensor, share: float) -> Tensor:
     """A mask of the surest `share` of each predicted class, so that easy classes crowd out no hard ones."""
     confidence, guesses = p.max(1)
+    return surest_of_each(guesses, confidence, share)
+
+
+def surest_of_each(guesses: Tensor, confidence: Tensor, share: float) -> Tensor:
     order = confidence.argsort(descending=True, stable=True)
     order = order[guesses[order].argsort(stable=True)]
-    counts = guesses.bincount(minlength=p.shape[1])
+    counts = guesses.bincount()
     ranks = torch.empty_like(order)
-    ranks[order] = torch.arange(len(p), device=p.device) - (counts.cumsum(0) - counts)[guesses[order]]
+    ranks[order] = torch.arange(len(order), device=order.device) - (counts.cumsum(0) - counts)[guesses[order]]
     return ranks < (share * counts).ceil()[guesses]
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d
 
-from nlcore import Batch, Context, Network, Output
+from nlcore import Batch, Context, InputKind, Network, Output, Transition
 
 _MOST_PIXELS = 256
 _MOST_FEATURES = 1024
@@ -17,14 +17,13 @@ _UNSURE, _SURE = 0.5, 0.9  # the p of a class between which its row goes from th
 
 def inputs_show_classes(context: Context) -> bool:
     """Whether the inputs can serve as features: they are features, or the pixels of tiny pictures."""
-    return len(context.input_shape) == 1 or math.prod(context.input_shape) <= _MOST_PIXELS
+    kind = InputKind.of(context.input_shape).name
+    return kind == "features" or (kind == "images" and math.prod(context.input_shape) <= _MOST_PIXELS)
 
 
 def standardised(network: Network, batch: Batch) -> Tensor:
-    mean, std = (
-        each[: batch.inputs.shape[1]] for each in (network.mean, network.std)
-    )  # grey may be repeated
-    return ((batch.inputs - mean) / std).flatten(1)
+    channels = batch.inputs.shape[1]  # the network may repeat a grey one
+    return ((batch.inputs - network.mean[:channels]) / network.std[:channels]).flatten(1)
 
 
 def narrowed(context: Context, features: Tensor) -> Tensor:
@@ -42,7 +41,7 @@ def features_of(context: Context, network: Network) -> Tensor:
     return torch.cat([narrowed(context, read(*each)) for each in context.outputs(network)])
 
 
-def held_out_logits(context: Context, network: Network) -> Tensor:
+def cross_fitted(context: Context, network: Network) -> Tensor:
     return context.cross_fit(features_of(context, network))
 
 
@@ -79,13 +78,20 @@ def likeliest_matrix(p: Tensor, labels: Tensor, steps: int = 30) -> Tensor:
     imagined sample, mostly labelled right, so no entry is 0 and an absent class keeps its label.
     """
     classes = p.shape[1]
-    imagined = 0.8 * torch.eye(classes, device=p.device) + 0.2 / classes
-    matrix = imagined
+    logits, transition = p.log(), Transition(0.8 * torch.eye(classes, device=p.device) + 0.2 / classes)
     for _ in range(steps):
-        joint = p * matrix.T[labels]
-        counts = imagined.index_add(0, labels, joint / joint.sum(1, keepdim=True)).T
-        matrix = counts / counts.sum(1, keepdim=True)
-    return matrix.contiguous()
+        posterior = transition.posterior_logits(logits, labels).softmax(1)
+        transition = Transition.counted(posterior, labels, classes, smoothing=0.2, agreeing=0.8)
+    return transition.matrix
+
+
+def p_of(batch: Batch, output: Output, held_out: Tensor) -> Tensor:
+    """A sample that did not train is held out from the classifier itself."""
+    return output.logits.detach().softmax(1) if batch.unseen else held_out[batch.ids]
+
+
+def log_of(p: Tensor | None) -> Tensor | None:
+    return None if p is None else p.clamp_min(1e-12).log()
 
 
 def own_rows_only(matrices: Tensor, p: Tensor) -> Tensor:

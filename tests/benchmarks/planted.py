@@ -40,32 +40,44 @@ class Uneven(nlcore.NoiseModel):
     def corrupt(self, data):
         identity = torch.eye(count := len(data.classes))
         wrong = 0.75 * identity.roll(1, 1) + 0.25 * identity.roll(3 if count > 3 else 1, 1)
-        return nlcore.Noise.drawn(identity.lerp(wrong, torch.linspace(0.1, 0.4, count)[:, None]), data.train.labels)
+        return nlcore.Noise.drawn(
+            identity.lerp(wrong, torch.linspace(0.1, 0.4, count)[:, None]), data.train.labels
+        )
 
 
 def problem(case, seed):
     generator, (name, _, count) = torch.Generator().manual_seed(seed), case.partition("-")
     classes = int(count or 5)
     width, labels = max(WIDTH, classes), torch.randint(classes, (SAMPLES,), generator=generator)
-    inputs = (5 if classes > 10 else 4) * torch.eye(width)[labels] + torch.randn(SAMPLES, width, generator=generator)
+    inputs = (5 if classes > 10 else 4) * torch.eye(width)[labels] + torch.randn(
+        SAMPLES, width, generator=generator
+    )
     if name == "halves":
         inputs[:, -1] += 6 * torch.randint(2, (SAMPLES,), generator=generator) - 3
     if name == "ring":
         inputs[:, -2:] *= 3
     noises = {"halves": Regions(), "ring": Regions(ring=True), "uneven": Uneven()}
-    return {"data": nlcore.Data(nlcore.Samples(inputs, labels), range(classes)), "noise": noises.get(name, f"{name}:0.3")}
+    return {
+        "data": nlcore.Data(nlcore.Samples(inputs, labels), range(classes)),
+        "noise": noises.get(name, f"{name}:0.3"),
+    }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--cases", nargs="+", required=True, help="halves, ring, or symmetric-K, pairflip-K, uneven-K")
+    parser.add_argument(
+        "--cases", nargs="+", required=True, help="halves, ring, or symmetric-K, pairflip-K, uneven-K"
+    )
     parser.add_argument("--estimators", nargs="+", required=True)
     parser.add_argument("--records", help="a JSON Lines file to append to")
     flags, rows = parser.parse_args(), []
     for case in flags.cases:
         rows.append([case])
         for estimator in flags.estimators:
-            runs = [nlcore.run(**problem(case, seed), estimator=estimator, utilizer="rent", seed=seed) for seed in range(3)]
+            runs = [
+                nlcore.run(**problem(case, seed), estimator=estimator, utilizer="rent", seed=seed)
+                for seed in range(3)
+            ]
             errors = [round(run.transition_error, 4) for run in runs]
             variation = [run.record["transition_variation"] for run in runs]
             record = {"case": case, "estimator": estimator, "errors": errors, "variation": variation}

@@ -23,10 +23,10 @@ def tables(**arguments):
     ("given", "estimator", "utilizer"),
     [
         ({}, "none", "none"),
-        ({"strategy": "standard"}, "dual-t", "rent"),
+        ({"strategy": "standard"}, "crossfit", "rent"),
         ({"estimator": "anchor"}, "anchor", "forward"),
         ({"estimator": "TMDNN"}, "bltm", "forward"),
-        ({"utilizer": "dws"}, "dual-t", "dws"),
+        ({"utilizer": "dws"}, "crossfit", "dws"),
         ({"utilizer": "ce"}, "none", "ce"),
         ({"strategy": "co-teaching"}, "none", "ce"),
         ({"strategy": "co-teaching", "estimator": "anchor"}, "anchor", "forward"),

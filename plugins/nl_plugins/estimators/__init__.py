@@ -38,4 +38,4 @@ def nl_estimators() -> list[Registration]:
 
 @hookimpl
 def nl_defaults() -> dict[str, str]:
-    return {"estimator": "dual-t", "estimator of one T": "confident-joint", "revision": "revise"}
+    return {"estimator": "crossfit", "estimator of one T": "confident-joint", "revision": "revise"}

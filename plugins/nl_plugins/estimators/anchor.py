@@ -7,8 +7,9 @@ from attrs.validators import gt, le
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from nl_plugins.confidence import surest_of_each
 from nl_plugins.estimators.constant import ConstantEstimator
-from nlcore import WarmUp, option
+from nlcore import Transition, WarmUp, option
 
 ANCHOR_SHARE = 0.8
 
@@ -43,14 +44,11 @@ def _classes_and_margins(logits: Tensor) -> tuple[Tensor, Tensor]:
     return classes[:, 0], best[:, 0] - best[:, 1]
 
 
-def anchor_counts(logits: Tensor, labels: Tensor, share: float = ANCHOR_SHARE) -> Tensor:
-    """C[class, label], over the surest `share` of each class's samples."""
+def anchors(logits: Tensor, labels: Tensor, share: float = ANCHOR_SHARE) -> tuple[Tensor, Tensor]:
+    """The classes and the labels of the surest `share` of each class's samples."""
     classes, margins = _classes_and_margins(logits)
-    order = margins.argsort(descending=True, stable=True)
-    rows = [labels[order[classes[order] == index]] for index in range(logits.shape[1])]
-    return torch.stack(
-        [row[: math.ceil(share * len(row))].bincount(minlength=len(rows)) for row in rows]
-    ).float()
+    kept = surest_of_each(classes, margins, share)
+    return classes[kept], labels[kept]
 
 
 @attrs.define
@@ -110,6 +108,5 @@ class Anchor(SingleAnchor):
         if self.share is None or self.percentile is not None or self.pool == "labelled":
             super().after_warm_up()
             return
-        counts = anchor_counts(self.context.predict(self.learner.network), self.context.labels, self.share)
-        counts.diagonal().add_(counts.sum(1) == 0)  # a class that is never predicted keeps its label
-        self.matrix = counts / counts.sum(1, keepdim=True)
+        pairs = anchors(self.context.predict(self.learner.network), self.context.labels, self.share)
+        self.matrix = Transition.counted(*pairs, self.context.num_classes).matrix

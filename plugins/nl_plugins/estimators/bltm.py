@@ -6,7 +6,7 @@ from attrs.validators import ge, gt, le, lt
 from torch import Tensor
 
 from nl_plugins.confidence import distil, most_confident
-from nl_plugins.held_out import held_out_logits, own_rows_only, p_for_varying_t
+from nl_plugins.held_out import cross_fitted, log_of, own_rows_only, p_for_varying_t, p_of
 from nlcore import Batch, Estimator, Network, Output, Stage, Trainable, Transition, WarmUp, option, state
 
 
@@ -55,7 +55,7 @@ class Bltm(Estimator):
 
     def after_warm_up(self) -> None:
         if self.fit_to == "held-out":
-            logits = held_out_logits(self.context, self.learner.network)
+            logits = cross_fitted(self.context, self.learner.network)
             p, self.p = logits.softmax(1), p_for_varying_t(self.context, logits)
         else:
             p = self.context.predict(self.learner.network).softmax(1)
@@ -86,10 +86,15 @@ class Bltm(Estimator):
     def _scores(self, batch: Batch) -> Tensor:
         return self.network(batch.inputs).logits.view(len(batch), self.context.num_classes, -1)
 
+    def held_out_logits(self) -> Tensor | None:
+        return log_of(self.p)
+
     def transition(self, batch: Batch, output: Output) -> Transition:
         with torch.no_grad():
             matrices = self._scores(batch).softmax(2)
-        return Transition(matrices if self.p is None else own_rows_only(matrices, self.p[batch.ids]))
+        return Transition(
+            matrices if self.p is None else own_rows_only(matrices, p_of(batch, output, self.p))
+        )
 
 
 def row_loss(scores: Tensor, guesses: Tensor, labels: Tensor) -> Tensor:

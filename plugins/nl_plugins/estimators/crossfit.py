@@ -11,9 +11,11 @@ from nl_plugins.held_out import (
     features_of,
     inputs_show_classes,
     likeliest_matrix,
+    log_of,
     narrowed,
     own_rows_only,
     p_for_varying_t,
+    p_of,
     standardised,
 )
 from nl_plugins.transition_head import TransitionHead
@@ -99,7 +101,11 @@ class Crossfit(Estimator):
                 if self.encoder:
                     self.encoder.load_state_dict(network.state_dict())
                 return
-        self.matrix = likeliest_matrix(logits.exp(), labels)
+        self.p = logits.exp()
+        self.matrix = likeliest_matrix(self.p, labels)
+
+    def held_out_logits(self) -> Tensor | None:
+        return log_of(self.p)
 
     @torch.no_grad()
     def transition(self, batch: Batch, output: Output) -> Transition:
@@ -110,4 +116,6 @@ class Crossfit(Estimator):
         features = (
             self.encoder.features(batch.inputs) if self.encoder else standardised(self.learner.network, batch)
         )
-        return Transition(own_rows_only(self.head(narrowed(self.context, features)), self.p[batch.ids]))
+        return Transition(
+            own_rows_only(self.head(narrowed(self.context, features)), p_of(batch, output, self.p))
+        )

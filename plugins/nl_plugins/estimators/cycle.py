@@ -42,9 +42,9 @@ class Cycle(LearnedEstimator):
     def warm_up(self) -> WarmUp:
         return WarmUp(share=1 / 6, confidence_penalty=1.0)
 
-    def start_at(self, counts: Tensor) -> None:
-        self.matrix.start_at(counts)
-        self.reverse.start_at(counts.T)
+    def start_at(self, clean: Tensor, noisy: Tensor) -> None:
+        self.matrix.start_at(clean, noisy)
+        self.reverse.start_at(noisy, clean)
 
     def trains(self) -> list[Trainable]:
         adam = attrs.evolve(self.context.optimiser, algorithm="adam", lr=self.lr, weight_decay=0.0)

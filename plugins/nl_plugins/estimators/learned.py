@@ -5,7 +5,7 @@ import torch
 from attrs.validators import ge, le
 from torch import Tensor
 
-from nl_plugins.estimators.anchor import anchor_counts
+from nl_plugins.estimators.anchor import anchors
 from nlcore import Batch, Estimator, Transition, WarmUp, option
 
 
@@ -19,13 +19,13 @@ class Sharpened(Transition):
         return super().fit(self.power * logits, labels)
 
 
-def started(matrix: Tensor, counts: Tensor) -> Tensor:
-    """`matrix` with the rows of `counts` whose diagonal leads. The warm-up has not learned the other classes."""
-    leads = (counts > counts.diagonal().unsqueeze(1)).sum(1) == 0
-    rows = counts + 1 / len(counts)  # an entry that starts at 0 would get no gradient
-    return torch.where(
-        (leads & (counts.diagonal() > 0)).unsqueeze(1), rows / rows.sum(1, keepdim=True), matrix
-    )
+def started(matrix: Tensor, clean: Tensor, noisy: Tensor) -> Tensor:
+    """`matrix` with the counted rows whose diagonal leads. The warm-up has not learned the other classes."""
+    rows = Transition.counted(
+        clean, noisy, len(matrix), smoothing=1
+    ).matrix  # an entry of 0 would get no gradient
+    learned = (rows.diagonal() >= rows.amax(1)) & (clean.bincount(minlength=len(matrix)) > 0)
+    return torch.where(learned.unsqueeze(1), rows, matrix)
 
 
 @attrs.define
@@ -53,8 +53,8 @@ class LearnedEstimator(Estimator):
     def after_warm_up(self) -> None:
         if self.starts_warm:
             with torch.no_grad():
-                self.start_at(anchor_counts(self.context.predict(self.learner.network), self.context.labels))
+                self.start_at(*anchors(self.context.predict(self.learner.network), self.context.labels))
 
-    def start_at(self, counts: Tensor) -> None:
-        """Set T from C[class, label]."""
+    def start_at(self, clean: Tensor, noisy: Tensor) -> None:
+        """Set T from some samples' classes and labels."""
         raise NotImplementedError

@@ -8,12 +8,14 @@ from torch import Tensor, nn
 from nl_plugins.confidence import distil, most_confident
 from nl_plugins.estimators.bltm import start_at
 from nl_plugins.held_out import (
-    held_out_logits,
+    cross_fitted,
     inputs_show_classes,
     likeliest_matrix,
+    log_of,
     negative_log_likelihood,
     own_rows_only,
     p_for_varying_t,
+    p_of,
 )
 from nlcore import Batch, Epoch, Estimator, Optimiser, Output, Trainable, Transition, WarmUp, option, state
 
@@ -103,7 +105,7 @@ class Meidtm(Estimator):
 
     def _hold_out(self) -> tuple[Tensor, Tensor]:
         """A new p and distilled set. Gives p, and the set's ids."""
-        logits = held_out_logits(self.context, self.learner.network)
+        logits = cross_fitted(self.context, self.learner.network)
         self.p, (ids, _) = p_for_varying_t(self.context, logits), self._distil(logits)
         self.distilled = ids.bincount(minlength=len(logits)) > 0
         return self.p, ids
@@ -127,12 +129,15 @@ class Meidtm(Estimator):
             adam = Optimiser(algorithm="adam", lr=self.lr or 0.03)
         return [Trainable(self.head, adam)]
 
+    def held_out_logits(self) -> Tensor | None:
+        return log_of(self.p)
+
     def transition(self, batch: Batch, output: Output) -> Transition:
         matrices = self._matrices(output)
         if self.p is None:
             return Transition(matrices)
         # The engine would fit a T with a gradient against the live p, so `regulariser` does the fitting.
-        return Transition(own_rows_only(matrices.detach(), self.p[batch.ids]))
+        return Transition(own_rows_only(matrices.detach(), p_of(batch, output, self.p)))
 
     def _matrices(self, output: Output) -> Tensor:
         inputs = _unit(output.features) if self.reads == "features" else output.logits.detach().softmax(1)

@@ -6,8 +6,8 @@ from attrs.validators import ge
 from torch import Tensor
 
 from nl_plugins.estimators.anchor import at_percentile, default_percentiles
-from nl_plugins.held_out import held_out_logits, likeliest_matrix, own_rows_only, p_for_varying_t
-from nlcore import Batch, Estimator, Output, Transition, WarmUp, option, state
+from nl_plugins.held_out import cross_fitted, likeliest_matrix, log_of, own_rows_only, p_for_varying_t, p_of
+from nlcore import Batch, Estimator, Network, Output, Transition, WarmUp, option, state
 
 _MOST_FACTORISED = 2**26  # feature values held at once
 _TINY = 1e-12
@@ -90,6 +90,12 @@ class Ptd(Estimator):
     weights: Tensor = state()
     matrices: Tensor = state()
     p: Tensor | None = state()
+    encoder: Network = state()
+    """The network as the warm-up left it. With `basis`, it gives h for samples that did not train."""
+    basis: Tensor | None = state()
+
+    def setup(self) -> None:
+        self.encoder = self.context.new_network()
 
     def warm_up(self) -> WarmUp:
         return WarmUp()
@@ -99,14 +105,15 @@ class Ptd(Estimator):
         drawn = torch.randperm(len(context.labels))[: _MOST_FACTORISED // network.head.in_features]
         features = torch.cat([output.features for _, output in context.outputs(network, drawn)])
         signed = bool((features < 0).any())
-        basis = factorise(_non_negative(features, signed), self.parts, self.iterations)
+        self.encoder.load_state_dict(network.state_dict())
+        self.basis = basis = factorise(_non_negative(features, signed), self.parts, self.iterations)
         passes = [
             (output.logits, part_weights(_non_negative(output.features, signed), basis, self.iterations))
             for _, output in context.outputs(network)
         ]
         logits, self.weights = map(torch.cat, zip(*passes, strict=True))
         if self.fit_to == "held-out":
-            self.p = p_for_varying_t(self.context, held_out_logits(context, network))
+            self.p = p_for_varying_t(self.context, cross_fitted(context, network))
             self.matrices = likeliest_parts(self.weights, self.p, context.labels)
             return
         p = logits.softmax(1)
@@ -123,9 +130,20 @@ class Ptd(Estimator):
             ]
         )
 
+    def held_out_logits(self) -> Tensor | None:
+        return log_of(self.p)
+
     def transition(self, batch: Batch, output: Output) -> Transition:
-        matrices = torch.tensordot(self.weights[batch.ids], self.matrices, 1)
-        return Transition(matrices if self.p is None else own_rows_only(matrices, self.p[batch.ids]))
+        if batch.unseen and self.basis is not None:
+            features = self.encoder.features(batch.inputs)
+            signed = self.basis.shape[1] > features.shape[1]
+            weights = part_weights(_non_negative(features, signed), self.basis, self.iterations)
+        else:
+            weights = self.weights[batch.ids]
+        matrices = torch.tensordot(weights, self.matrices, 1)
+        return Transition(
+            matrices if self.p is None else own_rows_only(matrices, p_of(batch, output, self.p))
+        )
 
 
 def _non_negative(features: Tensor, signed: bool) -> Tensor:

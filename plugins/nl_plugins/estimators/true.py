@@ -27,7 +27,7 @@ class TrueTransition(Estimator):
         if self._truth is None:
             raise UsageError(
                 "The estimator true needs the true T, which this data does not give. "
-                "Add --noise or --clean-column, or choose an estimator such as dual-t."
+                "Add --noise or --clean-column, or choose an estimator such as crossfit."
             )
 
     def transition(self, batch: Batch, output: Output) -> Transition:

@@ -70,11 +70,13 @@ class TotalVariation(LearnedEstimator):
         else:
             self.concentrations = self.prior * torch.eye(self.context.num_classes)
 
-    def start_at(self, counts: Tensor) -> None:
+    def start_at(self, clean: Tensor, noisy: Tensor) -> None:
         if self.variant == "gradient":
-            self.matrix.scores.copy_(started(self.matrix(), counts).log())
+            self.matrix.scores.copy_(started(self.matrix(), clean, noisy).log())
         else:
-            self.concentrations = self.prior * started(torch.eye(len(counts), device=counts.device), counts)
+            self.concentrations = self.prior * started(
+                torch.eye(self.context.num_classes, device=clean.device), clean, noisy
+            )
 
     def _pace(self) -> float:
         """How many of the paper's steps one step stands for. The cap keeps T from outrunning the network."""

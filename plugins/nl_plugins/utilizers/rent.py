@@ -52,7 +52,7 @@ class Rent(Utilizer):
         if self.pool == "dataset" and estimator and not estimator.frozen:
             raise UsageError(
                 "rent.pool=dataset hides the doubted labels from an estimator that learns T in the main stage. "
-                "Use rent.pool=batch, or an estimator that fixes T first, such as dual-t or bltm."
+                "Use rent.pool=batch, or an estimator that fixes T first, such as crossfit or bltm."
             )
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import nlcore
-from nl_plugins.estimators.anchor import anchor_counts
+from nl_plugins.estimators.anchor import anchors
 from nl_plugins.estimators.learned import Sharpened, started
 from nlcore import Samples
 from support import P0, T0, blobs, close, job_for, logits_of
@@ -65,13 +65,13 @@ def test_anchors_stay_with_their_class_when_the_argmax_strays():
     # The last sample of class 0 leans to class 1, the label that it is flipped to. Class 2 is never predicted.
     logits = logits_of(*[[0.55, 0.44, 0.01]] * 4, [0.49, 0.5, 0.01], *[[0.01, 0.55, 0.44]] * 5).detach()
     labels = torch.tensor([0, 0, 0, 1, 1, 1, 1, 1, 2, 2])
-    assert anchor_counts(logits, labels, 1).tolist() == [[3, 2, 0], [0, 3, 2], [0, 0, 0]]
-    assert anchor_counts(logits, labels, 0.8)[0].tolist() == [3, 1, 0]
+    assert anchors(logits, labels, 1)[0].tolist() == [0] * 5 + [1] * 5
+    assert anchors(logits, labels, 0.8)[1][:4].tolist() == [0, 0, 0, 1]
 
 
 def test_a_warm_start_skips_the_classes_that_were_not_learned():
-    counts = torch.tensor([[6.0, 3, 0], [5, 1, 0], [0, 0, 0]])
-    assert started(torch.eye(3), counts) == close([[19 / 30, 10 / 30, 1 / 30], [0, 1, 0], [0, 0, 1]])
+    clean, noisy = torch.tensor([0] * 9 + [1] * 6), torch.tensor([0] * 6 + [1] * 3 + [0] * 5 + [1])
+    assert started(torch.eye(3), clean, noisy) == close([[19 / 30, 10 / 30, 1 / 30], [0, 1, 0], [0, 0, 1]])
 
 
 def test_a_sharpened_fit_squares_p():
