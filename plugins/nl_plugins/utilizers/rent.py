@@ -7,7 +7,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from nl_plugins.utilizers.reweight import log_importance
-from nlcore import Batch, Transition, UsageError, Utilizer, option, state
+from nlcore import Batch, Epoch, Transition, UsageError, Utilizer, option, state
+
+_BUDGET_WHILE_LEARNING = 16
+_MEMORISING_LEAD = 0.05
 
 
 def resample(log_weights: Tensor, draws: int) -> Tensor:
@@ -24,17 +27,35 @@ class Rent(Utilizer):
 
     The draw is within each batch, as in the released code; `pool = dataset` is the paper's algorithm.
     The weight always reads column y of T, where the code reads row y for learned matrices.
+
+    Chance in the draws keeps a network from memorising, and only slows one that is still learning. So by default
+    a batch gets 16 draws a sample until the network agrees with its training labels 5 points more often than
+    with the validation labels, and one from then on. The paper always draws one: `budget = 1`.
     """
 
     paper = "Bae, Shin, Na and Moon, ICLR 2024"
     reads = "column"
 
     pool: Literal["batch", "dataset"] = option("batch", "Draw from each batch, or once an epoch from all.")
-    budget: float = option(1.0, "The number of draws M, as a share of the pool.", gt(0), le(100))
+    budget: float | None = option(
+        None,
+        "The draws M, as a multiple of the pool. By default 16 until the network memorises, then 1.",
+        gt(0),
+        le(100),
+    )
     drawn_for_epoch: bool = state(False)
+    still_learning: bool = state(False)
+    seen: int = state(0)
+    agreed: Tensor | int = state(0)
 
     def _draws(self, pool: int) -> int:
-        return max(1, round(self.budget * pool))
+        return max(1, round((self.budget or (_BUDGET_WHILE_LEARNING if self.still_learning else 1)) * pool))
+
+    def before_epoch(self, epoch: Epoch) -> None:
+        if self.still_learning and self.seen:
+            held_out = self.context.validation_accuracy([self.learner.network]) or 0
+            self.still_learning = float(self.agreed) / self.seen - held_out < _MEMORISING_LEAD
+        self.seen = self.agreed = 0
 
     @torch.no_grad()
     def choose_samples(self, ids: Tensor) -> Tensor:
@@ -49,6 +70,7 @@ class Rent(Utilizer):
 
     def setup(self) -> None:
         estimator = self.learner.estimator
+        self.still_learning = self.budget is None and self.pool == "batch" and self.context.has_validation
         if self.pool == "dataset" and estimator and not estimator.frozen:
             raise UsageError(
                 "rent.pool=dataset hides the doubted labels from an estimator that learns T in the main stage. "
@@ -58,6 +80,11 @@ class Rent(Utilizer):
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
         if self.drawn_for_epoch:
             return cross_entropy(logits, batch.labels)
+        if self.still_learning:
+            self.seen, self.agreed = (
+                self.seen + len(batch),
+                self.agreed + (logits.argmax(1) == batch.labels).sum(),
+            )
         return self._resampled(logits, batch, transition)
 
     def live_loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:

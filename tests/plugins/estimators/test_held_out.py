@@ -68,7 +68,7 @@ def test_the_doubt_in_p_is_not_counted_as_noise():
 
 
 def test_an_absent_class_keeps_its_label():
-    assert likeliest_matrix(torch.eye(2)[[0] * 9], torch.tensor([0] * 9))[1] == close([0.1, 0.9])
+    assert likeliest_matrix(torch.eye(2)[[0] * 9], torch.tensor([0] * 9))[1] == close([0.1 / 1.2, 1.1 / 1.2])
 
 
 def test_only_the_class_that_p_is_sure_of_keeps_its_row():
