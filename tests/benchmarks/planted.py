@@ -68,16 +68,19 @@ def main():
     parser.add_argument(
         "--cases", nargs="+", required=True, help="halves, ring, or symmetric-K, pairflip-K, uneven-K"
     )
-    parser.add_argument("--estimators", nargs="+", required=True)
+    parser.add_argument("--estimators", nargs="+", required=True, help="each as NAME, or NAME,OPTION=VALUE")
     parser.add_argument("--records", help="a JSON Lines file to append to")
     flags, rows = parser.parse_args(), []
     for case in flags.cases:
         rows.append([case])
         for estimator in flags.estimators:
-            runs = [
-                nlcore.run(**problem(case, seed), estimator=estimator, utilizer="rent", seed=seed)
-                for seed in range(3)
-            ]
+            name, *options = estimator.split(",")
+            method = {
+                "estimator": name,
+                "utilizer": "rent",
+                "set": dict(f"{name}.{each}".split("=") for each in options),
+            }
+            runs = [nlcore.run(**problem(case, seed), **method, seed=seed) for seed in range(3)]
             errors = [round(run.transition_error, 4) for run in runs]
             variation = [run.record["transition_variation"] for run in runs]
             record = {"case": case, "estimator": estimator, "errors": errors, "variation": variation}

@@ -17,7 +17,7 @@ from nl_plugins.utilizers.reweight import Reweight, log_importance
 from nl_plugins.utilizers.rw_eps import RwEps
 from nl_plugins.utilizers.snl import Snl
 from nlcore import Estimator, Output, Transition, UsageError, WarmUp
-from support import P0, T0, batch_of, blobs, close, logits_of
+from support import P0, T0, batch_of, blobs, close, job_for, logits_of
 
 IDENTITY = torch.eye(2)
 SINGULAR = torch.full((2, 2), 0.5)
@@ -238,3 +238,20 @@ def test_rw_eps_without_noise_is_snl_for_the_same_draws():
         losses.append(loss_at_p0(utilizer, [0, 1, 1], Transition(IDENTITY)))
     assert losses[0] == close(losses[1])
     assert losses[0] != close(losses[2])
+
+
+@pytest.mark.parametrize(("held_out", "draws"), [(0.71, 64), (0.69, 4)])
+def test_rent_draws_once_a_sample_from_when_the_network_memorises(held_out, draws):
+    rent, scores = Rent(), iter([held_out, 1.0])
+    rent.context = SimpleNamespace(has_validation=True, validation_accuracy=lambda networks: next(scores))
+    rent.learner = SimpleNamespace(estimator=None, network=None)
+    rent.setup()
+    for index in range(3):  # three of the four labels agree with the predictions
+        rent.before_epoch(nlcore.Epoch(index, 3))
+        assert rent._draws(4) == (draws if index else 64)
+        rent.loss(logits_of(P0, P0, P0, P0), batch_of(0, 0, 0, 1), Transition(T0))
+
+
+def test_rent_keeps_the_paper_s_budget_where_it_is_told_to_or_cannot_watch():
+    for settings in ({"rent.budget": 1}, {"validation.fraction": 0}):
+        assert job_for(data=blobs(), utilizer="rent", set=settings).learners[0].utilizer._draws(4) == 4
