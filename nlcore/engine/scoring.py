@@ -75,7 +75,8 @@ class Scorer:
         context, truth, rows = self._job.context, self._job.splits.truth, self._job.splits.train_rows
         if not learner.estimator.per_sample:
             ((batch, output),) = context.outputs(learner.network, ids[:2])
-            return self._constant(learner.estimator.transition(batch, output).matrix.cpu(), ids)
+            matrix = learner.estimator.transition(batch, output).matrix.cpu()
+            return self._constant(matrix.mean(0) if matrix.ndim == 3 else matrix, ids)
         weighted, gap, parts = torch.zeros(context.num_classes, context.num_classes), 0.0, []
         held_out = learner.estimator.held_out_logits()
         for batch, output in context.outputs(learner.network, ids):

@@ -31,6 +31,8 @@ class Check:
     """Without this one passed, a failure here would only repeat it."""
     when: Callable[[Any], bool]
     """Whether it applies, given what the plugin declares."""
+    on_features: "Check | None" = None
+    """For a check on images, its twin. If that fails, this one would only repeat it."""
 
 
 def promise(
@@ -44,7 +46,7 @@ def with_images(checks: Sequence[Check]) -> tuple[Check, ...]:
     twins: dict[Check | None, Check] = {}
     for check in checks:
         run, after = partial(_on_images, check), twins.get(check.after, check.after)
-        twins[check] = Check(f"{check.name}_on_images", run, after, check.when)
+        twins[check] = Check(f"{check.name}_on_images", run, after, check.when, check)
     return (*checks, *twins.values())
 
 

@@ -92,6 +92,8 @@ class Examination:
         return self._outcomes[item]
 
     def _verdict(self, item: Check) -> tuple[Status, str]:
+        if item.on_features and self.outcome(item.on_features).status == "failed":
+            return "skipped", f"It must first pass {item.on_features.name}."
         if item.after and (earlier := self.outcome(item.after)).status != "passed":
             failed = earlier.status == "failed"
             return "skipped", f"It must first pass {earlier.check}." if failed else earlier.message

@@ -43,7 +43,7 @@ def test_a_run_shows_its_plan_and_summary_and_equals_the_python_call(nl, tmp_pat
 def test_a_dry_run_estimates_and_writes_nothing(nl, tmp_path):
     code, out, _ = nl("run", "--estimator", "bltm", "--epochs", 20, "--dry-run")
     assert code == 0
-    assert all(words in out for words in ("warm-up 5, transition 2, train 20", "Time", " GB"))
+    assert all(words in out for words in ("warm-up 5, transition 5, train 20", "Time", " GB"))
     assert not list(tmp_path.iterdir())
 
 

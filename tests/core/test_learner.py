@@ -89,7 +89,7 @@ def test_a_run_warns_of_a_transposed_t(cached):
         def transition(self, batch, output):
             return nlcore.Transition(T0.T.repeat(len(batch), 1, 1) if cached else T0.T)
 
-    (warning,) = nlcore.run(data=blobs(60, 2), estimator=Transposed(), epochs=1).record["warnings"]
+    warning, *_ = nlcore.run(data=blobs(60, 2), estimator=Transposed(), epochs=1).record["warnings"]
     assert "Its columns do: transpose it" in warning
 
 

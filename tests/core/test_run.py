@@ -24,6 +24,8 @@ def test_the_folder_holds_the_run_and_loads_again(tmp_path):
         "metrics.jsonl",
         "result.json",
         "transition.csv",
+        "issues.csv",
+        "suggestions.csv",
         "model.safetensors",
         "report.html",
     }

@@ -111,8 +111,9 @@ class Crossfit(Estimator):
     def transition(self, batch: Batch, output: Output) -> Transition:
         if self.matrix is not None:
             return Transition(self.matrix)
+        if self.p is None:  # nothing is fitted yet
+            return Transition(torch.eye(self.context.num_classes, device=batch.ids.device))
         assert self.head
-        assert self.p is not None
         features = (
             self.encoder.features(batch.inputs) if self.encoder else standardised(self.learner.network, batch)
         )

@@ -127,7 +127,8 @@ def test_backward_warns_of_an_estimated_singular_t():
             return Transition(SINGULAR.to(batch.ids.device))
 
     result = nlcore.run(data=blobs(40, 2), estimator=Clueless(), utilizer="backward", epochs=1)
-    (warning,) = result.record["warnings"]
+    warning, collapse = result.record["warnings"]
+    assert "collapsed to equal rows" in collapse
     assert "plain cross-entropy" in warning
 
 

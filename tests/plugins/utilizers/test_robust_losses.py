@@ -42,6 +42,7 @@ def set_up(utilizer, labels=(0, 1), classes=2, batch_size=64):
         classes=tuple(map(str, range(classes))),
         num_classes=classes,
         batch_size=batch_size,
+        has_validation=False,
         share_of_epochs=lambda share: round(share * 24),
         warn=warnings.append,
         warnings=warnings,
