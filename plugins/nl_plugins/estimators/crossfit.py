@@ -40,6 +40,28 @@ def variation_pays(q: Tensor, p: Tensor, labels: Tensor) -> bool:
     return bool(gain.mean() > (_STANDARD_ERRORS * gain.std() / math.sqrt(len(gain))).clamp_min(_LEAST_GAIN))
 
 
+def evened(matrix: Tensor, sizes: Tensor) -> Tensor:
+    """T with each class's mistakes drawn towards equal shares, as far as chance explains their differences.
+
+    The shares get a symmetric Dirichlet prior, whose strength is the likeliest one for all rows together.
+    With many classes, most entries rest on one mistake or none. `sizes` counts each class's samples.
+    """
+    classes = len(matrix)
+    wrong = ~torch.eye(classes, dtype=torch.bool, device=matrix.device)
+    shares = matrix[wrong].view(classes, -1)
+    counts = (shares * sizes.unsqueeze(1)).cpu().double()
+    seen = counts.round()  # the slivers that an unsure p leaves in every entry would pass for even noise
+
+    def log_likelihood(strength: Tensor) -> float:
+        whole = (classes - 1) * strength
+        cells = (seen + strength).lgamma() - strength.lgamma()
+        return float(cells.sum() - ((seen.sum(1) + whole).lgamma() - whole.lgamma()).sum())
+
+    strength = max(torch.logspace(-4, 4, 25, dtype=torch.float64), key=log_likelihood)
+    spread = normalize(counts + strength, p=1).float().to(matrix.device)
+    return matrix.masked_scatter(wrong, spread * shares.sum(1, keepdim=True))
+
+
 @attrs.define
 class Crossfit(Estimator):
     """Fits T by likelihood against a p that did not train on the sample, and T(x) where the labels bear it out.
@@ -102,7 +124,7 @@ class Crossfit(Estimator):
                     self.encoder.load_state_dict(network.state_dict())
                 return
         self.p = logits.exp()
-        self.matrix = likeliest_matrix(self.p, labels)
+        self.matrix = evened(likeliest_matrix(self.p, labels), self.p.sum(0))
 
     def held_out_logits(self) -> Tensor | None:
         return log_of(self.p)
