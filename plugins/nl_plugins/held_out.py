@@ -85,9 +85,13 @@ def likeliest_matrix(p: Tensor, labels: Tensor, steps: int = 30) -> Tensor:
     return transition.matrix
 
 
-def p_of(batch: Batch, output: Output, held_out: Tensor) -> Tensor:
-    """A sample that did not train is held out from the classifier itself."""
-    return output.logits.detach().softmax(1) if batch.unseen else held_out[batch.ids]
+def trusted(matrices: Tensor, batch: Batch, output: Output, held_out: Tensor | None) -> Transition:
+    """The rows of T(x) that a held-out p bears out, without a gradient. With no such p, all of it."""
+    if held_out is None:
+        return Transition(matrices)
+    # A sample that did not train is held out from the classifier itself.
+    p = output.logits.detach().softmax(1) if batch.unseen else held_out[batch.ids]
+    return Transition(own_rows_only(matrices.detach(), p))
 
 
 def log_of(p: Tensor | None) -> Tensor | None:

@@ -6,7 +6,7 @@ from attrs.validators import ge, gt, le, lt
 from torch import Tensor
 
 from nl_plugins.confidence import distil, most_confident
-from nl_plugins.held_out import cross_fitted, log_of, own_rows_only, p_for_varying_t, p_of
+from nl_plugins.held_out import cross_fitted, log_of, p_for_varying_t, trusted
 from nlcore import Batch, Estimator, Network, Output, Stage, Trainable, Transition, WarmUp, option, state
 
 
@@ -92,9 +92,7 @@ class Bltm(Estimator):
     def transition(self, batch: Batch, output: Output) -> Transition:
         with torch.no_grad():
             matrices = self._scores(batch).softmax(2)
-        return Transition(
-            matrices if self.p is None else own_rows_only(matrices, p_of(batch, output, self.p))
-        )
+        return trusted(matrices, batch, output, self.p)
 
 
 def row_loss(scores: Tensor, guesses: Tensor, labels: Tensor) -> Tensor:

@@ -13,10 +13,9 @@ from nl_plugins.held_out import (
     likeliest_matrix,
     log_of,
     narrowed,
-    own_rows_only,
     p_for_varying_t,
-    p_of,
     standardised,
+    trusted,
 )
 from nl_plugins.transition_head import TransitionHead
 from nlcore import Batch, Estimator, Network, Output, Transition, UsageError, WarmUp, option, state
@@ -139,6 +138,4 @@ class Crossfit(Estimator):
         features = (
             self.encoder.features(batch.inputs) if self.encoder else standardised(self.learner.network, batch)
         )
-        return Transition(
-            own_rows_only(self.head(narrowed(self.context, features)), p_of(batch, output, self.p))
-        )
+        return trusted(self.head(narrowed(self.context, features)), batch, output, self.p)

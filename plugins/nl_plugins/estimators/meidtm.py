@@ -15,7 +15,7 @@ from nl_plugins.held_out import (
     negative_log_likelihood,
     own_rows_only,
     p_for_varying_t,
-    p_of,
+    trusted,
 )
 from nlcore import Batch, Epoch, Estimator, Optimiser, Output, Trainable, Transition, WarmUp, option, state
 
@@ -133,11 +133,8 @@ class Meidtm(Estimator):
         return log_of(self.p)
 
     def transition(self, batch: Batch, output: Output) -> Transition:
-        matrices = self._matrices(output)
-        if self.p is None:
-            return Transition(matrices)
-        # The engine would fit a T with a gradient against the live p, so `regulariser` does the fitting.
-        return Transition(own_rows_only(matrices.detach(), p_of(batch, output, self.p)))
+        # The engine fits a T with a gradient against the live p. Against a held-out one, `regulariser` does.
+        return trusted(self._matrices(output), batch, output, self.p)
 
     def _matrices(self, output: Output) -> Tensor:
         inputs = _unit(output.features) if self.reads == "features" else output.logits.detach().softmax(1)

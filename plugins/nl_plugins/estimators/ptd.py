@@ -6,7 +6,7 @@ from attrs.validators import ge
 from torch import Tensor
 
 from nl_plugins.estimators.anchor import at_percentile, default_percentiles
-from nl_plugins.held_out import cross_fitted, likeliest_matrix, log_of, own_rows_only, p_for_varying_t, p_of
+from nl_plugins.held_out import cross_fitted, likeliest_matrix, log_of, p_for_varying_t, trusted
 from nlcore import Batch, Estimator, Network, Output, Transition, WarmUp, option, state
 
 _MOST_FACTORISED = 2**26  # feature values held at once
@@ -141,9 +141,7 @@ class Ptd(Estimator):
         else:
             weights = self.weights[batch.ids]
         matrices = torch.tensordot(weights, self.matrices, 1)
-        return Transition(
-            matrices if self.p is None else own_rows_only(matrices, p_of(batch, output, self.p))
-        )
+        return trusted(matrices, batch, output, self.p)
 
 
 def _non_negative(features: Tensor, signed: bool) -> Tensor:
