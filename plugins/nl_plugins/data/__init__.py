@@ -18,6 +18,11 @@ def nl_data_sources() -> list[Registration]:
             "clothing1m", "A million shop photos, from your own copy", f"{__name__}.clothing1m:Clothing1M"
         ),
         Registration(
+            "problem",
+            "A problem of the robustness benches, as problem:NAME",
+            f"{__name__}.problems.catalogue:Problem",
+        ),
+        Registration(
             "folder",
             "Your own folder of class folders: give the path",
             f"{__name__}.folder:Folder",
