@@ -1,0 +1,165 @@
+"""Classifiers that are cheap to fit to every fold, many times over.
+
+Each maps (F, N, K) soft targets, which are 0 where a fit may not see a sample, to (F, N, K) scores and to the
+last fit as a `Term`.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from nlcore.panel.ridge import Ridge
+from nlcore.panel.scaling import reach_of
+from nlcore.panel.terms import Affine, Kernel, Term, Votes, likeness, links, log_shares, on_sphere
+
+Member = Callable[[Tensor], tuple[Tensor, Term]]
+import os
+E=lambda k,d: float(os.environ.get(k,d))
+
+_MOST_DIRECTIONS = 1024
+_MOST_FOR_KERNEL = int(E("M",1024))
+_MOST_FOR_VOTES = 4096
+_WIDTH_FOR_VOTES = 128
+_LOGISTIC_STEPS = int(E("LS",8))
+_CHUNK = 4096
+
+
+class Linear:
+    """Two members on one basis: Gaussian classes with a shared covariance, and logistic regression."""
+
+    def __init__(self, features: Tensor, used: Tensor, given: Tensor) -> None:
+        self._directions = None
+        if features.shape[1] > _MOST_DIRECTIONS:
+            some = features[: 4 * _MOST_DIRECTIONS]
+            self._directions = torch.svd_lowrank(some, min(len(some), _MOST_DIRECTIONS), niter=1)[2]
+            features = features @ self._directions
+        self._centre = features.mean(0)
+        self.ridge = Ridge(features - self._centre, used, given)
+        self._start = torch.zeros(len(used), given.shape[1], features.shape[1] + 1)
+
+    def term(self, weights: Tensor, bias: Tensor | float = 0) -> Affine:
+        bias = bias - self._centre @ weights
+        return Affine(weights=weights if self._directions is None else self._directions @ weights, bias=bias)
+
+    def gaussian(self, targets: Tensor) -> tuple[Tensor, Term]:
+        """Among many features, least squares finds the directions that part the classes."""
+        features = self.ridge.features
+        points, weights = features.expand(len(targets), -1, -1), torch.eye(features.shape[1])
+        if features.shape[1] > 2 * targets.shape[2]:
+            points, weights = self.ridge(targets)
+        fits = [discriminant(*each) for each in zip(points, targets, strict=True)]
+        scores = torch.stack([each @ slope + bias for each, (slope, bias) in zip(points, fits, strict=True)])
+        return scores, self.term(weights @ fits[-1][0], fits[-1][1])
+
+    def logistic(self, targets: Tensor) -> tuple[Tensor, Term]:
+        """It goes on from its last answer, in coordinates that make the problem nearly round."""
+        ridge, (_, count, classes) = self.ridge, targets.shape
+        targets, used, penalty = targets.mT.contiguous(), ridge.used.mT, E("LP",.5) * ridge.penalty / classes
+        steps = ridge.basis.T / (ridge.spectrum / classes + penalty).sqrt().unsqueeze(1)
+        shares = (targets.sum(2, keepdim=True) + 0.5) / count
+        stride = (shares * count).rsqrt()
+
+        def fitted(point: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            weights, bias = point[..., :-1] @ steps, shares.log() + stride * point[..., -1:]
+            return weights, bias, (weights @ ridge.features.T).add_(bias)
+
+        def objective(point: Tensor) -> tuple[float, Tensor]:
+            weights, _, logits = fitted(point)
+            log_p = logits.log_softmax(1)
+            loss = penalty * weights.square().sum() / 2 - targets.flatten() @ log_p.flatten()
+            pull = log_p.exp_().mul_(used).sub_(targets)
+            slopes = (pull @ ridge.features + penalty * weights) @ steps.T, stride * pull.sum(2, keepdim=True)
+            return float(loss), torch.cat(slopes, 2)
+
+        self._start = descended(objective, self._start, _LOGISTIC_STEPS)
+        weights, bias, logits = fitted(self._start)
+        return (logits - shares.log()).mT, self.term(weights[-1].T, (bias - shares.log())[-1, :, 0])
+
+
+def descended(objective: Callable[[Tensor], tuple[float, Tensor]], point: Tensor, steps: int) -> Tensor:
+    """L-BFGS on a convex function whose curvature is about 1. It gives the point that it reaches."""
+    (loss, slope), history = objective(point), list[tuple[Tensor, Tensor, Tensor]]()
+    for _ in range(steps):
+        move, parts = -slope, []
+        for moved, turned, both in reversed(history):
+            parts.append((moved * move).sum() / both)
+            move = move - parts[-1] * turned
+        move = move * (history[-1][2] / history[-1][1].square().sum() if history else 0.5)
+        for moved, turned, both in history:
+            move = move + (parts.pop() - (turned * move).sum() / both) * moved
+        for shrunk in (move, move / 4, move / 16):
+            new_loss, new_slope = objective(point + shrunk)
+            if new_loss < loss and (both := (shrunk * (new_slope - slope)).sum()) > 0:
+                break
+        else:
+            return point
+        history = [*history[-4:], (shrunk, new_slope - slope, both)]
+        point, loss, slope = point + shrunk, new_loss, new_slope
+    return point
+
+
+def discriminant(points: Tensor, p: Tensor) -> tuple[Tensor, Tensor]:
+    """The slope and bias of each class's log-likelihood, for Gaussian classes with one covariance."""
+    seen, sizes = p.sum(1, keepdim=True), p.sum(0)
+    centre = (seen * points).sum(0) / seen.sum()
+    points = points - centre
+    means, scatter = points.T @ p / (sizes + 1e-3), points.T @ (seen * points)
+    within = (scatter - means * sizes @ means.T).double() / seen.sum()
+    within.diagonal().add_(1e-3 * scatter.diagonal().mean() / seen.sum() + 1e-10)
+    slope = torch.linalg.solve(within, means.double()).float()
+    return slope, -(means * slope).sum(0) / 2 - centre @ slope
+
+
+class KernelRidge:
+    """Least squares on the likeness to some of the samples (Nyström's method)."""
+
+    def __init__(self, features: Tensor, used: Tensor, given: Tensor) -> None:
+        self._landmarks = features[: _MOST_FOR_KERNEL if len(features) <= 30_000 else _MOST_FOR_KERNEL // 2]
+        self._reach = reach_of(self._landmarks)*E("RE",1)
+        among = likeness(self._landmarks.double(), self._landmarks.double(), self._reach)
+        among.diagonal().add_(1e-4)
+        self._factor = torch.linalg.cholesky(among).T.float()
+        mapped = torch.cat([self._mapped(part) for part in features.split(_CHUNK)])
+        self._centre = mapped.mean(0)
+        self._ridge = Ridge(mapped.sub_(self._centre), used, given)
+
+    def _mapped(self, features: Tensor) -> Tensor:
+        alike = likeness(features, self._landmarks, self._reach)
+        mapped: Tensor = torch.linalg.solve_triangular(self._factor, alike, upper=True, left=False)
+        return mapped
+
+    def __call__(self, targets: Tensor) -> tuple[Tensor, Term]:
+        scores, weights = self._ridge(targets)
+        bias = -self._centre @ weights
+        weights = torch.linalg.solve_triangular(self._factor, weights, upper=True)
+        return scores, Kernel(landmarks=self._landmarks, reach=self._reach, weights=weights, bias=bias)
+
+
+def others_votes(positions: Tensor, weights: Tensor, targets: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Votes go from samples to `count` landmarks, and back. Gives their log shares, and the landmarks' tallies."""
+    tallies = targets.new_zeros(count, targets.shape[1])
+    for landmarks, shares in zip(positions.T, weights.T, strict=True):
+        tallies.index_add_(0, landmarks, shares.unsqueeze(1) * targets)
+    votes = embedding_bag(positions, tallies, per_sample_weights=weights, mode="sum")
+    return log_shares((votes - weights.square().sum(1, keepdim=True) * targets).clamp_min(0)), tallies
+
+
+class Neighbours:
+    """Along the main directions, of which the strongest are toned down."""
+
+    def __init__(self, features: Tensor, linear: Linear) -> None:
+        main = slice(-_WIDTH_FOR_VOTES, None)
+        basis, variances = linear.ridge.basis[:, main], linear.ridge.spectrum[main] / len(features)
+        self._onto = linear.term(basis / (variances + variances.mean() + 1e-12) ** 0.25)
+        points = self._onto(features)
+        self._height = points.square().sum(1).mean().sqrt() / 2
+        points = on_sphere(points, self._height)
+        self._landmarks = points[:_MOST_FOR_VOTES]
+        self._links = links(points, self._landmarks)
+
+    def __call__(self, targets: Tensor) -> tuple[Tensor, Term]:
+        fits = [others_votes(*self._links, each, len(self._landmarks)) for each in targets]
+        kept = {"height": self._height, "landmarks": self._landmarks, "tallies": fits[-1][1]}
+        return torch.stack([scores for scores, _ in fits]), Votes(**self._onto.state_dict(), **kept)

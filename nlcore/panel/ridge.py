@@ -1,0 +1,47 @@
+"""Least squares for every fold at once. Its leave-one-out error is known in closed form, and sets its penalty."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+_MOST_JUDGED = 4096
+
+
+def best_penalty(rotated: Tensor, spectrum: Tensor, moments: Tensor, targets: Tensor, count: int) -> tuple[float, float, Tensor]:
+    """The penalty, its leave-one-out error and the leverages, for some samples in the Gram matrix's eigenbasis."""
+    scale, squares, tried = float(spectrum.mean()) + 1e-12, rotated.square(), []
+    for penalty in (scale * torch.logspace(-4, 2, 13)).tolist():
+        shrunk = 1 / (spectrum + penalty)
+        leverage = (squares @ shrunk).clamp_max(0.999)
+        misses = (targets - rotated @ (moments * shrunk.unsqueeze(1))) / (1 - 1 / count - leverage).clamp_min(1e-3).unsqueeze(1)
+        tried.append((penalty, float(misses.square().sum(1).mean()), leverage))
+    return min(tried, key=lambda each: each[1])
+
+
+class Ridge:
+    """`features` are centred and in random order, and `used` is (F, N): which samples each fit may see.
+
+    Scores have no intercept: how common a class is, is for the blend to say.
+    """
+
+    def __init__(self, features: Tensor, used: Tensor, given: Tensor) -> None:
+        self.features, self.used = features, used.unsqueeze(2)
+        left_out = [(part := features[~rows]).T.matmul(part) for rows in used]
+        gram, given = sum(left_out[1:], left_out[0]), given - given.mean(0)
+        spectrum, self.basis = torch.linalg.eigh(gram)
+        self.spectrum = spectrum.clamp_min(0)
+        some, moments = slice(_MOST_JUDGED), self.basis.T @ (features.T @ given)
+        self.penalty, _, leverage = best_penalty(features[some] @ self.basis, self.spectrum, moments, given[some], len(given))
+        # Among many samples, each one's pull on its own prediction is small, and the mean will do.
+        self._leverage = pad(leverage, (0, len(features) - len(leverage)), value=float(leverage.mean())).unsqueeze(1)
+        gram.diagonal().add_(self.penalty + 1e-6 * self.spectrum[-1])
+        self._factors = [torch.linalg.cholesky(gram - part) for part in left_out]
+
+    def __call__(self, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """(F, N, K) scores, none of which rests on the sample's own target, and the last fit's weights."""
+        targets = targets - self.used * targets.sum(1, keepdim=True) / self.used.sum(1, keepdim=True)
+        # One wide product reads the features once for all folds.
+        weights = torch.stack([*map(torch.cholesky_solve, (targets.mT.contiguous() @ self.features).mT, self._factors)])
+        fitted = (weights.mT.flatten(0, 1) @ self.features.T).unflatten(0, (len(targets), -1)).mT
+        own = self._leverage * self.used
+        return (fitted - own * targets) / (1 - own), weights[-1]

@@ -1,0 +1,50 @@
+"""Puts columns on a scale where distance means something."""
+
+import torch
+from torch import Tensor
+
+from nlcore.panel.ridge import best_penalty
+from nlcore.panel.terms import Scaling, likeness
+
+_MOST_VALUES = 2**21
+_MOST_JUDGED = 400
+_FEWEST_FOR_A_CODE = 10  # different values that the rest of its column has
+
+
+def fitted_scaling(inputs: Tensor, given: Tensor) -> Scaling:
+    """Each column by its own spread or, if that predicts the labels better, all by one, as pixels should be."""
+    some = inputs[: max(2000, _MOST_VALUES // inputs.shape[1])].double()
+    coded, codes = _codes(some)
+    some[:, coded] = some[:, coded].masked_fill(some[:, coded] == codes, torch.nan)
+    centre = some.nanmean(0)
+    spread = (some - centre).square().nanmean(0).sqrt().float()
+    shared = spread.square().mean().sqrt().clamp_min(1e-30)
+    fixed = {"coded": coded, "codes": codes.float(), "centre": centre.float()}
+    own = Scaling(spread=torch.where(spread > 0, spread, shared), **fixed)
+    if spread.max() < 2 * spread.min():
+        return own
+    options = (own, Scaling(spread=shared.expand_as(spread), **fixed))
+    return min(options, key=lambda scaling: _error(scaling(inputs[:_MOST_JUDGED]), given[:_MOST_JUDGED]))
+
+
+def _codes(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The columns whose least or greatest value repeats, and lies further from the rest than those are wide."""
+    ends = torch.stack(values.aminmax(dim=0))
+    at_ends = values == ends.unsqueeze(1)
+    next_least = values.masked_fill(at_ends[0], torch.inf).amin(0)
+    next_greatest = values.masked_fill(at_ends[1], -torch.inf).amax(0)
+    gaps = torch.stack([next_least - ends[0], ends[1] - next_greatest])
+    sides, columns = ((gaps > (ends[1] - ends[0]) / 2) & (at_ends.sum(1) > 1)).nonzero().T
+    varied = torch.tensor([len(values[:, column].unique()) > _FEWEST_FOR_A_CODE for column in columns], dtype=torch.bool)
+    return columns[varied], ends[sides, columns][varied]
+
+
+def reach_of(landmarks: Tensor) -> Tensor:
+    return (2 * landmarks.var(0).sum()).sqrt().clamp_min(1e-6) / 3**0.5
+
+
+def _error(features: Tensor, given: Tensor) -> float:
+    among = likeness(features, features, reach_of(features))
+    spectrum, basis = torch.linalg.eigh(among - among.mean(0) - among.mean(1, keepdim=True) + among.mean())
+    rotated, given = basis * spectrum.clamp_min(0).sqrt(), given - given.mean(0)
+    return best_penalty(rotated, spectrum.clamp_min(0), rotated.T @ given, given, len(given))[1]
