@@ -1,5 +1,6 @@
 """Held-out labels weigh the members' scores, and say how many labels are wrong."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -7,8 +8,6 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.functional import one_hot
-import os
-E=lambda k,d: float(os.environ.get(k,d))
 
 SURE_MARGIN = 8.0
 """Between a typical sample's two largest logits, once classes are taken as clusters."""
@@ -23,9 +22,8 @@ class Blend:
     weights: Tensor
     offsets: Tensor
 
-    def __call__(self, scores: Tensor) -> Tensor:
-        weighted: Tensor = torch.tensordot(self.weights, scores, 1)
-        return weighted + self.offsets
+    def __call__(self, scores: Tensor | Sequence[Tensor]) -> Tensor:
+        return sum((weight * each for weight, each in zip(self.weights, scores, strict=True)), self.offsets)
 
     def sharpened(self, factor: float) -> "Blend":
         return Blend(factor * self.weights, factor * self.offsets)
@@ -83,7 +81,7 @@ def read(scores: Tensor, labels: Tensor) -> Reading:
             evidence = counted_evidence(posterior_of(logits, evidence), labels)
         reading = _likeliest(scores, labels, evidence, even.blend if reading is even else reading.blend)
         logits = reading.blend(scores)
-    return reading if ahead(reading.likelihood, even.likelihood, E("SE",2)) else even
+    return reading if ahead(reading.likelihood, even.likelihood) else even
 
 
 def sure(blend: Blend, scores: Tensor) -> Blend:
@@ -111,8 +109,8 @@ def _likeliest(scores: Tensor, labels: Tensor, noisiest: Tensor, start: Blend | 
         joint = p * (clean + notch * share * change)
         likelihood = joint.sum(1, keepdim=True) + 1e-12
         pull = p - joint / likelihood
-        loss = shifts.square().sum()*E("SP",.25) + weights.square().sum()*E("WP",.05) - likelihood.log().sum()
-        slopes = some.flatten(1) @ pull.flatten() + 2*E("WP",.05) * weights, (pull.sum(0) + 2*E("SP",.25) * shifts) * stride
+        loss = shifts.square().sum() / 4 + weights.square().sum() / 2 - likelihood.log().sum()
+        slopes = some.flatten(1) @ pull.flatten() + weights, (pull.sum(0) + shifts / 2) * stride
         by_share = -notch * (p * change / likelihood).sum().view(1)
         return float(loss) / len(p), torch.cat([*slopes, by_share]).numpy() / len(p)
 

@@ -15,14 +15,12 @@ from nlcore.panel.scaling import reach_of
 from nlcore.panel.terms import Affine, Kernel, Term, Votes, likeness, links, log_shares, on_sphere
 
 Member = Callable[[Tensor], tuple[Tensor, Term]]
-import os
-E=lambda k,d: float(os.environ.get(k,d))
 
 _MOST_DIRECTIONS = 1024
-_MOST_FOR_KERNEL = int(E("M",1024))
+_MOST_FOR_KERNEL = 1024
 _MOST_FOR_VOTES = 4096
 _WIDTH_FOR_VOTES = 128
-_LOGISTIC_STEPS = int(E("LS",8))
+_LOGISTIC_STEPS = 8
 _CHUNK = 4096
 
 
@@ -56,7 +54,7 @@ class Linear:
     def logistic(self, targets: Tensor) -> tuple[Tensor, Term]:
         """It goes on from its last answer, in coordinates that make the problem nearly round."""
         ridge, (_, count, classes) = self.ridge, targets.shape
-        targets, used, penalty = targets.mT.contiguous(), ridge.used.mT, E("LP",.5) * ridge.penalty / classes
+        targets, used, penalty = targets.mT.contiguous(), ridge.used.mT, ridge.penalty / classes / 2
         steps = ridge.basis.T / (ridge.spectrum / classes + penalty).sqrt().unsqueeze(1)
         shares = (targets.sum(2, keepdim=True) + 0.5) / count
         stride = (shares * count).rsqrt()
@@ -117,7 +115,7 @@ class KernelRidge:
 
     def __init__(self, features: Tensor, used: Tensor, given: Tensor) -> None:
         self._landmarks = features[: _MOST_FOR_KERNEL if len(features) <= 30_000 else _MOST_FOR_KERNEL // 2]
-        self._reach = reach_of(self._landmarks)*E("RE",1)
+        self._reach = reach_of(self._landmarks)
         among = likeness(self._landmarks.double(), self._landmarks.double(), self._reach)
         among.diagonal().add_(1e-4)
         self._factor = torch.linalg.cholesky(among).T.float()

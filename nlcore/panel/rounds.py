@@ -1,0 +1,46 @@
+"""The members learn the labels, and then each other's answers, from which the labellers' habits are gone.
+
+Every fold has a chain of rounds of its own, so no held-out score rests on its sample's label. One more chain
+sees all samples, and becomes the model.
+"""
+
+from collections.abc import Iterator
+
+import attrs
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from nlcore.panel.judge import Reading, posterior_of, read, sure
+from nlcore.panel.members import KernelRidge, Linear, Neighbours
+from nlcore.panel.terms import Term
+
+MEMBERS = ("Gaussian classes", "logistic regression", "kernel ridge", "nearest neighbours")
+_ROUNDS = 3
+
+
+@attrs.frozen(eq=False)
+class Round:
+    scores: Tensor
+    """(M, N, K), held out."""
+    terms: list[Term]
+    reading: Reading
+
+    @property
+    def logits(self) -> Tensor:
+        return self.reading.blend(self.scores)
+
+
+def rounds(features: Tensor, labels: Tensor, folds: Tensor) -> Iterator[Round]:
+    """Every class has a sample, and the samples are in random order."""
+    given, rows = one_hot(labels).float(), torch.arange(len(labels))
+    used = folds != torch.arange(int(folds.max()) + 2).unsqueeze(1)
+    linear = Linear(features, used, given)
+    members = (linear.gaussian, linear.logistic, KernelRidge(features, used, given), Neighbours(features, linear))
+    targets = given * used.unsqueeze(2)
+    for _ in range(_ROUNDS):
+        chains, terms = zip(*(member(targets) for member in members), strict=True)
+        scores = torch.stack([each[folds, rows] for each in chains])
+        reading = read(scores, labels)
+        yield Round(scores, list(terms), reading)
+        targets = posterior_of(sure(reading.blend, scores)(chains), reading.evidence) * used.unsqueeze(2)
