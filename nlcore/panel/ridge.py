@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 _MOST_JUDGED = 4096
+_LEAST_LEFT = 1e-3  # of a sample's error, once it has pulled the fit towards itself
 
 
 def best_penalty(rotated: Tensor, spectrum: Tensor, moments: Tensor, targets: Tensor, count: int) -> tuple[float, float, Tensor]:
@@ -12,9 +13,12 @@ def best_penalty(rotated: Tensor, spectrum: Tensor, moments: Tensor, targets: Te
     scale, squares, tried = float(spectrum.mean()) + 1e-12, rotated.square(), []
     for penalty in (scale * torch.logspace(-4, 2, 13)).tolist():
         shrunk = 1 / (spectrum + penalty)
-        leverage = (squares @ shrunk).clamp_max(0.999)
-        misses = (targets - rotated @ (moments * shrunk.unsqueeze(1))) / (1 - 1 / count - leverage).clamp_min(1e-3).unsqueeze(1)
-        tried.append((penalty, float(misses.square().sum(1).mean()), leverage))
+        leverage = (squares @ shrunk).clamp_max(1 - _LEAST_LEFT)
+        left = (1 - 1 / count - leverage).clamp_min(_LEAST_LEFT)
+        misses = (targets - rotated @ (moments * shrunk.unsqueeze(1))) / left.unsqueeze(1)
+        # A fit that passes through every sample leaves 0 / 0, which says nothing.
+        error = float(misses.square().sum(1).mean()) if left.median() > 10 * _LEAST_LEFT else torch.inf
+        tried.append((penalty, error, leverage))
     return min(tried, key=lambda each: each[1])
 
 
