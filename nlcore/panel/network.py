@@ -13,24 +13,24 @@ _CHUNK = 4096
 
 
 class PanelNetwork(Network):
-    """Its features are its members' scores side by side, and its head is their blend.
-
-    It has the terms of whichever state it loads, so that a method can create it before the panel is fitted.
-    """
+    """It has the terms of whichever state it loads, so that a method can create it before the panel is fitted."""
 
     blend: Tensor
     offsets: Tensor
+    present: Tensor
+    """The classes that the terms score."""
 
     def __init__(self, shape: tuple[int, ...], outputs: int) -> None:
         super().__init__(nn.Sequential(nn.Flatten(), nn.AdaptiveAvgPool1d(1)), shape, outputs)
         self.terms = nn.ModuleDict()
         self.register_buffer("blend", torch.zeros(0))
         self.register_buffer("offsets", torch.zeros(outputs))
+        self.register_buffer("present", torch.arange(outputs))
 
-    def hold(self, terms: Sequence[Term], blend: Tensor, offsets: Tensor) -> None:
+    def hold(self, terms: Sequence[Term], blend: Tensor, offsets: Tensor, present: Tensor) -> None:
         """The first term scales the inputs, and the others score them."""
         self.terms = nn.ModuleDict({f"{index}-{type(term).__name__}": term for index, term in enumerate(terms)})
-        self.blend, self.offsets = blend, offsets
+        self.blend, self.offsets, self.present = blend, offsets, present
 
     def forward(self, inputs: Tensor) -> Output:
         logits = torch.cat([self._logits(part.flatten(1)) for part in inputs.split(_CHUNK)])
@@ -42,7 +42,7 @@ class PanelNetwork(Network):
             scaling, *members = self.terms.values()
             scaled = scaling(inputs)
             for weight, member in zip(self.blend, members, strict=True):
-                logits += weight * member(inputs if member.reads_raw else scaled)
+                logits[:, self.present] += weight * member(inputs if member.reads_raw else scaled)
         return logits
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:  # type: ignore[override]
@@ -53,5 +53,5 @@ class PanelNetwork(Network):
                 found.setdefault(term, {})[name] = tensor.to(device)
         ordered = sorted(found, key=lambda term: int(term.partition("-")[0]))
         terms = [TERMS[term.partition("-")[2]](**found[term]) for term in ordered]
-        self.hold(terms, torch.zeros(max(0, len(terms) - 1), device=device), self.offsets)
+        self.hold(terms, torch.zeros(max(0, len(terms) - 1), device=device), self.offsets, state[f"{prefix}present"].to(device))
         super()._load_from_state_dict(state, prefix, *others)

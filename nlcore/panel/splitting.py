@@ -9,48 +9,54 @@ import math
 import attrs
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
-from nlcore.panel.judge import Reading, margins, posterior_of
+from nlcore.panel.judge import Blend, Reading, margins, posterior_of
 from nlcore.panel.members import discriminant
 
-_SUREST = 0.25
+_DISTRUST = 1.5  # errors that a mixture makes, for each point of agreement with the labels that it loses
 _MOST_SHARPENING = 64.0
 _HALVINGS, _EM_STEPS, _MIXTURE_STEPS = 7, 4, 3
 
 
 @attrs.frozen(eq=False)
 class Split:
-    sharpening: float
-    """The factor on the reading's logits."""
+    blend: Blend
     matrix: Tensor
     rate: float
     least_rate: float
     """The share of wrong labels that would explain the labels as well, were the rest overlap."""
 
 
-def split(logits: Tensor, labels: Tensor, reading: Reading, points: Tensor | None = None) -> Split:
+def split(scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | None = None) -> Split:
     """p is made surer, and T follows it, until as many labels are wrong as the assumptions show.
 
     `points` are held-out scores that are linear in the features.
     """
+    logits, given = reading.blend(scores), reading.blend.offsets
     least = _wrong(posterior_of(logits, reading.evidence), labels)
-    wanted = max(least, anchored_rate(logits, labels), 0 if points is None else clustered_rate(points, logits, labels))
-    matrix, low, high = _matrix(logits.softmax(1), labels, reading.even), 0.0, math.log(_MOST_SHARPENING)
+    clustered = 0 if points is None else clustered_rate(points, logits, labels)
+    wanted, varying = max(least, anchored_rate(logits, labels), clustered), logits - given
+    first = _matrix(posterior_of(logits, reading.evidence).lerp(logits.softmax(1), 0.5), labels, reading.even)
 
-    def followed(factor: float) -> tuple[Tensor, float]:
-        fitted = _with_rate(matrix, logits.softmax(1).mean(0), wanted)
+    def followed(factor: float) -> Split:
+        # Under uneven mistakes the offsets hold the labellers' liking for some classes, which belongs to T.
+        offsets, matrix, shares = factor * given if reading.even else given, first, logits.softmax(1).mean(0)
         for _ in range(_EM_STEPS):
-            posterior = posterior_of(factor * logits, fitted.T[labels])
-            fitted = _with_rate(_matrix(posterior, labels, reading.even), posterior.mean(0), wanted)
-        return fitted, _wrong(posterior, labels)
+            matrix, p = _with_rate(matrix, shares, wanted), (factor * varying + offsets).softmax(1)
+            posterior = normalize(p * matrix.T[labels], p=1, eps=1e-30)
+            matrix, shares = _matrix(posterior, labels, reading.even), posterior.mean(0)
+            if not reading.even:
+                offsets = offsets + ((posterior - p).sum(0) / ((p * (1 - p)).sum(0) + 1)).clamp(-1, 1)
+        rate = _wrong(posterior, labels)
+        return Split(Blend(factor * reading.blend.weights, offsets), matrix, rate, min(least, rate))
 
-    if followed(1)[1] >= 0.99 * wanted:
-        high = 0
-    for _ in range(_HALVINGS if high else 0):
+    best, low, high = followed(1), 0.0, math.log(_MOST_SHARPENING)
+    for _ in range(_HALVINGS if best.rate < 0.99 * wanted else 0):
         middle = (low + high) / 2
-        low, high = (low, middle) if followed(math.exp(middle))[1] >= 0.99 * wanted else (middle, high)
-    matrix, rate = followed(math.exp(high))
-    return Split(math.exp(high), matrix, rate, min(least, rate))
+        best = followed(math.exp(middle))
+        low, high = (low, middle) if best.rate >= 0.99 * wanted else (middle, high)
+    return best
 
 
 def _wrong(posterior: Tensor, labels: Tensor) -> float:
@@ -81,7 +87,8 @@ def anchored_rate(logits: Tensor, labels: Tensor) -> float:
     order = margins(logits).argsort(descending=True, stable=True)
     order = order[guesses[order].argsort(stable=True)]
     sizes = guesses.bincount()
-    surest = order.argsort() - (sizes.cumsum(0) - sizes)[guesses] < _SUREST * sizes[guesses]
+    share = min(0.25, 10 / math.sqrt(len(labels)))  # a smaller one has fewer errors, but is harder to count
+    surest = order.argsort() - (sizes.cumsum(0) - sizes)[guesses] < share * sizes[guesses]
     differs = (guesses != labels).float()
     return float(min(differs[surest].mean(), differs.mean()))
 
@@ -96,5 +103,4 @@ def clustered_rate(points: Tensor, logits: Tensor, labels: Tensor) -> float:
     for _ in range(_EM_STEPS):
         p = posterior_of(mixture, _matrix(p, labels, False).T[labels])
     differs, mixture_differs = (float((each.argmax(1) != labels).float().mean()) for each in (logits, mixture))
-    return min(differs, _wrong(p, labels) - EXCESS * max(0, mixture_differs - differs))
-EXCESS=2
+    return min(differs, _wrong(p, labels) - _DISTRUST * max(0, mixture_differs - differs))
