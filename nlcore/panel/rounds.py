@@ -4,7 +4,7 @@ Every fold has a chain of rounds of its own, so no held-out score rests on its s
 sees all samples, and becomes the model.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import attrs
 import torch
@@ -13,6 +13,7 @@ from torch.nn.functional import one_hot
 
 from nlcore.panel.judge import Reading, posterior_of, read, sure
 from nlcore.panel.members import KernelRidge, Linear, Neighbours
+from nlcore.panel.splitting import mismatches, wrong_share
 from nlcore.panel.terms import Term
 
 MEMBERS = ("Gaussian classes", "logistic regression", "kernel ridge", "nearest neighbours")
@@ -43,4 +44,12 @@ def rounds(features: Tensor, labels: Tensor, folds: Tensor) -> Iterator[Round]:
         scores = torch.stack([each[folds, rows] for each in chains])
         reading = read(scores, labels)
         yield Round(scores, list(terms), reading)
-        targets = posterior_of(sure(reading.blend, scores)(chains), reading.evidence) * used.unsqueeze(2)
+        targets = _targets(chains, scores, labels, reading) * used.unsqueeze(2)
+
+
+def _targets(chains: Sequence[Tensor], scores: Tensor, labels: Tensor, reading: Reading) -> Tensor:
+    """A model of the noisy labels explains them with no noise at all, so the surest predictions have a say."""
+    logits, blend = reading.blend(scores), sure(reading.blend, scores)
+    unexplained = float(mismatches(logits, labels)[0].mean()) - wrong_share(posterior_of(logits, reading.evidence), labels)
+    evidence = reading.evidence + max(0, unexplained) / logits.shape[1]
+    return posterior_of((blend if reading.even else attrs.evolve(blend, offsets=reading.blend.offsets))(chains), evidence)

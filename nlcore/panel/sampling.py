@@ -42,7 +42,7 @@ def drawn(rows: Tensor, labels: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]
     label_of = torch.zeros_like(distinct).scatter_reduce(0, groups, labels, "amax")
     places, sizes = label_of.argsort(stable=True).argsort(), label_of.bincount()
     share = min(_MOST_SAMPLES, _MOST_SCORES // len(sizes)) / len(rows)
-    kept = places - (sizes.cumsum(0) - sizes)[label_of] < (share * sizes).ceil().clamp_min(_FEWEST_FOR_A_CLASS)
+    kept = places - (sizes.cumsum(0) - sizes)[label_of] < (share * sizes).ceil().clamp_min(_FEWEST_FOR_A_CLASS)[label_of]
     order = torch.randperm(len(rows))
     order = order[kept[groups[order]]]
     return rows[order], places[groups[order]] % (10 if len(rows) <= _FEW_SAMPLES else 5)

@@ -34,7 +34,7 @@ def split(scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | Non
     `points` are held-out scores that are linear in the features.
     """
     logits, given = reading.blend(scores), reading.blend.offsets
-    least = _wrong(posterior_of(logits, reading.evidence), labels)
+    least = wrong_share(posterior_of(logits, reading.evidence), labels)
     clustered = 0 if points is None else clustered_rate(points, logits, labels)
     wanted, varying = max(least, anchored_rate(logits, labels), clustered), logits - given
     first = _matrix(posterior_of(logits, reading.evidence).lerp(logits.softmax(1), 0.5), labels, reading.even)
@@ -48,7 +48,7 @@ def split(scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | Non
             matrix, shares = _matrix(posterior, labels, reading.even), posterior.mean(0)
             if not reading.even:
                 offsets = offsets + ((posterior - p).sum(0) / ((p * (1 - p)).sum(0) + 1)).clamp(-1, 1)
-        rate = _wrong(posterior, labels)
+        rate = wrong_share(posterior, labels)
         return Split(Blend(factor * reading.blend.weights, offsets), matrix, rate, min(least, rate))
 
     best, low, high = followed(1), 0.0, math.log(_MOST_SHARPENING)
@@ -59,13 +59,13 @@ def split(scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | Non
     return best
 
 
-def _wrong(posterior: Tensor, labels: Tensor) -> float:
+def wrong_share(posterior: Tensor, labels: Tensor) -> float:
     return 1 - float(posterior.gather(1, labels.unsqueeze(1)).mean())
 
 
 def _matrix(posterior: Tensor, labels: Tensor, even: bool) -> Tensor:
     """Each class also has K imagined samples under symmetric noise, for the many pairs that are seldom seen."""
-    classes, rate = posterior.shape[1], min(1 - 1e-6, max(1e-6, _wrong(posterior, labels)))
+    classes, rate = posterior.shape[1], min(1 - 1e-6, max(1e-6, wrong_share(posterior, labels)))
     symmetric = torch.full((classes, classes), rate / (classes - 1)).fill_diagonal_(1 - rate)
     if even:
         return symmetric
@@ -81,16 +81,27 @@ def _with_rate(matrix: Tensor, shares: Tensor, rate: float) -> Tensor:
     return scaled / scaled.sum(1, keepdim=True)
 
 
-def anchored_rate(logits: Tensor, labels: Tensor) -> float:
-    """How often the labels differ from each class's surest predictions."""
+def mismatches(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Which labels differ from each class's surest predictions, and which from as many next to those."""
     guesses = logits.argmax(1)
     order = margins(logits).argsort(descending=True, stable=True)
     order = order[guesses[order].argsort(stable=True)]
     sizes = guesses.bincount()
     share = min(0.25, 10 / math.sqrt(len(labels)))  # a smaller one has fewer errors, but is harder to count
-    surest = order.argsort() - (sizes.cumsum(0) - sizes)[guesses] < share * sizes[guesses]
+    bands = (order.argsort() - (sizes.cumsum(0) - sizes)[guesses]) // (share * sizes[guesses])
     differs = (guesses != labels).float()
-    return float(min(differs[surest].mean(), differs.mean()))
+    return differs[bands == 0], differs[bands == 1]
+
+
+def anchored_rate(logits: Tensor, labels: Tensor) -> float:
+    """The mismatches of a prediction that is as sure as can be. Noise stays level there, and overlap dies out."""
+    surest, less_sure = mismatches(logits, labels)
+    rate = surest.mean()
+    if min(len(surest), len(less_sure)) > 1:
+        error = (surest.var() / len(surest) + less_sure.var() / len(less_sure)).sqrt()
+        trend = (less_sure.mean() - rate).clamp_min(1e-9)
+        rate = rate - trend * (1 - (2 * error / trend) ** 2).clamp_min(0) / 2
+    return float(rate.clamp(0, float((logits.argmax(1) != labels).float().mean())))
 
 
 def clustered_rate(points: Tensor, logits: Tensor, labels: Tensor) -> float:
@@ -100,7 +111,7 @@ def clustered_rate(points: Tensor, logits: Tensor, labels: Tensor) -> float:
         slope, bias = discriminant(points, p)
         mixture = points @ slope + bias + p.sum(0).clamp_min(1e-9).log()
         p = mixture.softmax(1)
-    for _ in range(_EM_STEPS):
+    for _ in range(5 * _EM_STEPS):
         p = posterior_of(mixture, _matrix(p, labels, False).T[labels])
     differs, mixture_differs = (float((each.argmax(1) != labels).float().mean()) for each in (logits, mixture))
-    return min(differs, _wrong(p, labels) - _DISTRUST * max(0, mixture_differs - differs))
+    return min(differs, wrong_share(p, labels) - _DISTRUST * max(0, mixture_differs - differs))
