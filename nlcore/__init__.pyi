@@ -8,6 +8,7 @@ from .api.labels import Labels
 from .api.methods import Estimator, Learner, Strategy, Utilizer
 from .api.network import InputSpec, Network
 from .api.options import option, part, state
+from .api.panel import Panel
 from .api.sources import Backbone, DataSource, Noise, NoiseModel, Unlabelled
 from .api.stage import Epoch, Optimiser, Stage, Trainable, WarmUp
 from .api.transition import Transition
@@ -22,8 +23,8 @@ from .store import Plan, Result
 __all__ = [
     "Audit", "Backbone", "Batch", "Comparison", "Context", "Data", "DataSource", "Epoch", "Estimator",
     "InputKind", "InputSpec", "Labels", "Learner", "Network", "Noise", "NoiseModel", "NoisyLabelClassifier",
-    "Optimiser", "Output", "Plan", "Prediction", "Registration", "Result", "Samples", "Stage", "Strategy",
-    "Table", "Trainable", "TrainingError", "Transition", "Unlabelled", "UsageError", "Utilizer", "WarmUp",
-    "audit", "bench", "hookimpl", "load", "option", "part", "plan", "predict", "resume", "run", "state",
-    "suggestion",
+    "Optimiser", "Output", "Panel", "Plan", "Prediction", "Registration", "Result", "Samples", "Stage",
+    "Strategy", "Table", "Trainable", "TrainingError", "Transition", "Unlabelled", "UsageError", "Utilizer",
+    "WarmUp", "audit", "bench", "hookimpl", "load", "option", "part", "plan", "predict", "resume", "run",
+    "state", "suggestion",
 ]  # fmt: skip

@@ -6,13 +6,16 @@ from typing import Any, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import _safe_indexing, check_random_state, column_or_1d, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nlcore.api import Backbone, Data, Estimator, Samples, Strategy, Utilizer
-from nlcore.runs import run
+from nlcore.api import Backbone, Data, Estimator, Samples, Strategy, UsageError, Utilizer
+from nlcore.engine import Observer
+from nlcore.panel.outside import inputs_and_model, read_model
+from nlcore.runs import Doubts, cautions, run
 
 _BATCH = 8192
 
@@ -20,10 +23,12 @@ _BATCH = 8192
 class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Learns from features whose labels are partly wrong.
 
-    The parameters are those of `nlcore.run`, with `settings` for `set` and `random_state` for `seed`.
+    The parameters are those of `nlcore.run`, with `settings` for `set` and `random_state` for `seed`. Inputs
+    may be sparse. With a scikit-learn classifier as `model`, that is cross-validated in place of nl's own
+    models, on any inputs that it takes, and is then fitted to the samples that were not flagged.
 
     Attributes:
-        classes_, model_: The classes, and the torch model.
+        classes_, model_: The classes, and the torch model or the fitted copy of `model`.
         transition_: T, if the method estimates it, as the default does.
         p_wrong_: With T, the chance that each label in `y` is wrong.
 
@@ -31,9 +36,12 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         NoisyLabelClassifier().fit(features, labels).predict(new_features)
     """
 
+    model: Any = None  # pickles of format 1 lack it
+
     def __init__(
         self,
         *,
+        model: Any = None,
         estimator: str | Estimator | None = None,
         utilizer: str | Utilizer | None = None,
         strategy: str | Strategy | None = None,
@@ -44,6 +52,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         settings: Mapping[str, object] | None = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
+        self.model = model
         self.estimator = estimator
         self.utilizer = utilizer
         self.strategy = strategy
@@ -54,32 +63,57 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.settings = settings
         self.random_state = random_state
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.model is None or get_tags(self.model).input_tags.sparse
+        return tags
+
     def fit(self, X: Any, y: Any) -> Self:
-        features, y = validate_data(self, X, y, dtype=np.float32)
+        if self.model is None:
+            X, y = validate_data(self, X, y, dtype=np.float32, accept_sparse="csr")
         check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        arguments = self.get_params(deep=False)
-        seed = arguments.pop("random_state")
-        arguments["seed"] = (
-            seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
-        )
+        self.classes_, labels = np.unique(column_or_1d(y), return_inverse=True)
+        arguments, (features, model) = self.get_params(deep=False), inputs_and_model(X, self.model)
+        seed, _ = arguments.pop("random_state"), arguments.pop("model")
+        seed = int(seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31))
+        if model is not None:
+            if given := [name for name, value in arguments.items() if value is not None]:
+                reason = "With a model" if self.model is not None else "On sparse inputs this large"
+                raise UsageError(f"{reason} no network trains, so {given[0]} would be ignored. Leave it out.")
+            return self._fit_own(model, features, torch.from_numpy(labels), seed)
         arguments["set"] = arguments.pop("settings")
-        result = run(data=Data(Samples(features, labels), self.classes_), **arguments)
+        result = run(data=Data(Samples(features, labels), self.classes_), seed=seed, **arguments)
         # In float64, a sample's answer does not depend on the rest of its batch.
         self.model_ = result.model.double()
         self.transition_ = None if result.transition is None else result.transition.double().numpy()
         self.p_wrong_ = result.issues and result.issues["p_wrong"][result.issues["id"].astype(int).argsort()]
         return self
 
+    def _fit_own(self, model: Any, inputs: Any, labels: torch.Tensor, seed: int) -> Self:
+        verdict = read_model(model, inputs, labels, len(self.classes_), seed)
+        doubts = Doubts.held_out(verdict, labels)
+        for warning in cautions.about_labels(verdict, doubts, labels, [*map(str, self.classes_)]):
+            Observer().warned(warning)
+        # A class that would lose every sample keeps them, or the model would not know it.
+        kept = np.flatnonzero(~doubts.flagged | ~torch.isin(labels, labels[~doubts.flagged]))
+        inputs = inputs.tocsr() if issparse(inputs) else inputs
+        self.model_ = clone(model).fit(_safe_indexing(inputs, kept), labels[kept].numpy())
+        self.transition_, self.p_wrong_ = verdict.matrix.double().numpy(), doubts.p_wrong.numpy()
+        return self
+
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """The probabilities of the clean classes."""
         check_is_fitted(self)
-        features = validate_data(self, X, dtype=np.float32, order="C", reset=False)
+        if not isinstance(self.model_, torch.nn.Module):
+            return np.asarray(self.model_.predict_proba(X), np.float64)
+        features = validate_data(self, X, dtype=np.float32, order="C", accept_sparse="csr", reset=False)
+        size = max(1, min(_BATCH, 2**24 // features.shape[1]))
         parts = (
-            features[start : start + _BATCH].astype(np.float64) for start in range(0, len(features), _BATCH)
+            features[start : start + size].astype(np.float64) for start in range(0, features.shape[0], size)
         )
+        dense = (torch.from_numpy(part.toarray() if issparse(part) else part) for part in parts)
         with torch.no_grad():
-            return torch.cat([self.model_(torch.from_numpy(part)).softmax(1) for part in parts]).numpy()
+            return torch.cat([self.model_(part).softmax(1) for part in dense]).numpy()
 
     def predict(self, X: Any) -> NDArray[Any]:
         positions = self.predict_proba(X).argmax(1)

@@ -17,6 +17,7 @@ from .labels import MOST_CLASSES, Labels, encode_labels
 from .methods import Estimator, Learner, Method, Strategy, Utilizer
 from .network import Encoder, InputSpec, KeepsLayout, Model, Network, evaluating
 from .options import option, part, state
+from .panel import MOST_CLASSES_FOR_PANEL, Panel
 from .plugin import Plugin
 from .sources import Backbone, DataSource, Noise, NoiseModel, RowsOfT, Unlabelled
 from .stage import Epoch, Optimiser, Stage, Trainable, WarmUp
@@ -29,5 +30,5 @@ __all__ = [
     "Noise", "NoiseModel", "Optimiser", "Output", "Plugin", "Registration", "RowsOfT", "Samples", "Shape",
     "Specifications", "Stage", "Strategy", "Trainable", "TrainingError", "Transition", "Unlabelled", "UnseenBatch",
     "UsageError", "Utilizer", "WarmUp", "encode_labels", "evaluating", "fault_of", "hookimpl", "ids_of",
-    "option", "part", "select", "shaped", "state", "suggestion",
+    "MOST_CLASSES_FOR_PANEL", "Panel", "option", "part", "select", "shaped", "state", "suggestion",
 ]  # fmt: skip

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from nlcore.api.batch import Batch, Output
 from nlcore.api.network import Network
+from nlcore.api.panel import Panel
 from nlcore.api.stage import Optimiser
 from nlcore.api.transition import Transition
 
@@ -58,6 +59,21 @@ class Context(ABC):
         `features` is (N, D), by id, on a scale where distance means something. p is of the clean class, not
         of the noisy label: classes are taken to be clusters of the features, and p is as sure as the held-out
         labels bear out. The features of a network that has memorised its labels still carry them.
+        """
+
+    @abstractmethod
+    def panel(self, network: Network) -> Panel:
+        """What an audit of the training and validation samples finds. Its folds take turns, so all take part.
+
+        It reads the inputs if `Panel.reads` them, and is then fitted once a run. Else it reads the network's
+        features. It takes up to 1,000 classes.
+        """
+
+    @abstractmethod
+    def validation_hits(self, networks: Sequence[Network]) -> Tensor:
+        """(V,): which noisy validation labels the networks' mean logits agree with.
+
+        The panel's network answers by the folds that did not see the sample.
         """
 
     @abstractmethod

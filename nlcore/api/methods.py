@@ -1,8 +1,9 @@
 """The interfaces that take part in training.
 
 The engine calls, in this order: `setup`; the warm-up, if any part asks for one; `after_warm_up`; the stages
-of `stages_before`; the main stage, with `before_epoch` and `choose_samples` ahead of each epoch; and the
-stages of `stages_after`. Random draws come from torch's global generator, which the engine seeds.
+of `stages_before`; the main stage, with `before_epoch` and `choose_samples` ahead of each epoch; the
+strategy's `after_training`; and the stages of `stages_after`. Random draws come from torch's global generator,
+which the engine seeds.
 """
 
 from collections.abc import Sequence
@@ -195,8 +196,11 @@ class Strategy(Method):
         chosen = torch.cat([learner.choose_samples(ids, shared=True) for learner in self.learners])
         return ids[torch.isin(ids, chosen)]
 
+    def after_training(self) -> None:
+        """Called once, when the main stage has ended."""
+
     def predictors(self) -> Sequence[Network]:
-        """The networks whose mean logits are the run's model. They may change in `before_epoch`."""
+        """The networks whose mean logits are the run's model. They may change between epochs, and after them."""
         return [learner.network for learner in self.learners]
 
     def transition(self) -> Transition | None:

@@ -3,7 +3,7 @@
 import math
 
 from nlcore.api import FEATURES, Data
-from nlcore.config import Choices, discover, has_weights
+from nlcore.config import Choices, Request, discover, has_weights
 
 
 def audit_defaults(choices: Choices, data: Data) -> dict[str, object]:
@@ -26,3 +26,27 @@ def audit_defaults(choices: Choices, data: Data) -> dict[str, object]:
         discover().default("setting for a strategy's start"): 0.5,
         discover().default("setting for a head's width"): 128 if classes <= 32 else 256,
     }
+
+
+def asks_for_networks(request: Request) -> bool:
+    """Whether something was set that the panel would ignore."""
+    harmless = {
+        "run",
+        "data",
+        "validation",
+        *(each.name for each in discover().entries if each.kind == "data"),
+    }
+    frozen = request.setting("run", "freeze") or request.named("backbone")
+    sections = {
+        name
+        for name in request.sections.keys() - harmless
+        if not (frozen and discover().named(name, "backbone"))
+    }
+    training = request.values("train").keys() - {"precision", "compile", "trackers"}
+    return bool(
+        training
+        or sections - {"train"}
+        or request.named("head")
+        or request.named("utilizer")
+        or request.named("estimator")
+    )

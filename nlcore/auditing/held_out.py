@@ -8,19 +8,10 @@ import attrs
 import torch
 from torch import Tensor
 
+from nlcore.auditing import unmixing
 from nlcore.config import Config
 from nlcore.engine import Hardware, Job, Loop, Observer, Prepared, Recorder, Scorer, Silent
-
-
-@attrs.frozen(eq=False)
-class HeldOut:
-    logits: Tensor
-    """(N, K)"""
-    noisy: bool
-    """Whether they model the noisy labels, as plain cross-entropy does, and not the clean classes."""
-    transition: Tensor | None = None
-    """The estimator's T, averaged over the folds, if there is an estimator."""
-    warnings: tuple[str, ...] = ()
+from nlcore.panel.fitting import Verdict
 
 
 @attrs.define
@@ -37,8 +28,9 @@ class _Fold(Silent):
 
 
 def cross_validate(
-    config: Config, whole: Prepared, hardware: Hardware, folds: Tensor, observer: Observer
-) -> HeldOut:
+    config: Config, whole: Prepared, hardware: Hardware, folds: Tensor, sizes: Tensor, observer: Observer
+) -> tuple[Verdict, Tensor | None, list[str]]:
+    """Beside the verdict: the estimator's T, averaged over the folds, if there is an estimator; and the warnings."""
     splits, device, numbers = whole.splits, hardware.device, folds.unique().tolist()
     logits, matrices, warnings = torch.zeros(len(folds), len(splits.data.classes)), [], dict[str, None]()
     observer.pass_started("folds", len(numbers))
@@ -54,5 +46,8 @@ def cross_validate(
             matrices.append(estimate.matrix)
         warnings |= dict.fromkeys(job.progress.warnings)
     observer.advanced(len(numbers))
-    transition = torch.stack(matrices).mean(0) if matrices else None
-    return HeldOut(logits, transition is None and "utilizer" in config.chosen, transition, tuple(warnings))
+    guesses, transition = logits.argmax(1), torch.stack(matrices).mean(0) if matrices else None
+    if transition is None and "utilizer" in config.chosen:  # its network models the noisy labels
+        logits = unmixing.unmixed(logits, splits.labels)
+    matrix = unmixing.on_hard_samples(logits, splits.labels).matrix if transition is None else transition
+    return Verdict(logits, matrix, 1, sizes, guesses=guesses), transition, list(warnings)

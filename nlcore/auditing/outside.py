@@ -1,7 +1,8 @@
 """`--probs`: held-out probabilities from any model, as (N, K) in the data's order of rows and classes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,9 @@ def read_probabilities(probs: Any, ids: Sequence[str], classes: Sequence[str]) -
         path = Path(probs).expanduser()
         values = _from_npy(path) if path.suffix.lower() == ".npy" else _from_csv(path, ids, classes)
     elif hasattr(probs, "columns") and {*map(str, probs.columns)} >= {*classes}:  # a data frame
-        values = np.asarray(probs)[:, [[*map(str, probs.columns)].index(column) for column in classes]]
+        columns = {str(name): np.asarray(probs[name]) for name in probs.columns}
+        values = np.stack([columns.pop(name) for name in classes], 1)
+        values = _among_classes(values, (each for each in columns.values() if each.dtype.kind == "f"))
     else:
         values = np.asarray(probs.detach().cpu() if isinstance(probs, Tensor) else probs)
     if values.shape != (len(ids), len(classes)) or values.dtype.kind not in "buif":
@@ -31,14 +34,35 @@ def read_probabilities(probs: Any, ids: Sequence[str], classes: Sequence[str]) -
             "sample, with a column for each class."
         )
     p = torch.from_numpy(values.astype(np.float32))
-    slack = min(0.2, max(0.02, 0.005 * len(classes)))  # for rounding
-    if len(faults := (~((p.sum(1) - 1).abs() <= slack) | (p < 0).any(1)).nonzero()):
+    if len(faults := (~((p.sum(1) - 1).abs() <= _slack(len(classes))) | (p < 0).any(1)).nonzero()):
         row = int(faults[0])
         raise UsageError(
             f"The row of sample '{ids[row]}' in {name} has the sum {p[row].sum():.3g} and the minimum "
             f"{p[row].min():.3g}. Give probabilities that sum to 1: not logits or percentages."
         )
     return p
+
+
+def _among_classes(values: NDArray[Any], others: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """A model may know classes that no sample is labelled with. Their columns' share goes to the rest."""
+    if values.dtype.kind != "f" or (np.abs(values.sum(1) - 1) <= 0.02).all():
+        return values
+    rest = sum(column for column in others if ((column >= 0) & (column <= 1)).all())
+    if not (np.abs(values.sum(1) + rest - 1) <= _slack(values.shape[1])).all():
+        return values
+    return np.asarray((values + 1e-9) / (values + 1e-9).sum(1, keepdims=True))
+
+
+def _slack(classes: int) -> float:
+    """For rounding."""
+    return min(0.2, max(0.02, 0.005 * classes))
+
+
+def _other_numbers(table: Table, taken: Sequence[str]) -> Iterator[NDArray[np.float32]]:
+    for name in table.names:
+        if name not in (*taken, table.find("id"), table.find("label")):
+            with suppress(UsageError):
+                yield table.numbers([name])[:, 0]
 
 
 def _from_npy(path: Path) -> NDArray[Any]:
@@ -64,7 +88,7 @@ def _from_csv(path: Path, ids: Sequence[str], classes: Sequence[str]) -> NDArray
                 + suggestion(name, table.names)
             )
         columns.append(column)
-    values = table.numbers(columns)
+    values = _among_classes(table.numbers(columns), _other_numbers(table, columns))
     if table.find("id") in (None, *columns):
         return values
     rows = rows_by_id(table, ids, strict=False)

@@ -1,4 +1,4 @@
-"""Where no estimator gives them: p and T, from held-out predictions and the labels."""
+"""Where an audit trains networks and no estimator gives them: p and T, from held-out predictions."""
 
 import math
 

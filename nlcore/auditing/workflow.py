@@ -11,22 +11,26 @@ import attrs
 import numpy as np
 import psutil
 import torch
+from scipy.sparse import issparse
 from torch import Tensor
 
 from nlcore.api import Data, Samples, UsageError, encode_labels, ids_of
 from nlcore.auditing import folds
-from nlcore.auditing.defaults import audit_defaults
-from nlcore.auditing.findings import Audit, judge
-from nlcore.auditing.held_out import HeldOut, cross_validate
+from nlcore.auditing.defaults import asks_for_networks, audit_defaults
+from nlcore.auditing.findings import Audit, HeldOut, judge
+from nlcore.auditing.held_out import cross_validate
 from nlcore.auditing.outside import read_probabilities
 from nlcore.config.building import refuse_unused_sections
 from nlcore.config.choosing import Choices, choose
+from nlcore.config.default_method import is_default
 from nlcore.config.flags import Learning, require_keywords
 from nlcore.config.registry import discover
 from nlcore.config.request import Request
-from nlcore.config.resolving import resolve
-from nlcore.engine import Hardware, Observer, load_data, prepare
+from nlcore.config.resolving import Config, resolve
+from nlcore.engine import Consultant, Hardware, Observer, copies, load_data, prepare
 from nlcore.io import FORMAT_VERSION
+from nlcore.panel.outside import inputs_and_model, read_model, read_outside
+from nlcore.panel.sampling import distinct_samples
 from nlcore.runs import versions
 from nlcore.store import REPORT, RunFolder, issues, shareable
 
@@ -34,13 +38,16 @@ _FEWEST_SAMPLES = 2 * folds.FOLDS
 _TABLES_HELD = 8  # of N x K, at once
 
 
-def audit(data: Any, labels: Any = None, /, *, probs: Any = None, **flags: Unpack[Learning]) -> Audit:
+def audit(
+    data: Any, labels: Any = None, /, *, probs: Any = None, model: Any = None, **flags: Unpack[Learning]
+) -> Audit:
     """Find the wrong labels.
 
     Args:
-        data: Anything that `run` reads. With `labels`, an array of inputs, or None if there are `probs`.
+        data: Anything that `run` reads. With `labels`, the inputs, which may be sparse, or None if there are `probs`.
         labels: One for each input, as integers or text.
         probs: Another model's held-out probabilities, as an array or a file. Nothing is then trained.
+        model: A scikit-learn classifier to cross-validate in place of nl's own. The inputs are whatever it takes.
         flags: Those of `nl audit`. Without `out`, nothing is written.
 
     Example:
@@ -48,24 +55,30 @@ def audit(data: Any, labels: Any = None, /, *, probs: Any = None, **flags: Unpac
         corrected = found.suggested_labels
     """
     require_keywords(flags, Learning)
-    classes = []
+    classes, (data, model) = [], inputs_and_model(data, model) if probs is None else (data, model)
+    if model is not None and (labels is None or data is None or probs is not None):
+        raise UsageError("A model takes inputs and labels, and no probs: audit(inputs, labels, model=...).")
+    own_model = None if model is None else (model, data)
     if labels is not None:
         values, positions = encode_labels(labels)
         classes = values.tolist()
         if data is None and probs is None:
             raise UsageError("An audit needs inputs or probs. Give one of them beside the labels.")
-        inputs = np.zeros((len(positions), 1)) if data is None else data
-        inputs = inputs.toarray() if hasattr(inputs, "toarray") else inputs
+        inputs = np.zeros((len(positions), 1)) if data is None or own_model or issparse(data) else data
         data = Data(Samples(inputs if isinstance(inputs, Tensor) else np.asarray(inputs), positions), classes)
     elif data is None or isinstance(data, np.ndarray | Tensor | list):
         raise UsageError("An audit of arrays needs their labels: audit(inputs, labels).")
-    return audit_data({**flags, "data": data}, probs, Observer(), classes)
+    return audit_data({**flags, "data": data}, probs, Observer(), classes, own_model)
 
 
 def audit_data(
-    arguments: Mapping[str, Any], probs: Any, observer: Observer, classes: Sequence[Any] = ()
+    arguments: Mapping[str, Any],
+    probs: Any,
+    observer: Observer,
+    classes: Sequence[Any] = (),
+    own_model: tuple[Any, Any] | None = None,
 ) -> Audit:
-    """`classes` are the caller's own values for the class names."""
+    """`classes` are the caller's own values for the class names. `own_model` is a classifier and its inputs."""
     started, hardware = time.perf_counter(), Hardware()
     if hardware.processes > 1:
         raise UsageError("An audit runs in one process. Start it without a launcher.")
@@ -74,29 +87,25 @@ def audit_data(
         folder.require_unused()
     with hardware.session(), folder or nullcontext():
         request = Request.of(arguments)
-        choices = choose(request if probs is None else _for_probs(request))
+        choices = choose(request if probs is None and not own_model else _for_probs(request))
         if "noise" in choices.chosen:
             raise UsageError("An audit judges the labels as they are. Leave out run.noise.")
         data = _audited(load_data(choices, hardware), observer)
         _require_room(data)
         if folder:
             folder.lock()
-        if probs is None:
-            own, groups = audit_defaults(choices, data), folds.copies(data.train, hardware)
-            choices = config = resolve(choices, data, hardware.on_cpu, hardware.best_precision, own)
-            if len(groups.unique()) < _FEWEST_SAMPLES:
-                raise UsageError(f"An audit needs at least {_FEWEST_SAMPLES} different samples. Add more.")
-            fold_of = folds.assign(groups, data.train.labels, config.run.seed)
-            prepared = prepare(config, data, hardware, observer)
-            held_out = cross_validate(config, prepared, hardware, fold_of, observer)
-        else:
+        labels, count = data.train.labels, len(data.classes)
+        if own_model or probs is not None:
             refuse_unused_sections(request, choices.with_parts())
-            groups = torch.arange(len(data.train))
-            q = read_probabilities(probs, ids_of(data.train), data.classes)
-            held_out = HeldOut(q.clamp_min(1e-6).log(), noisy=True)
-        sizes = folds.distinct_samples(groups, data.train.labels, len(data.classes))
-        record = _record(choices, data, probs, hardware)
-        result, replacements = judge(data, held_out, sizes, classes or data.classes, record)
+            if own_model:
+                verdict = read_model(*own_model, labels, count, choices.run.seed)
+            else:
+                verdict = read_outside(read_probabilities(probs, ids_of(data.train), data.classes), labels)
+            held_out = HeldOut(verdict, verdict.matrix)
+        else:
+            choices, held_out = _trained(choices, data, hardware, observer)
+        record = _record(choices, data, probs, own_model[0] if own_model else None, hardware)
+        result, replacements = judge(data, held_out, classes or data.classes, record)
         for warning in result.warnings:
             observer.warned(warning)
         seconds = {"seconds": round(time.perf_counter() - started, 2)}
@@ -106,10 +115,37 @@ def audit_data(
         return result
 
 
+def _trained(choices: Choices, data: Data, hardware: Hardware, observer: Observer) -> tuple[Config, HeldOut]:
+    """By the panel, unless a method, a network or its training is named, or the panel cannot read the inputs."""
+    own, labels = audit_defaults(choices, data), data.train.labels
+    backbone_trains = choices.request.named("backbone") and not (own["run.freeze"] or choices.run.freeze)
+    networks = bool(backbone_trains) or asks_for_networks(choices.request)
+    config = resolve(choices, data, hardware.on_cpu, hardware.best_precision, own, stand_in=networks)
+    groups = copies(data.train, hardware)
+    if len(folds.groups_of(data.train, groups).unique()) < _FEWEST_SAMPLES:
+        raise UsageError(f"An audit needs at least {_FEWEST_SAMPLES} different samples. Add more.")
+    prepared = prepare(config, data, hardware, observer)
+    if is_default(config.chosen["strategy"]):
+        observer.pass_started("folds", 1)
+        verdict = Consultant(prepared, hardware, config.run.seed, groups).verdict()
+        observer.advanced(1)
+        unused = {"utilizer", "head" if config.run.freeze else "backbone"}
+        used = {kind: each for kind, each in config.chosen.items() if kind not in unused}
+        return attrs.evolve(config, chosen=used), HeldOut(verdict, verdict.matrix)
+    groups = folds.groups_of(data.train, groups)
+    fold_of, sizes = (
+        folds.assign(groups, labels, config.run.seed),
+        distinct_samples(groups, labels, len(data.classes)),
+    )
+    return config, HeldOut(*cross_validate(config, prepared, hardware, fold_of, sizes, observer))
+
+
 def _for_probs(request: Request) -> Request:
     for kind in ("backbone", "estimator", "utilizer"):
         if request.named(kind):
-            raise UsageError(f"With --probs nothing is trained, so --{kind} would be ignored. Leave one out.")
+            raise UsageError(
+                f"With --probs or a model, nl trains nothing, so --{kind} would be ignored. Leave one out."
+            )
     return attrs.evolve(request, plugin_flags={"data": {**request.plugin_flags["data"], "labels_only": True}})
 
 
@@ -132,15 +168,16 @@ def _require_room(data: Data) -> None:
         )
 
 
-def _record(choices: Choices, data: Data, probs: Any, hardware: Hardware) -> dict[str, Any]:
+def _record(choices: Choices, data: Data, probs: Any, model: Any, hardware: Hardware) -> dict[str, Any]:
     kinds = ("backbone", "estimator", "utilizer", "strategy")
     source = str(probs) if isinstance(probs, str | os.PathLike) else "an array"
     return {
         "format_version": FORMAT_VERSION,
         "data": choices.label("data"),
         "probs": None if probs is None else source,
-        **{kind: choices.label(kind) if probs is None else None for kind in kinds},
-        "frozen": "head" in choices.chosen,
+        **{kind: choices.label(kind) if probs is None and model is None else None for kind in kinds},
+        "model": None if model is None else type(model).__name__,
+        "frozen": choices.run.freeze and probs is None and model is None,
         "seed": choices.run.seed,
         "notes": list(data.notes),
         "versions": versions(),

@@ -15,7 +15,7 @@ Settings = dict[str, Any]
 """By `section.option`, or by a flag's name if it has no section. A list is an axis of the grid."""
 
 _FLAGS = sorted(FLAGS.keys() - {"out", "seed", "set"})
-_OWN_KEYS = ("about", "extends", "methods", "seeds", "baseline", "published")
+_OWN_KEYS = ("about", "extends", "methods", "seeds", "baseline", "published", "peer", "set_aside")
 _METHOD_KINDS = ("estimator", "utilizer", "strategy")
 _PUBLISHED_COLUMNS = ("paper", "data", "noise", "method", "accuracy", "std")
 MOST_RUNS = 100_000
@@ -42,6 +42,9 @@ class BenchFile:
     published: Published | None
     overridden: Settings
     """What differs from the bench that the published figures belong to."""
+    peer: bool
+    set_aside: list[str]
+    """The data that is reported apart, beside the peer."""
 
     @classmethod
     def read(cls, source: str, overrides: Mapping[str, object]) -> "BenchFile":
@@ -64,7 +67,10 @@ class BenchFile:
             if value != original.get(key) and key not in ("data_dir", "run.noise")
         }
         about, baseline = str(tables.get("about", "")), tables.get("baseline")
-        return cls(path.stem, about, shared, methods, seeds, baseline, published, overridden)
+        peer, set_aside = tables.get("peer", False), tables.get("set_aside", [])
+        if not (isinstance(peer, bool) and isinstance(set_aside, list) and (peer or not set_aside)):
+            raise UsageError(f"In {path}, write peer = true, and set_aside as a list of some of the data.")
+        return cls(path.stem, about, shared, methods, seeds, baseline, published, overridden, peer, set_aside)
 
 
 def _located(source: str, folder: Path) -> Path:

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from nlcore.api import Data, TrainingError, UsageError
+from nlcore.benching import peer
 from nlcore.benching.grid import Run
 from nlcore.config import Choices, Request, choose
 from nlcore.engine import Hardware, Job, Observer, Silent, cost, load_data
@@ -48,7 +49,9 @@ class _Jobs:
         return assemble(choices, self._hardware, observer, checkpoint, dry=dry, data=self._data)
 
 
-def do_runs(runs: Sequence[Run], out: Path, observer: Observer, between: Callable[[], None]) -> None:
+def do_runs(
+    runs: Sequence[Run], out: Path, observer: Observer, between: Callable[[], None], with_peer: bool
+) -> None:
     hardware = Hardware()
     jobs = _Jobs(hardware)
     if runs:  # torch's first optimiser takes seconds to import, which is no method's time
@@ -61,12 +64,12 @@ def do_runs(runs: Sequence[Run], out: Path, observer: Observer, between: Callabl
             if folder.finished or (folder.path / FAILURE).exists():
                 continue
             observer.run_started(str(run), number, len(runs))
-            observer.run_ended(_attempt(run, jobs, folder, out, observer))
+            observer.run_ended(_attempt(run, jobs, folder, out, observer, with_peer))
         gc.collect()  # plugins and their context refer to each other, and hold whole networks
         between()
 
 
-def _attempt(run: Run, jobs: _Jobs, folder: RunFolder, out: Path, observer: Observer) -> str:
+def _attempt(run: Run, jobs: _Jobs, folder: RunFolder, out: Path, observer: Observer, with_peer: bool) -> str:
     try:
         choices, checkpoint = run.choices, folder.read_checkpoint()
         if checkpoint:  # it goes on with the defaults that it began with, wherever the data is now
@@ -75,6 +78,8 @@ def _attempt(run: Run, jobs: _Jobs, folder: RunFolder, out: Path, observer: Obse
         job = jobs.make(choices, observer, checkpoint)
         if checkpoint is None:
             folder.write_config(job.config.tables())
+        if with_peer:
+            peer.measure(job, out)
         result = train(job, folder, checkpoint, time.perf_counter(), out / "warm-ups")
     except Exception as error:  # an outside plugin may raise anything, and the other runs must go on
         expected = isinstance(error, UsageError | TrainingError)

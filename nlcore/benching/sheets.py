@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import attrs
@@ -32,12 +33,58 @@ def sheets_of(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> l
         _details(grid, column, [o for o, _ in pairs], [r for _, r in pairs])
         for column, pairs in columns.items()
     ]
+    if grid.file.peer:
+        return [*_beside_the_peer(grid, outcomes, rows), *sheets]
     if len(columns) == 1:
         return sheets
     by_method = zip(*([row for _, row in pairs] for pairs in columns.values()), strict=True)
     lines = [[_name(*same), *(_accuracy(row, len(grid.file.seeds)) for row in same)] for same in by_method]
     title = f"{grid.file.name}: test accuracy"
     return [Sheet(title, ["Method", *columns], lines, _rules(grid, outcomes, rows)), *sheets]
+
+
+def _beside_the_peer(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> Iterator[Sheet]:
+    """One for each method but the baseline, and another for the data that was set aside."""
+    baselines = {row["column"]: row for row in rows if row["method"] == grid.baseline}
+    parts: dict[str, list[Row]] = {}
+    for outcome, row in zip(outcomes, rows, strict=True):
+        apart = ", set aside" if outcome.cell.setting("run.data") in grid.file.set_aside else ""
+        if row["method"] != grid.baseline:
+            parts.setdefault(f"{grid.file.name}: {row['method']} beside the peer{apart}", []).append(row)
+    for title, part in parts.items():
+        cells = {
+            "Data": [row["column"] for row in part],
+            "Accuracy": [_accuracy(row, len(grid.file.seeds)) for row in part],
+            "Peer": [_spread(row, "peer_accuracy") for row in part],
+            str(grid.baseline): [_spread(baselines[row["column"]], "accuracy") for row in part if baselines],
+            "F1": [_spread(row, "f1", 3) for row in part],
+            "Peer's F1": [_spread(row, "peer_f1", 3) for row in part],
+            "Wrong": [_number(row["wrong"], 1) for row in part],
+            "Estimated": [_number(row["estimated_wrong"], 1) for row in part],
+            "By --probs": [_number(row["probs_estimated_wrong"], 1) for row in part],
+            "Left by --probs": [_number(row["probs_left_wrong"], 1) for row in part],
+        }
+        cells = {name: texts for name, texts in cells.items() if any(texts)}
+        notes = [
+            "The peer is logistic regression or gradient boosting, chosen by cross-validation, under cleanlab.",
+            "F1 is of the flags against the wrong labels. The last columns are percent of the labels: wrong; estimated "
+            "by the run; estimated by an audit of the peer's probabilities; and wrong once its suggestions are taken.",
+        ]
+        for name, words, digits in (("accuracy", "points of accuracy", 2), ("f1", "F1", 3)):
+            if gains := [
+                row[name] - row[f"peer_{name}"]
+                for row in part
+                if None not in (row[name], row[f"peer_{name}"])
+            ]:
+                notes.append(
+                    f"Gain on the peer, in {words}: {fmean(gains):+.{digits}f} on average, {min(gains):+.{digits}f} at worst."
+                )
+        yield Sheet(
+            title,
+            list(cells),
+            [list(line) for line in zip(*cells.values(), strict=True)],
+            notes + _failures(part),
+        )
 
 
 def _name(*rows: Row) -> str:

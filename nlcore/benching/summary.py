@@ -8,10 +8,20 @@ from typing import Any
 import attrs
 from scipy.stats import t as student
 
+from nlcore.benching import peer
 from nlcore.benching.grid import Cell, Grid, Run, named
 from nlcore.benching.runner import FAILURE, folder_of
 
 Record = Mapping[str, Any]
+_BESIDE_THE_PEER = (
+    ("peer_accuracy", "peer.test_accuracy", 100),
+    ("f1", "flag_f1", 1),
+    ("peer_f1", "peer.flag_f1", 1),
+    ("wrong", "noise_rate", 100),
+    ("estimated_wrong", "estimated_noise_rate", 100),
+    ("probs_estimated_wrong", "peer.probs_noise_rate", 100),
+    ("probs_left_wrong", "peer.probs_noise_left", 100),
+)
 
 
 @attrs.frozen
@@ -24,6 +34,7 @@ class Outcome:
     error_curves: list[list[float]]
     epochs: dict[str, int]
     """By stage."""
+    peers: dict[int, Record] = attrs.Factory(dict)
 
     @classmethod
     def read(cls, cell: Cell, seeds: Sequence[int], out: Path) -> "Outcome":
@@ -32,6 +43,8 @@ class Outcome:
             folder = folder_of(Run(cell, seed), out)
             if folder.finished:
                 outcome.records[seed], metrics = folder.read_results()
+                if record := peer.stored(out, outcome.records[seed].get("data_checksum") or 0, seed):
+                    outcome.peers[seed] = record
                 outcome.epochs.update({line["stage"]: line["epoch"] for line in metrics})
                 if curve := [
                     line["transition_error"] for line in metrics if line.get("transition_error") is not None
@@ -47,7 +60,9 @@ class Outcome:
         return facts | {"row": row, "axes": axes, "error_curves": self.error_curves}
 
     def values(self, key: str, scale: float = 1) -> dict[int, float]:
-        return {seed: scale * record[key] for seed, record in self.records.items() if record[key] is not None}
+        """A key such as `peer.test_accuracy` is the peer's."""
+        records, key = self.peers if key.startswith("peer.") else self.records, key.removeprefix("peer.")
+        return {seed: scale * record[key] for seed, record in records.items() if record.get(key) is not None}
 
     def listed(self, key: str) -> list[str]:
         return list(dict.fromkeys(item for record in self.records.values() for item in record[key]))
@@ -93,8 +108,19 @@ def rows_of(grid: Grid, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
         row["epoch_chosen_by"] = "; ".join(sorted({each["chosen_by"] for each in outcome.records.values()}))
         row["oracles"] = "; ".join(outcome.listed("oracles"))
         row["failure"] = " ".join(dict.fromkeys(outcome.failures.values()))
+        for name, key, scale in _BESIDE_THE_PEER if grid.file.peer else ():
+            row[name], row[f"{name}_std"] = mean_and_deviation([*outcome.values(key, scale).values()])
         rows.append(row)
     return rows
+
+
+def _rounded(figures: Record) -> dict[str, Any]:
+    return {key: round(value, 5) if isinstance(value, float) else value for key, value in figures.items()}
+
+
+def _beside(own: Record, peers: Record) -> Record:
+    found = {key: own.get(key) for key in ("flag_f1", "estimated_noise_rate")}
+    return found | {key if key.startswith("probs") else f"peer_{key}": value for key, value in peers.items()}
 
 
 def records_of(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
@@ -102,7 +128,8 @@ def records_of(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
     kept = ("test_accuracy", "test_accuracy_last", "chosen_epoch", "transition_error", "noise_rate")
     return [
         {"column": outcome.cell.column, "method": outcome.cell.method, "seed": seed}
-        | {key: round(record[key], 5) if isinstance(record[key], float) else record[key] for key in kept}
+        | _rounded({key: record[key] for key in kept})
+        | _rounded(_beside(record, outcome.peers[seed]) if seed in outcome.peers else {})
         | {"seconds": record["seconds"], "run": Run(outcome.cell, seed).folder}
         for outcome in outcomes
         for seed, record in outcome.records.items()

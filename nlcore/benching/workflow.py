@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 
 from nlcore.api import UsageError
-from nlcore.benching import workers
+from nlcore.benching import peer, workers
 from nlcore.benching.file import BenchFile
 from nlcore.benching.grid import Grid, Run
 from nlcore.benching.runner import FAILURE, do_runs, estimate, folder_of
@@ -85,6 +85,8 @@ def compare(
     pending = _pending(runs, folder.path)
     seconds, obstacles = estimate(pending) if dry_run else (None, [])
     if not dry_run:
+        if pending and grid.file.peer:
+            peer.require_cleanlab()
         with folder.turn():
             folder.write_text(_MARKER, f"format_version = {FORMAT_VERSION}\n")
         for run in pending:
@@ -121,7 +123,7 @@ def _work(grid: Grid, runs: Sequence[Run], folder: RunFolder, observer: Observer
             _report(grid, folder, write=True)
             due = started + max(_SECONDS_BETWEEN_DRAWINGS, 50 * (time.monotonic() - started))
 
-    do_runs(runs, folder.path, observer, draw_if_due)
+    do_runs(runs, folder.path, observer, draw_if_due, grid.file.peer)
 
 
 def _pending(runs: Sequence[Run], out: Path) -> list[Run]:

@@ -61,10 +61,16 @@ def choose_plugin(request: Request, interface: Any, role: str = "") -> Chosen:
 
 
 def build_plugin(
-    request: Request, interface: Any, named: Setting, flags: Mapping[str, object], inner: Chosen | None = None
+    request: Request,
+    interface: Any,
+    named: Setting,
+    flags: Mapping[str, object],
+    inner: Chosen | None = None,
+    goes_by: str | None = None,
 ) -> Chosen:
-    """`inner` is its part, if that is built already."""
+    """`inner` is its part, if that is built already. `goes_by` is the name that it stands in under."""
     name, cls, values = _identify(interface, named)
+    name = goes_by or name
     fields = options_of(cls)
     for flag, value in flags.items():
         if flag in fields:

@@ -13,6 +13,7 @@ from nlcore.api.hooks import HOOKS
 from nlcore.api.methods import Estimator, Method, Strategy, Utilizer
 from nlcore.api.sources import Backbone, DataSource, NoiseModel
 from nlcore.config.building import Chosen, build_plugin, choose_plugin, refuse_unused_sections
+from nlcore.config.default_method import or_stand_in
 from nlcore.config.registry import discover
 from nlcore.config.request import Layer, Request, Setting
 from nlcore.config.settings import SECTIONS, Run
@@ -83,7 +84,8 @@ def _method(request: Request, revise: bool) -> dict[str, Chosen]:
     default = discover().default
     wants_t = bool(request.named("estimator")) or revise
     paired = wants_t or request.named("utilizer")
-    strategy = _sound(choose_plugin(request, Strategy, "strategy for a pair" if paired else "strategy"))
+    strategy = choose_plugin(request, Strategy, "strategy for a pair" if paired else "strategy")
+    strategy = _sound(or_stand_in(request, strategy))
     if not paired and strategy.plugin.utilizer != "required":
         return {"strategy": strategy}
     if strategy.plugin.utilizer == "unused":

@@ -8,6 +8,7 @@ import attrs
 from nlcore.api import FEATURES, IMAGES, Backbone, Data, Optimiser, UsageError
 from nlcore.config.building import Chosen, build_plugin, choose_plugin, refuse_unused_sections
 from nlcore.config.choosing import KINDS, Choices
+from nlcore.config.default_method import completed, is_default
 from nlcore.config.defaults import default_settings
 from nlcore.config.objects import Module
 from nlcore.config.registry import discover
@@ -49,20 +50,32 @@ def has_weights(backbone: Backbone) -> bool:
 
 
 def resolve(
-    choices: Choices, data: Data, on_cpu: bool, best_precision: str, own: Mapping[str, object] | None = None
+    choices: Choices,
+    data: Data,
+    on_cpu: bool,
+    best_precision: str,
+    own: Mapping[str, object] | None = None,
+    *,
+    stand_in: bool = False,
 ) -> Config:
-    """`own` holds a job's own defaults, such as an audit's, which beat nl's and the plugins'."""
+    """`own` holds a job's own defaults, such as an audit's, which beat nl's and the plugins'.
+
+    With `stand_in`, the default strategy gives way to that on any inputs.
+    """
     own, kind, notes = own or {}, data.train.kind, choices.notes
-    request, chosen = choices.request.offering(own, Layer.PRESET), {}
-    for role, each in choices.chosen.items():
-        options = {name: own[key] for name in each.options() if (key := f"{each.name}.{name}") in own}
-        chosen[role] = each.with_options({name: options[name] for name in options.keys() - each.given})
     freeze = choices.run.freeze
     if not choices.request.setting("run", "freeze"):
-        suits = _leaves_the_network_open(request) and kind.suits_freezing(data.train)
+        suits = _leaves_the_network_open(choices.request) and kind.suits_freezing(data.train)
         freeze = bool(own.get("run.freeze", suits))
     if freeze and kind.name == FEATURES.name:
         raise UsageError("These inputs are features already, so there is nothing to --freeze. Leave it out.")
+    completed_choices = completed(choices.request, choices.chosen, data, freeze, stand_in)
+    if is_default(strategy := completed_choices["strategy"]):  # `own` may hold options of its stand-in
+        own = {key: value for key, value in own.items() if not key.startswith(f"{strategy.name}.")}
+    request, chosen = choices.request.offering(own, Layer.PRESET), {}
+    for role, each in completed_choices.items():
+        options = {name: own[key] for name in each.options() if (key := f"{each.name}.{name}") in own}
+        chosen[role] = each.with_options({name: options[name] for name in options.keys() - each.given})
     if "backbone" not in chosen:
         role, reason = kind.backbone(data.train, on_cpu)
         if freeze and kind.frozen_backbone:

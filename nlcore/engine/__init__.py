@@ -1,6 +1,8 @@
 """The one training loop. It alone knows Accelerate, devices and ranks."""
 
+from nlcore.engine.consulting import Consultant
 from nlcore.engine.context import TRUE_T
+from nlcore.engine.copies import copies
 from nlcore.engine.feed import open_store
 from nlcore.engine.frozen import FeatureExtractor
 from nlcore.engine.hardware import Hardware, seed_of
@@ -10,6 +12,6 @@ from nlcore.engine.networks import attach
 from nlcore.engine.observer import Observer, Silent
 from nlcore.engine.preparing import Prepared, load_data, prepare
 from nlcore.engine.recorder import Recorder, require_trackers
-from nlcore.engine.scoring import Estimate, Scorer
+from nlcore.engine.scoring import Estimate, Scorer, f1_of
 from nlcore.engine.splits import spread
 from nlcore.engine.warm_up import SharedWarmUp

@@ -6,8 +6,9 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import Batch, CachedColumns, Context, Learner, Network, Output, Transition, state
+from nlcore.api import Batch, CachedColumns, Context, Learner, Network, Output, Panel, Transition, state
 from nlcore.config import Train
+from nlcore.engine.consulting import Consultant
 from nlcore.engine.cross_fitting import cross_fit
 from nlcore.engine.feed import Feed
 from nlcore.engine.networks import NetworkMaker
@@ -27,6 +28,7 @@ class RunContext(Context):
     _train: Feed
     _validation: Feed
     _maker: NetworkMaker
+    _consultant: Consultant
     _progress: Progress
     _observer: Observer
 
@@ -45,8 +47,32 @@ class RunContext(Context):
     def cross_fit(self, features: Tensor) -> Tensor:
         return cross_fit(features.to(self.labels.device), self.labels, self.num_classes)
 
+    def panel(self, network: Network) -> Panel:
+        verdict = self._consultant.verdict(network)
+        return Panel(
+            logits=self._consultant.held_out(verdict, self._train.rows),
+            transition=Transition(verdict.matrix.to(self.labels.device)),
+            network=verdict.network if self._consultant.reads_inputs else None,
+            shares=verdict.shares,
+        )
+
+    def validation_hits(self, networks: Sequence[Network]) -> Tensor:
+        if not self.has_validation:
+            return torch.zeros(0, dtype=torch.bool)
+        return self.guesses(self._validation, networks) == self._validation.labels.cpu()
+
+    def guesses(self, feed: Feed, networks: Sequence[Network]) -> Tensor:
+        """For training or validation samples, so the panel answers by its folds."""
+        verdict = self._consultant.on_inputs
+        others = [network for network in networks if not (verdict and network is verdict.network)]
+        if verdict is None or len(others) == len(networks):
+            return feed.guesses(networks)
+        logits = self._consultant.held_out(verdict, feed.rows)
+        return (logits + (len(others) * torch.cat([*feed.logits(others)]) if others else 0)).argmax(1).cpu()
+
     def validation_accuracy(self, networks: Sequence[Network]) -> float | None:
-        return self._validation.accuracy(networks)
+        hits = self.validation_hits(networks)
+        return int(hits.sum()) / len(hits) if len(hits) else None
 
     def oracle_transition(self) -> Callable[[Tensor], Transition] | None:
         if (truth := self._splits.truth) is None:

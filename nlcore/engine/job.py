@@ -12,6 +12,7 @@ from torch import Tensor
 
 from nlcore.api import Batch, Epoch, Learner, Method, Stage, Strategy, Trainable, UsageError
 from nlcore.config import Config, Layer, discover
+from nlcore.engine.consulting import Consultant
 from nlcore.engine.context import TRUE_T, RunContext, RunLearner
 from nlcore.engine.feed import Feed, open_store
 from nlcore.engine.hardware import Hardware
@@ -46,8 +47,16 @@ class Job:
             Feed(store, rows.to(device), splits.labels[rows].to(device), data.train.kind, pass_size)
             for rows in (splits.train_rows, splits.validation_rows)
         )
+        self.consultant = Consultant(prepared, hardware, self.seed)
         self.context = RunContext(
-            settings.train, splits, self.train, self.validation, maker, self.progress, observer
+            settings.train,
+            splits,
+            self.train,
+            self.validation,
+            maker,
+            self.consultant,
+            self.progress,
+            observer,
         )
         self.strategy: Strategy = copy.deepcopy(config.plugin("strategy"))
         self.learners = [self._learner(index) for index in range(self.strategy.networks)]
@@ -176,6 +185,7 @@ class Job:
         def finish() -> None:
             for learner in self.learners:
                 learner.leave_main_stage()
+            self.strategy.after_training()
 
         networks = [Trainable(learner.network) for learner in self.learners]
         return Stage(

@@ -135,7 +135,7 @@ class Loop:
     def _validate(self, stage: Stage, selection: Selection) -> float | None:
         if not (stage.scored and len(self._job.validation)):
             return None
-        hits = self._job.validation.hits(stage.scored)
+        hits = self._job.context.validation_hits(stage.scored)
         last_wanted = self._shapes_the_model(stage) and self._job.settings.validation.keep == "last"
         if stage.keep == "best" and not last_wanted:
             selection.consider(self._progress.epochs_done, hits, self._job.owners)

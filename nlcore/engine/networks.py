@@ -67,11 +67,14 @@ def _statistics(samples: Samples, rows: Tensor) -> tuple[Tensor, Tensor]:
     # With one value a channel, every row is used: a rare feature that a sample missed would be scaled wrongly.
     if size > channels or not isinstance(samples.inputs, Tensor):
         rows = rows[spread(len(rows), max(64, 2**23 // size))]
-    sums, count = torch.zeros(2, channels, dtype=torch.float64), 0
+    sums, count, origin = torch.zeros(2, channels, dtype=torch.float64), 0, None
     for chunk in rows.split(max(1, 2**21 // size)):
         values = samples.kind.batched(samples.read(chunk)).movedim(1, -1).flatten(0, -2).double()
-        sums += torch.stack([values.sum(0), values.square().sum(0)])
+        # Measured from one of the values, the spread of timestamps is not lost in rounding.
+        origin = values[0].clone() if origin is None else origin
+        sums += torch.stack([values.sub_(origin).sum(0), values.square().sum(0)])
         count += len(values)
     mean, square = sums / count
     std = (square - mean**2).clamp_min(0).sqrt()
-    return mean.float(), torch.where(std > 1e-6 * mean.abs(), std, 1).float()
+    mean = mean + origin
+    return mean.float(), torch.where(std > 1e-6 * mean.abs(), std, (1e-6 * mean.abs()).clamp_min(1)).float()

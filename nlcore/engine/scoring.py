@@ -49,6 +49,11 @@ class Scorer:
             name: ids.bincount(minlength=context.num_classes).tolist() for name, ids in counted.items()
         }
 
+    def flag_f1(self, rows: Tensor, flagged: Tensor) -> float | None:
+        """How well the flags on these rows match the wrong labels, if some are known to be wrong."""
+        splits = self._job.splits
+        return f1_of(flagged, (splits.truth.clean != splits.labels)[rows]) if splits.truth else None
+
     @torch.no_grad()
     def estimate(self, most_samples: int | None = None) -> Estimate | None:
         """The method's T, averaged over the networks."""
@@ -92,6 +97,10 @@ class Scorer:
         evidence, classes, own_rows = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
         mean, error = weighted / weighted.sum(1, keepdim=True), gap / len(ids) if truth else None
         return Estimate(mean, error, evidence, *_variation(own_rows, classes))
+
+
+def f1_of(flagged: Tensor, wrong: Tensor) -> float | None:
+    return 2 * int((flagged & wrong).sum()) / int(flagged.sum() + wrong.sum()) if wrong.any() else None
 
 
 def _variation(rows: Tensor, classes: Tensor) -> tuple[float, Tensor]:

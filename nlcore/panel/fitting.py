@@ -6,16 +6,15 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from nlcore.panel.judge import Reading, ahead, margins, read
+from nlcore.panel.network import PanelNetwork
 from nlcore.panel.rounds import MEMBERS, Round, rounds
-from nlcore.panel.sampling import drawn, groups_of
+from nlcore.panel.sampling import distinct_samples, drawn, groups_of
 from nlcore.panel.scaling import fitted_scaling
 from nlcore.panel.splitting import Split, split
 from nlcore.panel.terms import Term
-from nlcore.panel.network import PanelNetwork
 from nlcore.panel.trees import boosted
 
 FEWEST_SAMPLES = 10
-MOST_CLASSES = 1000
 _ABSENT = -30.0  # the logit of a class that no sample is labelled with
 _LEAST_GAIN = 4.0  # in log-likelihood, over all samples; a few weights gain less by chance
 _CHEAP_TREES = 10_000  # samples
@@ -33,6 +32,10 @@ class Verdict:
     network: PanelNetwork | None = None
     shares: dict[str, float] = attrs.Factory(dict)
     """Each member's say."""
+    guesses: Tensor = attrs.Factory(lambda self: self.logits.argmax(1), takes_self=True)
+    """Of the held-out models, as they gave them."""
+    order: Tensor | None = None
+    """(N,): if given, the lower this is, the more a label is doubted."""
 
 
 @torch.no_grad()
@@ -40,7 +43,7 @@ def fit_panel(inputs: Tensor, labels: Tensor, num_classes: int, copies: Tensor, 
     """All on the CPU. `copies` is a number for each sample, which its copies share."""
     shape, inputs = tuple(inputs.shape[1:]), inputs.flatten(1)
     groups, stand_ins = groups_of(inputs, labels, copies)
-    sizes = ((groups * num_classes + labels).unique() % num_classes).bincount(minlength=num_classes)
+    sizes = distinct_samples(groups, labels, num_classes)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         rows, folds = drawn(stand_ins.unique(), labels, groups)
@@ -53,14 +56,24 @@ def fit_panel(inputs: Tensor, labels: Tensor, num_classes: int, copies: Tensor, 
     found = judged(chosen.scores, given, chosen.reading, chosen.scores[0])
     weights, said = found.blend.weights, found.blend.weights.nonzero().squeeze(1).tolist()
     offsets = torch.full((num_classes,), _ABSENT + float(found.blend.offsets.min()))
-    network.hold([scaling, *(chosen.terms[index] for index in said)], weights[said], offsets.index_put((present,), found.blend.offsets), present)
-    logits, unseen = offsets.repeat(len(labels), 1), torch.ones_like(labels, dtype=torch.bool).index_fill_(0, rows, False)
+    network.hold(
+        [scaling, *(chosen.terms[index] for index in said)],
+        weights[said],
+        offsets.index_put((present,), found.blend.offsets),
+        present,
+    )
+    logits, unseen = (
+        offsets.repeat(len(labels), 1),
+        torch.ones_like(labels, dtype=torch.bool).index_fill_(0, rows, False),
+    )
     logits[rows.unsqueeze(1), present] = found.blend(chosen.scores)
     for part in (unseen & (stand_ins == torch.arange(len(labels)))).nonzero().squeeze(1).split(2**14):
         logits[part] = network(inputs[part]).logits
     matrix = torch.eye(num_classes).index_put((present.unsqueeze(1), present), found.matrix)
     say = weights * margins(chosen.scores).mean(1)
-    shares = {(*MEMBERS, "boosted trees")[index]: float(say[index] / say.sum().clamp_min(1e-12)) for index in said}
+    shares = {
+        (*MEMBERS, "boosted trees")[index]: float(say[index] / say.sum().clamp_min(1e-12)) for index in said
+    }
     return Verdict(logits[stand_ins].log_softmax(1), matrix, found.least_rate, sizes, network.eval(), shares)
 
 
@@ -87,7 +100,10 @@ def _fitted(inputs: Tensor, labels: Tensor, folds: Tensor) -> tuple[Round, Term]
         if len(labels) < _CHEAP_TREES:
             return True
         others = best.scores[:, held]
-        gains = read(torch.cat([others, scores[None]]), labels[held]).likelihood - read(others, labels[held]).likelihood
+        gains = (
+            read(torch.cat([others, scores[None]]), labels[held]).likelihood
+            - read(others, labels[held]).likelihood
+        )
         return bool(gains.sum() > 1)
 
     if not (trees := boosted(inputs, labels, folds, helps)):

@@ -115,13 +115,22 @@ def _likeliest(scores: Tensor, labels: Tensor, noisiest: Tensor, start: Blend | 
         return float(loss) / len(p), torch.cat([*slopes, by_share]).numpy() / len(p)
 
     if start is None:
-        first = [1.0] * members + [0.0] * classes + [min(0.9, 0.01 + float((some.sum(0).argmax(1) != labels[rows]).float().mean())) / notch]
+        first = (
+            [1.0] * members
+            + [0.0] * classes
+            + [min(0.9, 0.01 + float((some.sum(0).argmax(1) != labels[rows]).float().mean())) / notch]
+        )
     else:
         first = [*(start.weights / units).tolist(), *((start.offsets - prior) / stride).tolist(), 1 / notch]
     most = 1 if start is None else min(1.5, 0.999 / float(-change.min().clamp_max(-1e-6)))
     bounds = [(0, None)] * members + [(None, None)] * classes + [(0.01 / count / notch, most / notch)]
-    found = minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 40, "ftol": 1e-6})
+    found = minimize(
+        objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 40, "ftol": 1e-6}
+    )
     weights, shifts, share = torch.from_numpy(found.x).float().split([members, classes, 1])
-    blend, evidence = Blend(units * weights, prior + shifts * stride.float()), own.lerp(noisiest, notch * share).clamp_min(1e-12)
+    blend, evidence = (
+        Blend(units * weights, prior + shifts * stride.float()),
+        own.lerp(noisiest, notch * share).clamp_min(1e-12),
+    )
     likelihood = (blend(scores).log_softmax(1) + evidence.log()).logsumexp(1)
     return Reading(blend, evidence, likelihood, start is None)

@@ -29,7 +29,9 @@ class PanelNetwork(Network):
 
     def hold(self, terms: Sequence[Term], blend: Tensor, offsets: Tensor, present: Tensor) -> None:
         """The first term scales the inputs, and the others score them."""
-        self.terms = nn.ModuleDict({f"{index}-{type(term).__name__}": term for index, term in enumerate(terms)})
+        self.terms = nn.ModuleDict(
+            {f"{index}-{type(term).__name__}": term for index, term in enumerate(terms)}
+        )
         self.blend, self.offsets, self.present = blend, offsets, present
 
     def forward(self, inputs: Tensor) -> Output:
@@ -45,7 +47,7 @@ class PanelNetwork(Network):
                 logits[:, self.present] += weight * member(inputs if member.reads_raw else scaled)
         return logits
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
         device, found = self.offsets.device, dict[str, dict[str, Tensor]]()
         for key, tensor in state.items():
             if key.startswith(f"{prefix}terms."):
@@ -53,5 +55,10 @@ class PanelNetwork(Network):
                 found.setdefault(term, {})[name] = tensor.to(device)
         ordered = sorted(found, key=lambda term: int(term.partition("-")[0]))
         terms = [TERMS[term.partition("-")[2]](**found[term]) for term in ordered]
-        self.hold(terms, torch.zeros(max(0, len(terms) - 1), device=device), self.offsets, state[f"{prefix}present"].to(device))
+        self.hold(
+            terms,
+            torch.zeros(max(0, len(terms) - 1), device=device),
+            self.offsets,
+            state[f"{prefix}present"].to(device),
+        )
         super()._load_from_state_dict(state, prefix, *others)

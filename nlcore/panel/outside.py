@@ -1,18 +1,89 @@
 """p and T from another model's held-out probabilities, which are of the noisy label: q = p @ T."""
 
+from typing import Any
+
+import attrs
+import numpy as np
 import torch
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler
+from sklearn.utils import _safe_indexing as rows_of
 from torch import Tensor
 
+from nlcore.api import UsageError
 from nlcore.panel.fitting import Verdict, judged
 from nlcore.panel.judge import read
+from nlcore.panel.sampling import distinct_samples, folds_of, groups_of
 
-_FLOOR = 1e-6
+_FLOOR, _FOLDS = 1e-6, 5
+_FEW_MISTAKES = 0.05
+_MOST_DENSE = 2**26  # values
 
 
 def read_outside(q: Tensor, labels: Tensor) -> Verdict:
     """ln p is a blend of ln q and q. The second can undo the floor that noise puts under q, and overconfidence."""
-    prior = (q.mean(0) + _FLOOR).log()
-    scores = torch.stack([q.clamp_min(_FLOOR).log() - prior, q])
-    found = judged(scores, labels, read(scores, labels), scores[0])
-    sizes = labels.bincount(minlength=q.shape[1])
-    return Verdict(found.blend(scores).log_softmax(1), found.matrix, found.least_rate, sizes)
+    scores = torch.stack([q.clamp_min(_FLOOR).log() - (q.mean(0) + _FLOOR).log(), q])
+    reading, classes = read(scores, labels), q.shape[1]
+    # Along the one score of two classes, any mixture agrees with q, so nothing would check it.
+    found = judged(scores, labels, reading, scores[0] if classes > 2 else None)
+    # Where T has little to add, its errors would only blur the model's own order.
+    order = (
+        q.gather(1, labels.unsqueeze(1)).squeeze(1) if reading.even or found.rate < _FEW_MISTAKES else None
+    )
+    logits, sizes = found.blend(scores).log_softmax(1), labels.bincount(minlength=classes)
+    return Verdict(logits, found.matrix, found.least_rate, sizes, guesses=q.argmax(1), order=order)
+
+
+def inputs_and_model(inputs: Any, model: Any) -> tuple[Any, Any]:
+    """Sparse inputs are made dense or, if those would be too large, get a model that reads them as they are."""
+    if model is not None or not sparse.issparse(inputs):
+        return inputs, model
+    if inputs.shape[0] * inputs.shape[1] <= _MOST_DENSE:
+        return inputs.astype(np.float32).toarray(), None
+    return inputs, make_pipeline(MaxAbsScaler(), LogisticRegression(max_iter=300))
+
+
+def read_model(model: Any, inputs: Any, labels: Tensor, num_classes: int, seed: int) -> Verdict:
+    """Cross-validates a scikit-learn classifier, on any inputs that it takes."""
+    if not all(hasattr(model, name) for name in ("get_params", "fit", "predict_proba")):
+        raise UsageError(
+            f"The model {type(model).__name__} is no scikit-learn classifier with predict_proba. If it lacks only "
+            "that, wrap it in sklearn.calibration.CalibratedClassifierCV."
+        )
+    inputs = inputs.tocsr() if sparse.issparse(inputs) else inputs
+    if len(copies := _copies(inputs)) != len(labels):
+        raise UsageError(
+            f"There are {len(copies):,} inputs and {len(labels):,} labels. Give one label for each."
+        )
+    groups, _ = groups_of(None, labels, copies)
+    folds, q = (
+        folds_of(groups, labels, _FOLDS, torch.Generator().manual_seed(seed)),
+        torch.zeros(len(labels), num_classes),
+    )
+    for fold in folds.unique():
+        trained, held = (np.flatnonzero(rows.numpy()) for rows in (folds != fold, folds == fold))
+        if len(labels[trained].unique()) < 2:
+            q[held] = labels.bincount(minlength=num_classes) / len(labels)
+            continue
+        fitted = clone(model).fit(rows_of(inputs, trained), labels[trained].numpy())
+        q[held[:, None], fitted.classes_] = torch.tensor(fitted.predict_proba(rows_of(inputs, held))).float()
+    return attrs.evolve(read_outside(q, labels), sizes=distinct_samples(groups, labels, num_classes))
+
+
+def _copies(inputs: Any) -> Tensor:
+    keys: Any
+    if sparse.issparse(inputs):
+        parts = (np.split(each, inputs.indptr[1:-1]) for each in (inputs.indices, inputs.data))
+        keys = (columns.tobytes() + values.tobytes() for columns, values in zip(*parts, strict=True))
+    else:
+        rows = inputs if isinstance(inputs, list) else np.asarray(inputs)
+        numeric = not isinstance(rows, list) and rows.dtype != object
+        keys = (
+            row.tobytes() if numeric else repr(row.tolist() if isinstance(row, np.ndarray) else row)
+            for row in rows
+        )
+    numbers: dict[object, int] = {}
+    return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])

@@ -8,7 +8,9 @@ _MOST_JUDGED = 4096
 _LEAST_LEFT = 1e-3  # of a sample's error, once it has pulled the fit towards itself
 
 
-def best_penalty(rotated: Tensor, spectrum: Tensor, moments: Tensor, targets: Tensor, count: int) -> tuple[float, float, Tensor]:
+def best_penalty(
+    rotated: Tensor, spectrum: Tensor, moments: Tensor, targets: Tensor, count: int
+) -> tuple[float, float, Tensor]:
     """The penalty, its leave-one-out error and the leverages, for some samples in the Gram matrix's eigenbasis."""
     scale, squares, tried = float(spectrum.mean()) + 1e-12, rotated.square(), []
     for penalty in (scale * torch.logspace(-4, 2, 13)).tolist():
@@ -35,9 +37,13 @@ class Ridge:
         spectrum, self.basis = torch.linalg.eigh(gram)
         self.spectrum = spectrum.clamp_min(0)
         some, moments = slice(_MOST_JUDGED), self.basis.T @ (features.T @ given)
-        self.penalty, _, leverage = best_penalty(features[some] @ self.basis, self.spectrum, moments, given[some], len(given))
+        self.penalty, _, leverage = best_penalty(
+            features[some] @ self.basis, self.spectrum, moments, given[some], len(given)
+        )
         # Among many samples, each one's pull on its own prediction is small, and the mean will do.
-        self._leverage = pad(leverage, (0, len(features) - len(leverage)), value=float(leverage.mean())).unsqueeze(1)
+        self._leverage = pad(
+            leverage, (0, len(features) - len(leverage)), value=float(leverage.mean())
+        ).unsqueeze(1)
         gram.diagonal().add_(self.penalty + 1e-6 * self.spectrum[-1])
         self._factors = [torch.linalg.cholesky(gram - part) for part in left_out]
 
@@ -45,7 +51,9 @@ class Ridge:
         """(F, N, K) scores, none of which rests on the sample's own target, and the last fit's weights."""
         targets = targets - self.used * targets.sum(1, keepdim=True) / self.used.sum(1, keepdim=True)
         # One wide product reads the features once for all folds.
-        weights = torch.stack([*map(torch.cholesky_solve, (targets.mT.contiguous() @ self.features).mT, self._factors)])
+        weights = torch.stack(
+            [*map(torch.cholesky_solve, (targets.mT.contiguous() @ self.features).mT, self._factors)]
+        )
         fitted = (weights.mT.flatten(0, 1) @ self.features.T).unflatten(0, (len(targets), -1)).mT
         own = self._leverage * self.used
         return (fitted - own * targets) / (1 - own), weights[-1]

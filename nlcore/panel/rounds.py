@@ -37,7 +37,12 @@ def rounds(features: Tensor, labels: Tensor, folds: Tensor) -> Iterator[Round]:
     given, rows = one_hot(labels).float(), torch.arange(len(labels))
     used = folds != torch.arange(int(folds.max()) + 2).unsqueeze(1)
     linear = Linear(features, used, given)
-    members = (linear.gaussian, linear.logistic, KernelRidge(features, used, given), Neighbours(features, linear))
+    members = (
+        linear.gaussian,
+        linear.logistic,
+        KernelRidge(features, used, given),
+        Neighbours(features, linear),
+    )
     targets = given * used.unsqueeze(2)
     for _ in range(_ROUNDS):
         chains, terms = zip(*(member(targets) for member in members), strict=True)
@@ -50,6 +55,10 @@ def rounds(features: Tensor, labels: Tensor, folds: Tensor) -> Iterator[Round]:
 def _targets(chains: Sequence[Tensor], scores: Tensor, labels: Tensor, reading: Reading) -> Tensor:
     """A model of the noisy labels explains them with no noise at all, so the surest predictions have a say."""
     logits, blend = reading.blend(scores), sure(reading.blend, scores)
-    unexplained = float(mismatches(logits, labels)[0].mean()) - wrong_share(posterior_of(logits, reading.evidence), labels)
+    unexplained = float(mismatches(logits, labels)[0].mean()) - wrong_share(
+        posterior_of(logits, reading.evidence), labels
+    )
     evidence = reading.evidence + max(0, unexplained) / logits.shape[1]
-    return posterior_of((blend if reading.even else attrs.evolve(blend, offsets=reading.blend.offsets))(chains), evidence)
+    return posterior_of(
+        (blend if reading.even else attrs.evolve(blend, offsets=reading.blend.offsets))(chains), evidence
+    )

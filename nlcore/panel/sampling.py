@@ -10,20 +10,29 @@ _FEW_SAMPLES = 1000
 _SAME_LABELS = 0.98
 
 
-def groups_of(inputs: Tensor, labels: Tensor, copies: Tensor) -> tuple[Tensor, Tensor]:
-    """The group of each sample, which shares a fold, and the sample that stands for it."""
+def groups_of(inputs: Tensor | None, labels: Tensor, copies: Tensor) -> tuple[Tensor, Tensor]:
+    """The group of each sample, which shares a fold, and the sample that stands for it. `inputs` may be opaque."""
     rows, copies = torch.arange(len(labels)), copies.unique(return_inverse=True)[1]
     originals = _first_of(copies)
     repeated = originals != rows
     if repeated.any() and (labels == labels[originals])[repeated].float().mean() >= _SAME_LABELS:
-        if not _equal_by_chance(inputs[rows[~repeated][:2000]]):
+        distinct = rows[~repeated][:2000]
+        if not (len(distinct) < 50 if inputs is None else _equal_by_chance(inputs[distinct])):
             return copies, _first_of(copies * (labels.max() + 1) + labels)
     return torch.where(copies.bincount()[copies] <= MOST_CHANCE_COPIES, originals, rows), rows
 
 
+def distinct_samples(groups: Tensor, labels: Tensor, num_classes: int) -> Tensor:
+    """(K,): how many samples have each label, with copies counted once."""
+    pairs: Tensor = (groups * num_classes + labels).unique()
+    return (pairs % num_classes).bincount(minlength=num_classes)
+
+
 def _first_of(keys: Tensor) -> Tensor:
     distinct, keys = keys.unique(return_inverse=True)
-    return torch.zeros_like(distinct).scatter_reduce(0, keys, torch.arange(len(keys)), "amin", include_self=False)[keys]
+    return torch.zeros_like(distinct).scatter_reduce(
+        0, keys, torch.arange(len(keys)), "amin", include_self=False
+    )[keys]
 
 
 def _equal_by_chance(distinct: Tensor) -> bool:
@@ -32,17 +41,22 @@ def _equal_by_chance(distinct: Tensor) -> bool:
     return bool(len(distinct) * matches.double().prod() > 0.01)
 
 
-def drawn(rows: Tensor, labels: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
-    """As many of these rows as there is room for, in random order, and their folds.
-
-    Every label is spread evenly over the folds, and a group stays whole.
-    """
-    distinct, groups = groups[rows].unique(return_inverse=True)
-    groups, labels = torch.randperm(len(distinct))[groups], labels[rows]
+def folds_of(groups: Tensor, labels: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """Each sample's fold. Every label is spread evenly, and a group stays whole."""
+    distinct, groups = groups.unique(return_inverse=True)
     label_of = torch.zeros_like(distinct).scatter_reduce(0, groups, labels, "amax")
-    places, sizes = label_of.argsort(stable=True).argsort(), label_of.bincount()
+    shuffled = torch.randperm(len(distinct), generator=generator)
+    folds: Tensor = (shuffled[label_of[shuffled].argsort(stable=True)].argsort() % count)[groups]
+    return folds
+
+
+def drawn(rows: Tensor, labels: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
+    """As many of these rows as there is room for, with some of every label, in random order; and their folds."""
+    rows, sizes = rows[torch.randperm(len(rows))], labels[rows].bincount()
     share = min(_MOST_SAMPLES, _MOST_SCORES // len(sizes)) / len(rows)
-    kept = places - (sizes.cumsum(0) - sizes)[label_of] < (share * sizes).ceil().clamp_min(_FEWEST_FOR_A_CLASS)[label_of]
-    order = torch.randperm(len(rows))
-    order = order[kept[groups[order]]]
-    return rows[order], places[groups[order]] % (10 if len(rows) <= _FEW_SAMPLES else 5)
+    places = labels[rows].argsort(stable=True).argsort() - (sizes.cumsum(0) - sizes)[labels[rows]]
+    kept = rows[places < (share * sizes).ceil().clamp_min(_FEWEST_FOR_A_CLASS)[labels[rows]]]
+    rows = rows[torch.isin(groups[rows], groups[kept])]
+    return rows, folds_of(
+        groups[rows], labels[rows], 10 if len(rows) <= _FEW_SAMPLES else 5, torch.default_generator
+    )

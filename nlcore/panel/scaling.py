@@ -35,7 +35,9 @@ def _codes(values: Tensor) -> tuple[Tensor, Tensor]:
     next_greatest = values.masked_fill(at_ends[1], -torch.inf).amax(0)
     gaps = torch.stack([next_least - ends[0], ends[1] - next_greatest])
     sides, columns = ((gaps > (ends[1] - ends[0]) / 2) & (at_ends.sum(1) > 1)).nonzero().T
-    varied = torch.tensor([len(values[:, column].unique()) > _FEWEST_FOR_A_CODE for column in columns], dtype=torch.bool)
+    varied = torch.tensor(
+        [len(values[:, column].unique()) > _FEWEST_FOR_A_CODE for column in columns], dtype=torch.bool
+    )
     return columns[varied], ends[sides, columns][varied]
 
 

@@ -113,5 +113,7 @@ def clustered_rate(points: Tensor, logits: Tensor, labels: Tensor) -> float:
         p = mixture.softmax(1)
     for _ in range(5 * _EM_STEPS):
         p = posterior_of(mixture, _matrix(p, labels, False).T[labels])
-    differs, mixture_differs = (float((each.argmax(1) != labels).float().mean()) for each in (logits, mixture))
+    differs, mixture_differs = (
+        float((each.argmax(1) != labels).float().mean()) for each in (logits, mixture)
+    )
     return min(differs, wrong_share(p, labels) - _DISTRUST * max(0, mixture_differs - differs))

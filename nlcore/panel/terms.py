@@ -68,7 +68,10 @@ def on_sphere(points: Tensor, height: Tensor) -> Tensor:
 def links(points: Tensor, landmarks: Tensor) -> tuple[Tensor, Tensor]:
     """Each point's nearest landmarks, and their weights."""
     nearest = [(chunk @ landmarks.T).topk(min(_LINKS + 1, len(landmarks))) for chunk in points.split(2048)]
-    alike, positions = torch.cat([each.values for each in nearest]), torch.cat([each.indices for each in nearest])
+    alike, positions = (
+        torch.cat([each.values for each in nearest]),
+        torch.cat([each.indices for each in nearest]),
+    )
     # The last link weighs nothing, so a tie for that place does not matter. The first may be the sample.
     return positions, normalize(alike.minimum(alike[:, 1:2]) - alike[:, -1:] + 1e-7, p=1)
 

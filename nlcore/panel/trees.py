@@ -23,13 +23,15 @@ def boosted(
     lonely = any(len(labels[folds != fold].unique()) < 2 for fold in range(_FOLDS))
     if inputs.shape[1] > _MOST_COLUMNS or classes > _MOST_CLASSES or len(labels) < _FEWEST_SAMPLES or lonely:
         return None
-    scores, models = torch.zeros(len(labels), classes), []
+    scores, models = torch.zeros(len(labels), classes), list[tuple[Any, int]]()
     for fold in range(_FOLDS):
         held, model = folds == fold, _new_model(len(labels))
         trained = inputs[~held].numpy(), labels[~held].numpy()
         if models:
             model.set_params(max_iter=models[0][1]).fit(*trained)
-        models.append((model, model.max_iter if models else _best_rounds(model, trained, inputs[held], labels[held])))
+        models.append(
+            (model, model.max_iter if models else _best_rounds(model, trained, inputs[held], labels[held]))
+        )
         scores[held] = forest(models[-1:], classes)(inputs[held])
         if not fold and not helps(held, scores[held]):
             return None
@@ -73,8 +75,12 @@ def forest(models: list[tuple[Any, int]], classes: int) -> Forest:
         classes=torch.tensor(targets),
         columns=torch.tensor(nodes["feature_idx"].astype(np.int64)),
         # Rounded down, or a value just above a threshold would equal it.
-        thresholds=torch.tensor(np.where(thresholds > nodes["num_threshold"], np.nextafter(thresholds, -np.inf), thresholds)),
-        children_of=torch.tensor(np.where(nodes["is_leaf"][:, None], np.arange(len(nodes))[:, None], children)),
+        thresholds=torch.tensor(
+            np.where(thresholds > nodes["num_threshold"], np.nextafter(thresholds, -np.inf), thresholds)
+        ),
+        children_of=torch.tensor(
+            np.where(nodes["is_leaf"][:, None], np.arange(len(nodes))[:, None], children)
+        ),
         values=torch.tensor(nodes["value"].astype(np.float32)) / len(models),
         bias=bias,
     )

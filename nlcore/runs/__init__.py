@@ -4,4 +4,4 @@ from nlcore.runs.loading import load
 from nlcore.runs.prediction import Prediction, as_csv, classify, predict
 from nlcore.runs.starting import assemble, plan, resume, run, train_interrupted, train_new
 from nlcore.runs.training import train, versions
-from nlcore.runs.verdicts import chance_of, verdicts
+from nlcore.runs.verdicts import FEWEST_TO_JUDGE, Doubts

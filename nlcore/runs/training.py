@@ -9,11 +9,12 @@ from typing import Any
 
 from nlcore.api import Encoder, Model, UsageError
 from nlcore.config import KINDS, discover
-from nlcore.engine import TRUE_T, Estimate, Job, Loop, Recorder, Scorer, SharedWarmUp
+from nlcore.engine import Estimate, Job, Loop, Recorder, Scorer, SharedWarmUp
 from nlcore.io import FORMAT_VERSION
+from nlcore.runs import cautions
 from nlcore.runs.loading import result_of
 from nlcore.runs.transitions import Estimators
-from nlcore.runs.verdicts import collapses, issues_of
+from nlcore.runs.verdicts import doubts_of, issues_of
 from nlcore.store import (
     CONFIG,
     ESTIMATOR,
@@ -58,18 +59,24 @@ def train(
     finally:
         records.close()
     estimate, (accuracy, per_class) = scorer.estimate(), scorer.test_results()
-    transition, suspects = (estimate.matrix, issues_of(job, estimate)) if estimate else (None, None)
-    record = _record(job, accuracy, estimate)
-    for warning in (
-        collapses(estimate, record["validation_accuracy"])
-        if estimate and TRUE_T not in progress.oracles
-        else ()
-    ):
+    record, seconds = _record(job, accuracy, estimate), records.seconds
+    transition, suspects, verdict, warnings = None, None, None, list[str]()
+    if estimate:
+        rows, doubts, verdict = doubts_of(job, estimate)
+        transition, suspects = estimate.matrix, issues_of(job, rows, doubts)
+        record |= {
+            "estimated_noise_rate": float(doubts.p_wrong.mean()),
+            "flag_f1": scorer.flag_f1(rows, doubts.flagged),
+        }
+        warnings += cautions.about_t(job, estimate, record["validation_accuracy"])
+        if verdict:
+            warnings += cautions.about_labels(verdict, doubts, job.splits.labels[rows], job.context.classes)
+    for warning in (*warnings, *cautions.about_model(job, verdict is not None)):
         job.context.warn(warning)
     estimators = _estimators(job) if estimate and estimate.variation is not None else None
     if estimate and estimate.class_variation is not None:
         per_class["variation"] = estimate.class_variation.double().round(decimals=4).tolist()
-    record |= {"seconds": round(records.seconds, 2), "per_class": per_class}
+    record |= {"seconds": round(seconds, 2), "per_class": per_class}
     record |= {"data_checksum": fingerprint or None, "code_checksums": code}
     data = job.prepared.original.data
     saved = ModelFile(_portable_model(job), data.classes, data.train.shape, data.columns, transition)
@@ -129,11 +136,13 @@ def _record(job: Job, accuracy: float | None, estimate: Estimate | None) -> dict
         "seed": job.seed,
         "test_accuracy": accuracy,
         "test_accuracy_last": accuracy if last is None else last,
-        "validation_accuracy": job.validation.accuracy(job.strategy.predictors()),
+        "validation_accuracy": job.context.validation_accuracy(job.strategy.predictors()),
         "chosen_epoch": progress.chosen_epoch,
         "chosen_by": progress.chosen_by,
         "transition_error": estimate.error if estimate else None,
         "transition_variation": estimate.variation if estimate else None,
+        "estimated_noise_rate": None,
+        "flag_f1": None,
         "noise_rate": truth.rate if truth else None,
         "nominal_noise_rate": truth.nominal_rate if truth else None,
         "oracles": progress.oracles,

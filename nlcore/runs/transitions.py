@@ -53,7 +53,8 @@ class _FinishedContext(Context):
             "This estimator needs the run's data to give T(x), so it has none for other samples."
         )
 
-    outputs = cross_fit = validation_accuracy = oracle_transition = oracle_noise_rate = _needs_the_data
+    outputs = cross_fit = panel = validation_hits = validation_accuracy = _needs_the_data
+    oracle_transition = oracle_noise_rate = _needs_the_data
 
     def note(self, message: str) -> None:
         pass

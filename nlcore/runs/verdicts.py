@@ -3,29 +3,60 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+import attrs
 import numpy as np
 import torch
 from torch import Tensor
 
 from nlcore.api import CachedColumns, Model, Transition, UsageError, evaluating, ids_of
+from nlcore.config import DEFAULT_ESTIMATOR, discover
 from nlcore.engine import Estimate, Job
+from nlcore.panel.fitting import Verdict
 from nlcore.runs.transitions import unseen_transition
 from nlcore.store import issues
 
-_NEARLY_ALL, _CLEAN_AGREEMENT = 0.98, 0.9
-_ALIKE_ROWS, _HARDLY_VARYING = 0.1, 0.01  # mean L1 gaps, of at most 2
+FEWEST_TO_JUDGE = 5
 
 
-def verdicts(posterior_logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """The log odds that each label is wrong, and its likeliest replacement."""
-    own = labels.unsqueeze(1)
-    others = posterior_logits.scatter(1, own, -torch.inf)
-    return others.logsumexp(1) - posterior_logits.gather(1, own).squeeze(1), others.argmax(1)
+@attrs.frozen(eq=False)
+class Doubts:
+    """About some samples' labels."""
 
+    log_odds: Tensor
+    """That the label is wrong."""
+    replacements: Tensor
+    """The likeliest other class."""
 
-def chance_of(log_odds: Tensor) -> Tensor:
-    """Rounded as the CSV has it, so that a reader who filters on p_wrong gets the flagged rows."""
-    return log_odds.double().sigmoid().round(decimals=10)
+    @classmethod
+    def of(cls, posterior_logits: Tensor, labels: Tensor) -> "Doubts":
+        own = labels.unsqueeze(1)
+        others = posterior_logits.scatter(1, own, -torch.inf)
+        return cls(others.logsumexp(1) - posterior_logits.gather(1, own).squeeze(1), others.argmax(1))
+
+    @classmethod
+    def held_out(cls, verdict: Verdict, labels: Tensor) -> "Doubts":
+        doubts = cls.of(Transition(verdict.matrix).posterior_logits(verdict.logits, labels), labels)
+        log_odds = doubts.log_odds
+        if verdict.order is not None:
+            places = torch.searchsorted(verdict.order.sort().values, verdict.order, right=True) - 1
+            log_odds = log_odds.sort(descending=True).values[places]
+        return cls(log_odds.masked_fill(verdict.sizes[labels] < FEWEST_TO_JUDGE, -100), doubts.replacements)
+
+    @property
+    def p_wrong(self) -> Tensor:
+        """Rounded as the CSV has it, so that a reader who filters on it gets the flagged rows."""
+        return self.log_odds.double().sigmoid().round(decimals=10)
+
+    @property
+    def flagged(self) -> Tensor:
+        return self.p_wrong > 0.5
+
+    @property
+    def ranking(self) -> Tensor:
+        return self.log_odds.argsort(descending=True, stable=True)
+
+    def suggestions(self, labels: Tensor) -> Tensor:
+        return torch.where(self.flagged, self.replacements, labels)
 
 
 @torch.no_grad()
@@ -49,34 +80,32 @@ def _posteriors(job: Job, estimate: Estimate) -> Iterator[Tensor]:
         yield transition.posterior_logits(logits, batch.labels.cpu())
 
 
-def issues_of(job: Job, estimate: Estimate) -> issues.Issues:
-    """Bayes' rule on the method's T, and on its estimator's held-out p or else on the final model."""
-    splits, parts, done = job.splits, [], 0
-    rows = torch.cat([splits.train_rows, splits.validation_rows])
-    labels = splits.labels[rows]
+def uses_panel(job: Job) -> bool:
+    return job.config.label("estimator") == discover().default(DEFAULT_ESTIMATOR)
+
+
+def doubts_of(job: Job, estimate: Estimate) -> tuple[Tensor, Doubts, Verdict | None]:
+    """The data's rows, the doubts about their labels, and the panel's verdict if they rest on that.
+
+    They are the audit's, unless the estimator has a held-out p of its own or the panel cannot read the inputs.
+    Then they are Bayes' rule on the method's T, and on that p or else the final model's.
+    """
+    splits, consultant = job.splits, job.consultant
+    own_p = any(each.estimator and each.estimator.held_out_logits() is not None for each in job.learners)
+    if consultant.reads_inputs and (uses_panel(job) or not own_p):
+        verdict = consultant.verdict()
+        return consultant.rows, Doubts.held_out(verdict, splits.labels[consultant.rows]), verdict
+    rows, parts, done = torch.cat([splits.train_rows, splits.validation_rows]), [], 0
     for posterior in _posteriors(job, estimate):
-        parts.append(verdicts(posterior, labels[done : done + len(posterior)]))
+        parts.append(attrs.astuple(Doubts.of(posterior, splits.labels[rows[done : done + len(posterior)]])))
         done += len(posterior)
-    log_odds, replacements = map(torch.cat, zip(*parts, strict=True))
-    p_wrong, order = chance_of(log_odds), log_odds.argsort(descending=True, stable=True)
-    ids, names = np.array(ids_of(splits.data.train), object), np.array(job.context.classes, object)
-    suggested = torch.where(p_wrong > 0.5, replacements, labels)
-    columns = (ids[rows.numpy()], names[labels.numpy()], names[suggested.numpy()], p_wrong.numpy())
-    return issues.listed(*(column[order.numpy()] for column in columns))
+    return rows, Doubts(*map(torch.cat, zip(*parts, strict=True))), None
 
 
-def collapses(estimate: Estimate, agreement: float | None) -> Iterator[str]:
-    """Warnings about a T that says nothing. `agreement` is the model's with the noisy validation labels."""
-    matrix = estimate.matrix
-    if matrix.diagonal().mean() > _NEARLY_ALL and (agreement is None or agreement < _CLEAN_AGREEMENT):
-        yield (
-            "T has collapsed to the identity, so it corrects nothing. That is right if the labels are clean. If "
-            "they are not, the network memorised them before T was fitted: try another --estimator."
-        )
-    elif (matrix - matrix.mean(0)).abs().sum(1).mean() < _ALIKE_ROWS:
-        yield (
-            "T has collapsed to equal rows, as if the labels said nothing about the classes. Check that they "
-            "belong to these inputs, or try another --estimator."
-        )
-    elif estimate.variation is not None and estimate.variation < _HARDLY_VARYING:
-        yield "T(x) is nearly the same for all samples of a class, so an estimator of one T would do as well."
+def issues_of(job: Job, rows: Tensor, doubts: Doubts) -> issues.Issues:
+    labels, order = job.splits.labels[rows], doubts.ranking.numpy()
+    ids, names = np.array(ids_of(job.splits.data.train), object), np.array(job.context.classes, object)
+    given, suggested = names[labels.numpy()], names[doubts.suggestions(labels).numpy()]
+    return issues.listed(
+        *(column[order] for column in (ids[rows.numpy()], given, suggested, doubts.p_wrong.numpy()))
+    )

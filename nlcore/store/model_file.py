@@ -13,6 +13,7 @@ from nlcore.api.inputs.kind import DEFINED, InputKind, Shape, shaped
 from nlcore.api.network import Encoder, Model, Network
 from nlcore.api.sources import Backbone
 from nlcore.config import discover
+from nlcore.panel.network import PanelNetwork
 from nlcore.store import snapshot
 from nlcore.store.tensor_file import read_tensors, write_tensors
 
@@ -38,6 +39,9 @@ class ModelFile:
             "frozen_shape": frozen and list(frozen.shape),
             "backbone_state": snapshot.capture({"backbone": backbone}).values,
             "networks": len(self.model.networks),
+            "panels": [
+                index for index, each in enumerate(self.model.networks) if isinstance(each, PanelNetwork)
+            ],
         }
         write_tensors(path, body, tensors)
 
@@ -49,10 +53,16 @@ class ModelFile:
         kind = _kind_named(body["input_kind"]) if "input_kind" in body else InputKind.of(body["input_shape"])
         frozen_shape = shaped(kind, body["frozen_shape"] or ())
         shape = shaped(FEATURES if frozen_shape else kind, body["backbone_shape"])
+        outputs = len(body["classes"])
         with torch.random.fork_rng(devices=[]):
-            modules = [(head or backbone).build(shape) for _ in range(body["networks"])]
+            networks = [
+                PanelNetwork(shape, outputs)
+                if index in body.get("panels", ())
+                else Network((head or backbone).build(shape), shape, outputs)
+                for index in range(body["networks"])
+            ]
             frozen = Encoder(backbone.build(frozen_shape), frozen_shape) if frozen_shape else None
-            model = Model([Network(module, shape, len(body["classes"])) for module in modules], frozen)
+            model = Model(networks, frozen)
         transition = tensors.pop("transition", None)
         try:
             model.load_state_dict(tensors)

@@ -1,14 +1,11 @@
 """What estimators share when they fit T against a p that did not train on the sample."""
 
-import math
-
 import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d
 
-from nlcore import Batch, Context, InputKind, Network, Output, Transition
+from nlcore import Batch, Context, Network, Output, Panel, Transition
 
-_MOST_PIXELS = 256
 _MOST_FEATURES = 1024
 _MOST_HELD = 2**28  # feature values
 _MIXTURE_STEPS = 2
@@ -16,9 +13,7 @@ _UNSURE, _SURE = 0.5, 0.9  # the p of a class between which its row goes from th
 
 
 def inputs_show_classes(context: Context) -> bool:
-    """Whether the inputs can serve as features: they are features, or the pixels of tiny pictures."""
-    kind = InputKind.of(context.input_shape).name
-    return kind == "features" or (kind == "images" and math.prod(context.input_shape) <= _MOST_PIXELS)
+    return Panel.reads(context.input_shape)
 
 
 def standardised(network: Network, batch: Batch) -> Tensor:

@@ -20,7 +20,7 @@ def nl_data_sources() -> list[Registration]:
         Registration(
             "problem",
             "A problem of the robustness benches, as problem:NAME",
-            f"{__name__}.problems.catalogue:Problem",
+            "nl_plugins.problems.catalogue:Problem",
         ),
         Registration(
             "folder",

@@ -11,6 +11,7 @@ def nl_estimators() -> list[Registration]:
         Registration("true", "The T that made the noise (an oracle)", f"{__name__}.true:TrueTransition"),
         Registration("fixed", "A T of your own, from a file", f"{__name__}.fixed:Fixed"),
         Registration("crossfit", "Fits T, or T(x), to held-out predictions", f"{__name__}.crossfit:Crossfit"),
+        Registration("panel", "The T that an audit finds", f"{__name__}.panel:PanelEstimator"),
         Registration("anchor", "Predictions at each class's anchor point", f"{__name__}.anchor:Anchor"),
         Registration("dual-t", "Anchor points, times counted confusions", f"{__name__}.dual_t:DualT"),
         Registration("tv", "Learns T while pushing predictions apart", f"{__name__}.tv:TotalVariation"),
@@ -38,4 +39,9 @@ def nl_estimators() -> list[Registration]:
 
 @hookimpl
 def nl_defaults() -> dict[str, str]:
-    return {"estimator": "crossfit", "estimator of one T": "confident-joint", "revision": "revise"}
+    return {
+        "estimator": "crossfit",
+        "estimator of one T": "confident-joint",
+        "revision": "revise",
+        "estimator of the default": "panel",
+    }

@@ -8,7 +8,10 @@ NL_API_VERSION = 1
 @hookimpl
 def nl_strategies() -> list[Registration]:
     return [
-        Registration("auto", "Trains towards the posterior that a counted T gives", f"{__name__}.auto:Auto"),
+        Registration("auto", "Held-out labels choose among a few models", f"{__name__}.contest:Contest"),
+        Registration(
+            "recount", "Trains towards the posterior that a counted T gives", f"{__name__}.recount:Recount"
+        ),
         Registration("standard", "One network on every sample", f"{__name__}.standard:Standard"),
         Registration(
             "co-teaching",
@@ -47,6 +50,8 @@ def nl_strategies() -> list[Registration]:
 def nl_defaults() -> dict[str, str]:
     return {
         "strategy": "auto",
+        "stand-in for the default": "recount",
+        "setting that lets the panel be the model": "auto.panel",
         "strategy for a pair": "standard",
         "setting for a strategy's start": "auto.start",
     }

@@ -91,9 +91,12 @@ class DivideMix(Strategy):
     def before_epoch(self, epoch: Epoch) -> None:
         labels, classes = self.context.labels, self.context.num_classes
         self.clean = torch.stack([self._divide(learner.network) for learner in reversed(self.learners)])
-        self.priors = torch.stack([class_shares(labels[row], classes) for row in self.clean > self.threshold])
+        self.priors = torch.stack([class_shares(labels[row], classes) for row in self._labelled(self.clean)])
         if self.prior == "uniform":
             self.priors.fill_(1 / classes)
+
+    def _labelled(self, clean: Tensor) -> Tensor:
+        return clean.double() > self.threshold  # in float32, a threshold near 1 is 1
 
     def _divide(self, network: Network) -> Tensor:
         labels = self.context.labels
@@ -106,7 +109,7 @@ class DivideMix(Strategy):
         else:
             losses = cross_entropy(logits, labels, reduction="none")
             clean = clean_probability(losses)
-        for label in labels[~torch.isin(labels, labels[clean > self.threshold])].unique():
+        for label in labels[~torch.isin(labels, labels[self._labelled(clean)])].unique():
             self.context.warn("No label of a class looked clean, so its smaller-loss half stays labelled.")
             members = labels == label
             clean[members & (losses <= losses[members].median())] = 1
@@ -114,7 +117,7 @@ class DivideMix(Strategy):
 
     def choose_samples(self, ids: Tensor) -> Tensor:
         """Four columns: the first network's labelled and unlabelled samples, then the second's."""
-        masks = self.clean[:, ids] > self.threshold
+        masks = self._labelled(self.clean[:, ids])
         length, columns = int(masks.sum(1).min()), []
         for mask in masks:
             if mask.all():

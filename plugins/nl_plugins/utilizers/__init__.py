@@ -12,6 +12,9 @@ def nl_utilizers() -> list[Registration]:
         Registration(
             "forward", "Cross-entropy of the predictions passed through T", f"{__name__}.forward:Forward"
         ),
+        Registration(
+            "posterior", "Trains towards each sample's posterior", f"{__name__}.posterior:Posterior"
+        ),
         Registration("backward", "Losses corrected by the inverse of T", f"{__name__}.backward:Backward"),
         Registration(
             "reweight", "Weights each sample by p / (p @ T) at its label", f"{__name__}.reweight:Reweight"
@@ -32,4 +35,9 @@ def nl_utilizers() -> list[Registration]:
 
 @hookimpl
 def nl_defaults() -> dict[str, str]:
-    return {"utilizer": "rent", "utilizer for an estimator": "forward", "plain utilizer": "ce"}
+    return {
+        "utilizer": "rent",
+        "utilizer for an estimator": "forward",
+        "plain utilizer": "ce",
+        "utilizer of the default": "posterior",
+    }

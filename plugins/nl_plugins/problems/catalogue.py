@@ -4,7 +4,10 @@ from pathlib import Path
 import attrs
 import torch
 
-from nl_plugins.data.problems.tables import (
+from nl_plugins.noise.instance import Instance
+from nl_plugins.noise.pairflip import PairFlip
+from nl_plugins.noise.symmetric import Symmetric
+from nl_plugins.problems.tables import (
     adult,
     bundled,
     cifar,
@@ -15,9 +18,6 @@ from nl_plugins.data.problems.tables import (
     news,
     tangled,
 )
-from nl_plugins.noise.instance import Instance
-from nl_plugins.noise.pairflip import PairFlip
-from nl_plugins.noise.symmetric import Symmetric
 from nlcore import Data, DataSource, NoiseModel, Samples, UsageError, option, suggestion
 
 

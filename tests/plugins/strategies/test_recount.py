@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nlcore
-from nl_plugins.strategies.auto import Auto, counted, doubt, first_logits, posterior, surer
+from nl_plugins.strategies.recount import Recount, counted, doubt, first_logits, posterior, surer
 from nlcore import Data, Samples
 from support import P0, T0, blobs, close, job_for, logits_of, picture_folder, rows_of
 
@@ -53,7 +53,7 @@ def test_the_doubt_is_the_agreement_lost_beyond_the_surer_predictions():
 @mock.patch("nl_plugins.strategies.auto._FEW_SAMPLES", 4)
 def test_a_bold_network_sharpens_by_the_doubt_and_a_careful_one_keeps_the_label():
     # The surer two give T = ((0.9, 0.1), (0.1, 0.9)). The second sample has p = (0.6, 0.4) and the label 1.
-    strategy = Auto(sharpening=4, caution=2)
+    strategy = Recount(sharpening=4, caution=2)
     with mock.patch("nl_plugins.strategies.auto._BOLD_MARGIN", 0):
         assert strategy._target(*DOUBTFUL, bold=True)[1].numpy() == close([0.2, 0.8])  # 0.036 : 0.144
     # All four give T[:, 1] = (5 / 14, 13 / 14), so the posterior is (15, 26) / 41. The label's share is 0.3.
@@ -62,7 +62,7 @@ def test_a_bold_network_sharpens_by_the_doubt_and_a_careful_one_keeps_the_label(
 
 def test_a_bold_network_on_few_samples_counts_all_and_sharpens_to_a_margin_of_8():
     # The second sample's margin is the median, and all four count: e^8 x 5 against 13.
-    assert Auto()._target(*DOUBTFUL, bold=True)[1].numpy() == close([0.99913, 0.00087], 1e-5)
+    assert Recount()._target(*DOUBTFUL, bold=True)[1].numpy() == close([0.99913, 0.00087], 1e-5)
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
@@ -72,7 +72,7 @@ def test_targets_are_distributions_for_any_logits(count, classes, scale, seed):
     logits = first_logits(scale * torch.randn(count, classes, generator=generator))
     labels = torch.randint(classes, (count,), generator=generator)
     for bold in (True, False):
-        assert Auto()._target(logits, labels, bold).sum(1).numpy() == close([1] * count)
+        assert Recount()._target(logits, labels, bold).sum(1).numpy() == close([1] * count)
 
 
 def test_a_rare_label_is_repeated_up_to_a_quarter_of_the_mean_class():

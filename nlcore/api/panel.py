@@ -1,0 +1,33 @@
+"""What `Context.panel` gives."""
+
+import math
+from collections.abc import Mapping
+
+import attrs
+from torch import Tensor
+
+from nlcore.api.inputs.kind import InputKind
+from nlcore.api.network import Network
+from nlcore.api.transition import Transition
+
+MOST_CLASSES_FOR_PANEL = 1000
+_MOST_PIXELS = 256
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Panel:
+    """The answer of a few quick classifiers, which held-out labels have weighed."""
+
+    logits: Tensor
+    """(N, K), by id: ln p of the clean class, from models that did not train on the sample."""
+    transition: Transition
+    network: Network | None
+    """The same models fitted to all samples, if they read the inputs and had enough to learn from."""
+    shares: Mapping[str, float]
+    """Each member's say, by its name."""
+
+    @staticmethod
+    def reads(shape: tuple[int, ...]) -> bool:
+        """Whether such inputs can serve as features: they are features, or the pixels of tiny pictures."""
+        kind = InputKind.of(shape).name
+        return kind == "features" or (kind == "images" and math.prod(shape) <= _MOST_PIXELS)

@@ -1,0 +1,74 @@
+"""The default strategy has a stand-in, which goes by its name: for inputs that the panel cannot read, and for
+whoever sets the stand-in's options under that name, as every config of format 1 does."""
+
+from collections.abc import Mapping
+
+from nlcore.api import (
+    FEATURES,
+    MOST_CLASSES_FOR_PANEL,
+    Data,
+    Estimator,
+    Panel,
+    Strategy,
+    UsageError,
+    Utilizer,
+)
+from nlcore.config.building import Chosen, build_plugin, choose_plugin
+from nlcore.config.registry import discover
+from nlcore.config.request import Layer, Request, Setting
+from nlcore.config.values import options_of
+
+DEFAULT_ESTIMATOR, _UTILIZER = "estimator of the default", "utilizer of the default"
+_STAND_IN, _KEEPS_NETWORK = "stand-in for the default", "setting that lets the panel be the model"
+
+
+def _stand_in(request: Request) -> Chosen:
+    default = discover().default
+    return build_plugin(
+        request, Strategy, Setting(default(_STAND_IN), Layer.DEFAULT), {}, goes_by=default("strategy")
+    )
+
+
+def or_stand_in(request: Request, strategy: Chosen) -> Chosen:
+    """The stand-in, if this is the default and was given its options."""
+    registry = discover()
+    if strategy.name != registry.default("strategy") or not (given := request.values(strategy.name)):
+        return strategy
+    its_options = options_of(registry.find("strategy", registry.default(_STAND_IN))[0].load())
+    return _stand_in(request) if given.keys() & its_options else strategy
+
+
+def is_default(strategy: Chosen) -> bool:
+    """It, and not its stand-in."""
+    registry = discover()
+    name = registry.default("strategy")
+    return strategy.name == name and type(strategy.plugin) is registry.find("strategy", name)[0].load()
+
+
+def completed(
+    request: Request, chosen: Mapping[str, Chosen], data: Data, frozen: bool, stand_in: bool
+) -> dict[str, Chosen]:
+    """With the default's estimator and utilizer, or with its stand-in."""
+    if not is_default(strategy := chosen["strategy"]):
+        return dict(chosen)
+    if (
+        stand_in
+        or not (frozen or Panel.reads(data.train.shape))
+        or len(data.classes) > MOST_CLASSES_FOR_PANEL
+    ):
+        if "utilizer" in chosen:
+            raise UsageError(
+                f"On these inputs the strategy {strategy.label} has its own loss, and would ignore an estimator or a "
+                f"utilizer. Leave out --strategy, or give {FEATURES.name} or --freeze."
+            )
+        return {**chosen, "strategy": _stand_in(request)}
+    option = discover().default(_KEEPS_NETWORK).partition(".")[2]
+    if request.named("head" if frozen else "backbone") and option not in strategy.given:
+        strategy = strategy.with_options({option: False})
+    if "utilizer" in chosen:
+        return {**chosen, "strategy": strategy}
+    pair = {
+        "utilizer": choose_plugin(request, Utilizer, _UTILIZER),
+        "estimator": choose_plugin(request, Estimator, DEFAULT_ESTIMATOR),
+    }
+    return {**chosen, "strategy": strategy, **pair}

@@ -1,0 +1,76 @@
+"""Puts the training and validation samples before the panel. A run and an audit do it alike."""
+
+import attrs
+import torch
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool1d
+
+from nlcore.api import MOST_CLASSES_FOR_PANEL, Network, Panel, UsageError, evaluating
+from nlcore.engine.copies import copies
+from nlcore.engine.feed import open_store
+from nlcore.engine.hardware import Hardware, seed_of
+from nlcore.engine.preparing import Prepared
+from nlcore.panel.fitting import Verdict, fit_panel
+
+_MOST_LEARNED_FEATURES = 1024
+
+
+@attrs.define(eq=False)
+class Consultant:
+    _prepared: Prepared
+    _hardware: Hardware
+    _seed: int
+    _copies: Tensor | None = None
+    """If the caller has found them already."""
+    on_inputs: Verdict | None = attrs.field(init=False, default=None)
+    """Kept, once it has been asked for."""
+
+    @property
+    def rows(self) -> Tensor:
+        """The rows of the data that a verdict is about, in its order."""
+        splits = self._prepared.splits
+        return torch.cat([splits.train_rows, splits.validation_rows]).sort().values
+
+    @property
+    def reads_inputs(self) -> bool:
+        data = self._prepared.splits.data
+        return Panel.reads(data.train.shape) and len(data.classes) <= MOST_CLASSES_FOR_PANEL
+
+    def verdict(self, network: Network | None = None) -> Verdict:
+        """On the inputs if they serve as features, and else on the network's."""
+        if (classes := len(self._prepared.splits.data.classes)) > MOST_CLASSES_FOR_PANEL:
+            raise UsageError(
+                f"The panel takes up to {MOST_CLASSES_FOR_PANEL:,} classes, not {classes:,}. Name an --estimator."
+            )
+        if not self.reads_inputs:
+            assert network
+            return self._fitted(self._features(network))
+        if self.on_inputs is None:
+            samples, rows = self._prepared.splits.data.train, self.rows
+            whole = isinstance(samples.inputs, Tensor) and len(rows) == len(samples)
+            self.on_inputs = self._fitted(
+                samples.kind.batched(samples.inputs if whole else samples.read(rows))
+            )
+            if self.on_inputs.network:
+                self._hardware.place(self.on_inputs.network)
+        return self.on_inputs
+
+    def held_out(self, verdict: Verdict, rows: Tensor) -> Tensor:
+        return verdict.logits[torch.searchsorted(self.rows, rows.cpu())].to(self._hardware.device)
+
+    def _features(self, network: Network) -> Tensor:
+        samples, parts = self._prepared.splits.data.train, []
+        for stored in open_store(samples, self._hardware, None)(self.rows.split(128)):
+            with evaluating(network):
+                features = network.features(samples.kind.batched(stored))
+            parts.append(adaptive_avg_pool1d(features, min(network.width, _MOST_LEARNED_FEATURES)).cpu())
+        if not all(part.isfinite().all() for part in parts):
+            raise UsageError("The network's features are not finite. Lower --lr, or use fp32.")
+        return torch.cat(parts)
+
+    def _fitted(self, inputs: Tensor) -> Verdict:
+        splits, rows = self._prepared.original, self.rows
+        groups = copies(splits.data.train, self._hardware) if self._copies is None else self._copies
+        return fit_panel(
+            inputs, splits.labels[rows], len(splits.data.classes), groups[rows], seed_of(self._seed, "panel")
+        )

@@ -1,0 +1,147 @@
+"""The warnings about a result, for runs and audits alike. Each says what to do next."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import attrs
+from torch import Tensor
+
+from nlcore.api import Transition
+from nlcore.engine import TRUE_T, WARM_UP, Estimate, Job, spread
+from nlcore.panel.fitting import Verdict
+from nlcore.runs.verdicts import FEWEST_TO_JUDGE, Doubts, uses_panel
+
+_NEARLY_ALL, _CLEAN_AGREEMENT = 0.98, 0.9
+_ALIKE_ROWS, _HARDLY_VARYING = 0.1, 0.01  # mean L1 gaps, of at most 2
+_FEWEST_HELD_OUT, _MOST_PREDICTED = 50, 20_000
+_MEMORISED, _OVERLAPPING = 0.15, 0.1  # shares of the labels
+
+
+def kappa(guesses: Tensor, labels: Tensor, classes: int) -> tuple[float, float]:
+    """Cohen's, and its standard error were the guesses blind (Fleiss, Cohen and Everitt, 1969)."""
+    own, other = (each.bincount(minlength=classes).double() / len(labels) for each in (guesses, labels))
+    chance = min(float(own @ other), 1 - 1e-12)
+    variance = max(0, chance + chance**2 - float((own * other) @ (own + other))) / len(labels)
+    return (float((guesses == labels).double().mean()) - chance) / (1 - chance), math.sqrt(variance) / (
+        1 - chance
+    )
+
+
+def beats_chance(guesses: Tensor, labels: Tensor, classes: int) -> bool:
+    value, error = kappa(guesses, labels, classes)
+    return value > 0.03 + 2.5 * error
+
+
+def _named(classes: Sequence[str], chosen: Tensor) -> str:
+    names = [f"'{classes[index]}'" for index in chosen.nonzero().squeeze(1).tolist()]
+    return ", ".join(names[:20]) + (" and more" if len(names) > 20 else "")
+
+
+def _near_chance(agreement: float, outside: bool = False) -> str:
+    remedy = "Check that the labels belong to these inputs, or try a better backbone or features."
+    if outside:
+        remedy = "Check that the probabilities' rows follow the samples, and the columns the classes."
+    return (
+        f"This result cannot be trusted: held-out predictions agree with {agreement:.1%} of the labels, which is "
+        f"near chance. {remedy}"
+    )
+
+
+def about_labels(
+    verdict: Verdict, doubts: Doubts, labels: Tensor, classes: Sequence[str], outside: bool = False
+) -> Iterator[str]:
+    guesses, sizes = verdict.guesses, verdict.sizes
+    agreement, rate = float((guesses == labels).double().mean()), float(doubts.p_wrong.mean())
+    if not beats_chance(guesses, labels, len(classes)):
+        yield _near_chance(agreement, outside)
+    else:
+        yield from _swapped(guesses, labels, sizes, classes)
+        if (
+            1 - agreement - rate > _OVERLAPPING * (1 - rate)
+            and verdict.least_rate < 0.7 * rate
+            and doubts.flagged.any()
+        ):
+            yield (
+                f"The classes overlap, and that cannot be told from noise: from {verdict.least_rate:.1%} to "
+                f"{rate:.1%} of the labels may be wrong. Review the flagged ones before you change any."
+            )
+    if (
+        lost := 2 * labels[doubts.flagged].bincount(minlength=len(classes))
+        > labels.bincount(minlength=len(classes))
+    ).any():
+        yield (
+            f"Most labels of {_named(classes, lost)} are flagged. Either they are mostly mistakes, or the inputs do "
+            "not show such a class. Review them before you take the suggestions."
+        )
+    if (small := (sizes > 0) & (sizes < FEWEST_TO_JUDGE)).any():
+        yield (
+            f"{int(small.sum()):,} class(es) are too small to judge, with fewer than {FEWEST_TO_JUDGE} different "
+            f"samples, so none of theirs is flagged: {_named(classes, small)}. Check those by eye."
+        )
+
+
+def _swapped(guesses: Tensor, labels: Tensor, sizes: Tensor, classes: Sequence[str]) -> Iterator[str]:
+    """Columns in the wrong order show as labels that are nearly always taken for one other class."""
+    shares, taken_for = Transition.counted(labels, guesses, len(classes)).matrix.fill_diagonal_(0).max(1)
+    lost = ((shares > 2 / 3) & (sizes >= 4 * FEWEST_TO_JUDGE)).nonzero().squeeze(1).tolist()
+    if lost:
+        yield (
+            f"{len(lost):,} label(s) are mostly taken for one other class, as '{classes[lost[0]]}' is for "
+            f"'{classes[int(taken_for[lost[0]])]}'. Check whether such classes are one and, with --probs, the order of "
+            "its columns."
+        )
+
+
+def about_model(job: Job, labels_judged: bool) -> Iterator[str]:
+    """`labels_judged` says that `about_labels` has already looked for labels near chance."""
+    context, networks, ids = job.context, job.strategy.predictors(), spread(len(job.train), _MOST_PREDICTED)
+    some = attrs.evolve(job.train, rows=job.train.rows[ids], labels=job.train.labels[ids])
+    guesses, labels, classes = context.guesses(some, networks), some.labels.cpu(), context.num_classes
+    unused = (guesses.bincount(minlength=classes) == 0) & (
+        labels.bincount(minlength=classes) >= FEWEST_TO_JUDGE
+    )
+    if unused.any():
+        yield (
+            f"The model never predicts {_named(context.classes, unused)}. Add samples or inputs that tell such a "
+            "class from the others, or train for longer."
+        )
+    if len(job.validation) < _FEWEST_HELD_OUT:
+        return
+    unseen, given = context.guesses(job.validation, networks), job.validation.labels.cpu()
+    seen, held_out = float((guesses == labels).double().mean()), float((unseen == given).double().mean())
+    slack, (value, error) = (
+        2 * math.sqrt(held_out * (1 - held_out) / len(given)),
+        kappa(unseen, given, classes),
+    )
+    if not labels_judged and value <= min(0.1, 2 * error):
+        yield _near_chance(held_out)
+    if seen - held_out > _MEMORISED + slack:
+        yield (
+            f"The model is memorising: it repeats {seen:.1%} of the labels that it trained on, and {held_out:.1%} "
+            "of those held out. Train for fewer --epochs, and list the wrong labels with `nl audit`."
+        )
+    plain = [line["validation_accuracy"] or 0 for line in job.progress.metrics if line["stage"] == WARM_UP]
+    if plain and plain[-1] - held_out > slack:
+        yield (
+            f"The method trails plain training: it agrees with {held_out:.1%} of the held-out labels, and its own "
+            f"warm-up did with {plain[-1]:.1%}. Try the default method, or more --epochs."
+        )
+
+
+def about_t(job: Job, estimate: Estimate, agreement: float | None) -> Iterator[str]:
+    """A T that says nothing. `agreement` is the model's with the noisy validation labels."""
+    matrix = estimate.matrix
+    if TRUE_T in job.progress.oracles or (uses_panel(job) and job.consultant.reads_inputs):
+        return
+    if matrix.diagonal().mean() > _NEARLY_ALL and (agreement is None or agreement < _CLEAN_AGREEMENT):
+        yield (
+            "T has collapsed to the identity, so it corrects nothing. That is right if the labels are clean. If "
+            "they are not, the network memorised them before T was fitted: try another --estimator."
+        )
+    elif (matrix - matrix.mean(0)).abs().sum(1).mean() < _ALIKE_ROWS:
+        yield (
+            "T has collapsed to equal rows, as if the labels said nothing about the classes. Check that they "
+            "belong to these inputs, or try another --estimator."
+        )
+    elif estimate.variation is not None and estimate.variation < _HARDLY_VARYING:
+        yield "T(x) is nearly the same for all samples of a class, so an estimator of one T would do as well."

@@ -1,0 +1,125 @@
+import math
+from collections.abc import Mapping
+
+import attrs
+import torch
+from attrs.validators import ge, lt
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from nlcore import Batch, InputKind, Network, Strategy, Trainable, option, state
+
+_PANEL, _BOTH, _NETWORK, _PLAIN = "the panel", "the panel with the network", "the network", "plain training"
+_ENOUGH_TO_JUDGE = 2000  # held-out labels, on which a point of agreement stands out from chance
+_WIDTH_FOR_THINNING = 256
+
+
+def lead(own: Tensor, other: Tensor) -> float:
+    """How many more held-out labels `own` agrees with, in standard errors of the paired difference."""
+    return float(own.sum() - other.sum()) / math.sqrt(max(1, int((own != other).sum())))
+
+
+def winner_of(hits: Mapping[str, Tensor], favourite: str) -> str:
+    """The favourite, unless another is ahead of it by more than chance. Few labels must show that clearly."""
+    needed = 1 if len(hits[favourite]) >= _ENOUGH_TO_JUDGE else 2
+    ahead = [name for name in hits if lead(hits[name], hits[favourite]) > needed]
+    return max(ahead, key=lambda name: int(hits[name].sum()), default=favourite)
+
+
+def _typical_margin(logits: Tensor) -> float:
+    top = logits.topk(2).values
+    return max(1e-3, float((top[:, 0] - top[:, 1]).median()))
+
+
+@attrs.define
+class Contest(Strategy):
+    """Held-out noisy labels choose among the panel, a network, the two together, and plain training.
+
+    The panel is the audit's: a few quick classifiers, boosted trees among them. The network trains with the
+    estimator `panel` and the utilizer `posterior`, unless others are named. The panel is the favourite, and
+    with 2,000 held-out labels the panel and the network together are. Another candidate must be ahead of the
+    favourite by more than chance. The run says which won, and by how much.
+
+    On images that a network learns itself, beyond 1,000 classes, or if any of its options is set as `auto.*`,
+    `recount` stands in for it.
+    """
+
+    utilizer = "optional"
+
+    panel: bool = option(
+        True, "Whether the panel may be the model. Naming a backbone or head that trains turns it off."
+    )
+    mixing: float = option(
+        4.0, "The network trains on mixtures of two samples, by Beta(this, this). 0 is off.", ge(0)
+    )
+    thinning: float = option(
+        0.2, "The share of features that a batch goes without; less below 256 of them.", ge(0), lt(1)
+    )
+    plain: Network | None = state()
+    winner: str = state(_NETWORK)
+
+    def recipe(self) -> dict[str, object]:
+        return {"validation.keep": "last", "train.lr": 3e-3}
+
+    def length(self, count: int, shape: tuple[int, ...]) -> float:
+        return 1.5
+
+    def setup(self) -> None:
+        self.plain = self.context.new_network() if self.context.has_validation else None
+
+    def trains(self) -> list[Trainable]:
+        return [Trainable(self.plain)] if self.plain else []
+
+    def loss(self, batch: Batch) -> Tensor:
+        plain = cross_entropy(self.plain(batch.inputs).logits, batch.labels) if self.plain else 0
+        (learner,) = self.learners
+        # An estimator that is still learning needs samples as they are.
+        if learner.estimator and not learner.estimator.frozen:
+            return learner.loss(batch, learner.network(batch.inputs)) + plain
+        partners = batch[torch.arange(len(batch), device=batch.ids.device).roll(1)]
+        share = float(torch.distributions.Beta(self.mixing, self.mixing).sample()) if self.mixing else 0
+        output = learner.network(self._thinned(batch.inputs.lerp(partners.inputs, share)))
+        return learner.loss(batch, output).lerp(learner.loss(partners, output), share) + plain
+
+    def _thinned(self, inputs: Tensor) -> Tensor:
+        if InputKind.of(self.context.input_shape).name != "features":
+            return inputs
+        # Many features make wrong labels easy to memorise. Among few, each may be the one that matters.
+        share = self.thinning * min(1, inputs.shape[1] / _WIDTH_FOR_THINNING)
+        kept = torch.rand(inputs.shape[1], device=inputs.device) >= share
+        return torch.lerp(self.learners[0].network.mean, inputs, kept / (1 - share))
+
+    def _candidates(self) -> dict[str, list[Network]]:
+        network = self.learners[0].network
+        panel = self.context.panel(network).network if self.panel else None
+        with_panel = {_PANEL: [panel], _BOTH: [panel, network]} if panel else {}
+        return with_panel | {_NETWORK: [network]} | ({_PLAIN: [self.plain]} if self.plain else {})
+
+    @torch.no_grad()
+    def after_training(self) -> None:
+        context, network = self.context, self.learners[0].network
+        if (panel := context.panel(network)).network:
+            # Mixtures leave a network unsure. The panel is as sure as held-out labels bear out.
+            factor = _typical_margin(panel.logits) / _typical_margin(context.predict(network))
+            for parameter in network.head.parameters():
+                parameter.mul_(factor)
+        hits = {name: context.validation_hits(networks) for name, networks in self._candidates().items()}
+        count = len(hits[_NETWORK])
+        favourite = _NETWORK if _PANEL not in hits else _BOTH if count >= _ENOUGH_TO_JUDGE else _PANEL
+        self.winner = winner_of(hits, favourite)
+        members = sorted(panel.shares.items(), key=lambda member: -member[1])
+        said = ", ".join(f"{name} {share:.0%}" for name, share in members if share >= 0.005)
+        makeup = f" In the panel: {said}." if said and self.winner in (_PANEL, _BOTH) else ""
+        scores = ", ".join(f"{name} {each.float().mean():.1%}" for name, each in hits.items())
+        grounds = (
+            f"Agreement with {count:,} held-out labels: {scores}." if count else "No labels were held out."
+        )
+        context.note(f"The model is {self.winner.replace(_PLAIN, 'the plain one')}. {grounds}{makeup}")
+        if self.winner == _PLAIN:
+            context.warn(
+                "The method trails plain training on held-out labels, so the plain network is the model. It "
+                "corrects nothing: review the flagged labels, and train again with --labels."
+            )
+
+    def predictors(self) -> list[Network]:
+        return [self.learners[0].network] if self.winner == _NETWORK else self._candidates()[self.winner]

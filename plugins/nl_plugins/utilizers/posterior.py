@@ -1,0 +1,68 @@
+import math
+
+import attrs
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from nlcore import Batch, Epoch, Transition, Utilizer, state
+
+_START = 0.15  # of the stage, before the network's own p is worth more than the first one
+_MOST_SHARPENING, _HALVINGS = 16, 6
+
+
+def wrong_share(logits: Tensor, evidence: Tensor, labels: Tensor) -> float:
+    """The posterior's mean chance that a label is wrong."""
+    posterior = (logits + evidence.clamp_min(1e-12).log()).softmax(1)
+    return 1 - float(posterior.gather(1, labels.unsqueeze(1)).mean())
+
+
+def sharpening(logits: Tensor, evidence: Tensor, labels: Tensor, rate: float) -> float:
+    """The least factor on the logits, from 1 to 16, at which the posterior finds that share of wrong labels."""
+    low, high = 0.0, math.log(_MOST_SHARPENING)
+    if wrong_share(logits, evidence, labels) >= rate:
+        return 1
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        enough = wrong_share(math.exp(middle) * logits, evidence, labels) >= rate
+        low, high = (low, middle) if enough else (middle, high)
+    return math.exp(high)
+
+
+@attrs.define
+class Posterior(Utilizer):
+    """Cross-entropy towards the clean class's posterior, which is proportional to p_k(x) T[k, y], as in EM.
+
+    For the first 15% of the stage, p is the estimator's held-out p, or without one the network's, which makes
+    the step Forward's. Before each later epoch the network predicts p anew. A network drifts towards the
+    labels that it trains on, so p is sharpened until the posterior finds as many wrong labels as the held-out
+    p did, or else as many as T expects.
+    """
+
+    reads = "column"
+
+    logits: Tensor | None = state()
+    """(N, K): ln p for this epoch."""
+
+    @torch.no_grad()
+    def before_epoch(self, epoch: Epoch) -> None:
+        learner, labels = self.learner, self.context.labels
+        assert learner.estimator
+        self.logits = held_out = learner.estimator.held_out_logits()
+        if epoch.index < self.context.share_of_epochs(_START):
+            return
+        parts = []
+        for batch, output in self.context.outputs(learner.network):
+            transition = learner.transition(batch, output)
+            guesses = output.logits.argmax(1)
+            # Only a T that was cached, for a frozen estimator, lacks its rows; the estimator still has them.
+            whole = learner.estimator.transition(batch, output) if held_out is None else None
+            kept = whole.row(guesses).gather(1, guesses.unsqueeze(1)) if whole else torch.ones_like(guesses)
+            parts.append((output.logits, transition.evidence(batch), kept.float()))
+        logits, evidence, kept = map(torch.cat, zip(*parts, strict=True))
+        rate = 1 - float(kept.mean()) if held_out is None else wrong_share(held_out, evidence, labels)
+        self.logits = sharpening(logits, evidence, labels, rate) * logits
+
+    def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
+        prior = logits.detach() if self.logits is None else self.logits[batch.ids]
+        return cross_entropy(logits, transition.posterior_logits(prior, batch).softmax(1))
