@@ -71,14 +71,10 @@ def _beside_the_peer(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row
             "by the run; estimated by an audit of the peer's probabilities; and wrong once its suggestions are taken.",
         ]
         for name, words, digits in (("accuracy", "points of accuracy", 2), ("f1", "F1", 3)):
-            if gains := [
-                row[name] - row[f"peer_{name}"]
-                for row in part
-                if None not in (row[name], row[f"peer_{name}"])
-            ]:
-                notes.append(
-                    f"Gain on the peer, in {words}: {fmean(gains):+.{digits}f} on average, {min(gains):+.{digits}f} at worst."
-                )
+            pairs = ((row[name], row[f"peer_{name}"]) for row in part)
+            if gains := [own - other for own, other in pairs if None not in (own, other)]:
+                mean, worst = (f"{gain:+.{digits}f}" for gain in (fmean(gains), min(gains)))
+                notes.append(f"Gain on the peer, in {words}: {mean} on average, {worst} at worst.")
         yield Sheet(
             title,
             list(cells),

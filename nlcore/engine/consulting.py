@@ -1,5 +1,8 @@
 """Puts the training and validation samples before the panel. A run and an audit do it alike."""
 
+import copy
+import hashlib
+
 import attrs
 import torch
 from torch import Tensor
@@ -13,6 +16,9 @@ from nlcore.engine.preparing import Prepared
 from nlcore.panel.fitting import Verdict, fit_panel
 
 _MOST_LEARNED_FEATURES = 1024
+_MOST_KEPT = 2**25  # bytes
+_recent: dict[bytes, Verdict] = {}
+"""Methods that are compared on the same data and seed get the same verdict, so it is fitted once."""
 
 
 @attrs.define(eq=False)
@@ -71,6 +77,15 @@ class Consultant:
     def _fitted(self, inputs: Tensor) -> Verdict:
         splits, rows = self._prepared.original, self.rows
         groups = copies(splits.data.train, self._hardware) if self._copies is None else self._copies
-        return fit_panel(
-            inputs, splits.labels[rows], len(splits.data.classes), groups[rows], seed_of(self._seed, "panel")
-        )
+        asked = inputs, splits.labels[rows], groups[rows]
+        digest = hashlib.sha256(repr((inputs.shape, len(splits.data.classes), self._seed)).encode())
+        for tensor in asked:
+            digest.update(tensor.contiguous().numpy().data)
+        if (key := digest.digest()) not in _recent:
+            _recent[key] = fit_panel(
+                *asked[:2], len(splits.data.classes), asked[2], seed_of(self._seed, "panel")
+            )
+        verdict = _recent[key] = _recent.pop(key)
+        while sum(max(each.logits.nbytes, 2**22) for each in _recent.values()) > _MOST_KEPT:
+            del _recent[next(iter(_recent))]
+        return copy.deepcopy(verdict)

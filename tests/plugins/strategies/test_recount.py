@@ -50,11 +50,11 @@ def test_the_doubt_is_the_agreement_lost_beyond_the_surer_predictions():
     assert doubt(DOUBTFUL[0], torch.tensor([1, 0, 0, 1])) == 0
 
 
-@mock.patch("nl_plugins.strategies.auto._FEW_SAMPLES", 4)
+@mock.patch("nl_plugins.strategies.recount._FEW_SAMPLES", 4)
 def test_a_bold_network_sharpens_by_the_doubt_and_a_careful_one_keeps_the_label():
     # The surer two give T = ((0.9, 0.1), (0.1, 0.9)). The second sample has p = (0.6, 0.4) and the label 1.
     strategy = Recount(sharpening=4, caution=2)
-    with mock.patch("nl_plugins.strategies.auto._BOLD_MARGIN", 0):
+    with mock.patch("nl_plugins.strategies.recount._BOLD_MARGIN", 0):
         assert strategy._target(*DOUBTFUL, bold=True)[1].numpy() == close([0.2, 0.8])  # 0.036 : 0.144
     # All four give T[:, 1] = (5 / 14, 13 / 14), so the posterior is (15, 26) / 41. The label's share is 0.3.
     assert strategy._target(*DOUBTFUL, bold=False)[1].numpy() == close([10.5 / 41, 30.5 / 41])
