@@ -79,7 +79,7 @@ def judge(
             "flagged": int(doubts.flagged.sum()),
             "estimated_noise_rate": float(doubts.p_wrong.mean()),
             "held_out_accuracy": float((verdict.guesses == labels).double().mean()),
-            "panel": verdict.shares or None,
+            "panel_shares": verdict.shares or None,
             "trusted": cautions.beats_chance(verdict.guesses, labels, len(classes)),
             "small_classes": [name for name, size in sizes.items() if 0 < size < FEWEST_TO_JUDGE],
             "warnings": list(warnings),

@@ -19,20 +19,21 @@ from nlcore.config.request import Layer, Request, Setting
 from nlcore.config.values import options_of
 
 DEFAULT_ESTIMATOR, _UTILIZER = "estimator of the default", "utilizer of the default"
+_CONTEST = "strategy that consults the panel"
 _STAND_IN, _KEEPS_NETWORK = "stand-in for the default", "setting that lets the panel be the model"
 
 
 def _stand_in(request: Request) -> Chosen:
     default = discover().default
     return build_plugin(
-        request, Strategy, Setting(default(_STAND_IN), Layer.DEFAULT), {}, goes_by=default("strategy")
+        request, Strategy, Setting(default(_STAND_IN), Layer.DEFAULT), {}, goes_by=default(_CONTEST)
     )
 
 
 def or_stand_in(request: Request, strategy: Chosen) -> Chosen:
     """The stand-in, if this is the default and was given its options."""
     registry = discover()
-    if strategy.name != registry.default("strategy") or not (given := request.values(strategy.name)):
+    if not ((given := request.values(strategy.name)) and is_default(strategy)):
         return strategy
     its_options = options_of(registry.find("strategy", registry.default(_STAND_IN))[0].load())
     return _stand_in(request) if given.keys() & its_options else strategy
@@ -41,7 +42,7 @@ def or_stand_in(request: Request, strategy: Chosen) -> Chosen:
 def is_default(strategy: Chosen) -> bool:
     """It, and not its stand-in."""
     registry = discover()
-    name = registry.default("strategy")
+    name = registry.default(_CONTEST)
     return strategy.name == name and type(strategy.plugin) is registry.find("strategy", name)[0].load()
 
 

@@ -83,7 +83,7 @@ class Consultant:
             digest.update(tensor.contiguous().numpy().data)
         if (key := digest.digest()) not in _recent:
             _recent[key] = fit_panel(
-                *asked[:2], len(splits.data.classes), asked[2], seed_of(self._seed, "panel")
+                *asked[:2], len(splits.data.classes), asked[2], seed_of(self._seed, "folds")
             )
         verdict = _recent[key] = _recent.pop(key)
         while sum(max(each.logits.nbytes, 2**22) for each in _recent.values()) > _MOST_KEPT:

@@ -40,6 +40,8 @@ class Reading:
     """(N,): ln (p @ T) at each label."""
     even: bool
     """Whether all mistakes are equally likely."""
+    least_rate: float
+    """The least share of wrong labels that is about as likely as any."""
 
 
 def margins(scores: Tensor) -> Tensor:
@@ -70,8 +72,12 @@ def posterior_of(logits: Tensor, evidence: Tensor) -> Tensor:
     return (logits + evidence.clamp_min(1e-12).log()).softmax(-1)
 
 
+def wrong_share(posterior: Tensor, labels: Tensor) -> float:
+    return 1 - float(posterior.gather(1, labels.unsqueeze(1)).mean())
+
+
 def read(scores: Tensor, labels: Tensor) -> Reading:
-    """For (M, N, K) scores. Mistakes are taken to be even, unless a T of their own explains the labels better."""
+    """For (M, N, K) scores. Mistakes are taken to be even, unless the labels show otherwise."""
     even = _likeliest(scores, labels, torch.full_like(scores[0], 1 / scores.shape[2]), None)
     reading = even
     logits = sure(even.blend, scores)(scores)
@@ -81,7 +87,36 @@ def read(scores: Tensor, labels: Tensor) -> Reading:
             evidence = counted_evidence(posterior_of(logits, evidence), labels)
         reading = _likeliest(scores, labels, evidence, even.blend if reading is even else reading.blend)
         logits = reading.blend(scores)
-    return reading if ahead(reading.likelihood, even.likelihood) else even
+    if ahead(reading.likelihood, even.likelihood):
+        return reading
+    return (
+        attrs.evolve(reading, least_rate=min(reading.least_rate, even.least_rate))
+        if _uneven(logits, labels)
+        else even
+    )
+
+
+def sureness_bands(logits: Tensor) -> Tensor:
+    """(N,): 0 for each class's surest predictions, 1 for as many next to those, and so on."""
+    guesses = logits.argmax(1)
+    order = margins(logits).argsort(descending=True, stable=True)
+    order, sizes = order[guesses[order].argsort(stable=True)], guesses.bincount()
+    share = min(0.25, 10 / len(logits) ** 0.5)  # a smaller one has fewer errors, but is harder to count
+    bands: Tensor = (order.argsort() - (sizes.cumsum(0) - sizes)[guesses]) // (share * sizes[guesses])
+    return bands
+
+
+def _uneven(logits: Tensor, labels: Tensor) -> bool:
+    """Pearson's test on the surest predictions' mismatches. By likelihood, an unsure p can stand in for them."""
+    classes, surest = logits.shape[1], sureness_bands(logits) == 0
+    pairs = logits.argmax(1)[surest] * classes + labels[surest]
+    counts = pairs.bincount(minlength=classes**2).view(classes, classes).double()
+    expected = (
+        counts.sum(1, keepdim=True).expand_as(counts) * (1 - counts.trace() / counts.sum()) / (classes - 1)
+    )
+    cells = (expected > 0).fill_diagonal_(False)
+    gaps = (counts - expected)[cells].square() / expected[cells]
+    return bool(gaps.sum() - len(gaps) > 3 * (2 + 1 / expected[cells]).sum().sqrt())
 
 
 def sure(blend: Blend, scores: Tensor) -> Blend:
@@ -132,5 +167,5 @@ def _likeliest(scores: Tensor, labels: Tensor, noisiest: Tensor, start: Blend | 
         Blend(units * weights, prior + shifts * stride.float()),
         own.lerp(noisiest, notch * share).clamp_min(1e-12),
     )
-    likelihood = (blend(scores).log_softmax(1) + evidence.log()).logsumexp(1)
-    return Reading(blend, evidence, likelihood, start is None)
+    joint = blend(scores).log_softmax(1) + evidence.log()
+    return Reading(blend, evidence, joint.logsumexp(1), start is None, wrong_share(joint.softmax(1), labels))

@@ -58,7 +58,7 @@ def read_model(model: Any, inputs: Any, labels: Tensor, num_classes: int, seed: 
         raise UsageError(
             f"There are {len(copies):,} inputs and {len(labels):,} labels. Give one label for each."
         )
-    groups, _ = groups_of(None, labels, copies)
+    groups, stand_ins = groups_of(None, labels, copies)
     folds, q = (
         folds_of(groups, labels, _FOLDS, torch.Generator().manual_seed(seed)),
         torch.zeros(len(labels), num_classes),
@@ -70,7 +70,14 @@ def read_model(model: Any, inputs: Any, labels: Tensor, num_classes: int, seed: 
             continue
         fitted = clone(model).fit(rows_of(inputs, trained), labels[trained].numpy())
         q[held[:, None], fitted.classes_] = torch.tensor(fitted.predict_proba(rows_of(inputs, held))).float()
-    return attrs.evolve(read_outside(q, labels), sizes=distinct_samples(groups, labels, num_classes))
+    distinct, places = stand_ins.unique(return_inverse=True)  # copies would make chance look significant
+    verdict = read_outside(q[distinct], labels[distinct])
+    by_sample = {
+        name: each[places]
+        for name in ("logits", "guesses", "order")
+        if (each := getattr(verdict, name)) is not None
+    }
+    return attrs.evolve(verdict, sizes=distinct_samples(groups, labels, num_classes), **by_sample)
 
 
 def _copies(inputs: Any) -> Tensor:

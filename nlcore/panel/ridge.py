@@ -44,7 +44,7 @@ class Ridge:
         self._leverage = pad(
             leverage, (0, len(features) - len(leverage)), value=float(leverage.mean())
         ).unsqueeze(1)
-        gram.diagonal().add_(self.penalty + 1e-6 * self.spectrum[-1])
+        gram.diagonal().add_(self.penalty + 1e-6 * (self.spectrum[-1] + 1))
         self._factors = [torch.linalg.cholesky(gram - part) for part in left_out]
 
     def __call__(self, targets: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,9 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from nlcore.panel.judge import Reading, posterior_of, read, sure
+from nlcore.panel.judge import Reading, posterior_of, read, sure, sureness_bands, wrong_share
 from nlcore.panel.members import KernelRidge, Linear, Neighbours
-from nlcore.panel.splitting import mismatches, wrong_share
 from nlcore.panel.terms import Term
 
 MEMBERS = ("Gaussian classes", "logistic regression", "kernel ridge", "nearest neighbours")
@@ -55,7 +54,8 @@ def rounds(features: Tensor, labels: Tensor, folds: Tensor) -> Iterator[Round]:
 def _targets(chains: Sequence[Tensor], scores: Tensor, labels: Tensor, reading: Reading) -> Tensor:
     """A model of the noisy labels explains them with no noise at all, so the surest predictions have a say."""
     logits, blend = reading.blend(scores), sure(reading.blend, scores)
-    unexplained = float(mismatches(logits, labels)[0].mean()) - wrong_share(
+    mismatches = (logits.argmax(1) != labels)[sureness_bands(logits) == 0]
+    unexplained = float(mismatches.float().mean()) - wrong_share(
         posterior_of(logits, reading.evidence), labels
     )
     evidence = reading.evidence + max(0, unexplained) / logits.shape[1]

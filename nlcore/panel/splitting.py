@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from nlcore.panel.judge import Blend, Reading, margins, posterior_of
+from nlcore.panel.judge import Blend, Reading, posterior_of, sureness_bands, wrong_share
 from nlcore.panel.members import discriminant
 
 _DISTRUST = 1.5  # errors that a mixture makes, for each point of agreement with the labels that it loses
@@ -34,7 +34,7 @@ def split(scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | Non
     `points` are held-out scores that are linear in the features.
     """
     logits, given = reading.blend(scores), reading.blend.offsets
-    least = wrong_share(posterior_of(logits, reading.evidence), labels)
+    least = reading.least_rate
     clustered = 0 if points is None else clustered_rate(points, logits, labels)
     wanted, varying = max(least, anchored_rate(logits, labels), clustered), logits - given
     first = _matrix(posterior_of(logits, reading.evidence).lerp(logits.softmax(1), 0.5), labels, reading.even)
@@ -59,10 +59,6 @@ def split(scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | Non
     return best
 
 
-def wrong_share(posterior: Tensor, labels: Tensor) -> float:
-    return 1 - float(posterior.gather(1, labels.unsqueeze(1)).mean())
-
-
 def _matrix(posterior: Tensor, labels: Tensor, even: bool) -> Tensor:
     """Each class also has K imagined samples under symmetric noise, for the many pairs that are seldom seen."""
     classes, rate = posterior.shape[1], min(1 - 1e-6, max(1e-6, wrong_share(posterior, labels)))
@@ -81,27 +77,25 @@ def _with_rate(matrix: Tensor, shares: Tensor, rate: float) -> Tensor:
     return scaled / scaled.sum(1, keepdim=True)
 
 
-def mismatches(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Which labels differ from each class's surest predictions, and which from as many next to those."""
-    guesses = logits.argmax(1)
-    order = margins(logits).argsort(descending=True, stable=True)
-    order = order[guesses[order].argsort(stable=True)]
-    sizes = guesses.bincount()
-    share = min(0.25, 10 / math.sqrt(len(labels)))  # a smaller one has fewer errors, but is harder to count
-    bands = (order.argsort() - (sizes.cumsum(0) - sizes)[guesses]) // (share * sizes[guesses])
-    differs = (guesses != labels).float()
-    return differs[bands == 0], differs[bands == 1]
-
-
 def anchored_rate(logits: Tensor, labels: Tensor) -> float:
     """The mismatches of a prediction that is as sure as can be. Noise stays level there, and overlap dies out."""
-    surest, less_sure = mismatches(logits, labels)
-    rate = surest.mean()
-    if min(len(surest), len(less_sure)) > 1:
-        error = (surest.var() / len(surest) + less_sure.var() / len(less_sure)).sqrt()
-        trend = (less_sure.mean() - rate).clamp_min(1e-9)
-        rate = rate - trend * (1 - (2 * error / trend) ** 2).clamp_min(0) / 2
-    return float(rate.clamp(0, float((logits.argmax(1) != labels).float().mean())))
+    differs, bands = (logits.argmax(1) != labels).float(), sureness_bands(logits)
+    level, rate = differs[bands == 0], None
+    for band in range(1, int(bands.max()) + 1):
+        less_sure = differs[bands == band]
+        both = torch.cat([level, less_sure])
+        if not len(less_sure) or 2 * len(level) >= len(labels):
+            break
+        trend = less_sure.mean() - level.mean()
+        error = (both.var() * (1 / len(level) + 1 / len(less_sure))).sqrt()
+        if trend > error:
+            # Where they rise from the start, the trend is carried back, as far as it stands out from chance.
+            rate = (
+                level.mean() - trend * (1 - (2 * error / trend) ** 2).clamp_min(0) / 2 if band == 1 else None
+            )
+            break
+        level = both
+    return float((level.mean() if rate is None else rate).clamp(0, float(differs.mean())))
 
 
 def clustered_rate(points: Tensor, logits: Tensor, labels: Tensor) -> float:

@@ -52,26 +52,21 @@ def about_labels(
 ) -> Iterator[str]:
     guesses, sizes = verdict.guesses, verdict.sizes
     agreement, rate = float((guesses == labels).double().mean()), float(doubts.p_wrong.mean())
+    flagged, given = (chosen.bincount(minlength=len(classes)) for chosen in (labels[doubts.flagged], labels))
     if not beats_chance(guesses, labels, len(classes)):
         yield _near_chance(agreement, outside)
-    else:
-        yield from _swapped(guesses, labels, sizes, classes)
-        if (
-            1 - agreement - rate > _OVERLAPPING * (1 - rate)
-            and verdict.least_rate < 0.7 * rate
-            and doubts.flagged.any()
-        ):
-            yield (
-                f"The classes overlap, and that cannot be told from noise: from {verdict.least_rate:.1%} to "
-                f"{rate:.1%} of the labels may be wrong. Review the flagged ones before you change any."
-            )
-    if (
-        lost := 2 * labels[doubts.flagged].bincount(minlength=len(classes))
-        > labels.bincount(minlength=len(classes))
-    ).any():
+    elif swapped := [*_swapped(guesses, labels, sizes, classes)]:
+        yield from swapped
+    elif (lost := 2 * flagged > given).any():
         yield (
             f"Most labels of {_named(classes, lost)} are flagged. Either they are mostly mistakes, or the inputs do "
             "not show such a class. Review them before you take the suggestions."
+        )
+    overlap = 1 - agreement - rate > _OVERLAPPING * (1 - rate)
+    if overlap and verdict.least_rate < 0.7 * rate and doubts.flagged.any():
+        yield (
+            f"The classes overlap, and that cannot be told from noise: from {verdict.least_rate:.1%} to "
+            f"{rate:.1%} of the labels may be wrong. Review the flagged ones before you change any."
         )
     if (small := (sizes > 0) & (sizes < FEWEST_TO_JUDGE)).any():
         yield (

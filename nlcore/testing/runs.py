@@ -77,8 +77,12 @@ class Learned:
         """A phrase that says how far apart they are, or None if they agree."""
         if [line[:2] for line in self.losses] != [line[:2] for line in other.losses]:
             return "other stages or epochs"
-        gaps = [(tensor.double() - other.tensors[name]).abs().max() for name, tensor in self.tensors.items()]
-        if (gap := float(torch.stack(gaps).max())) <= tolerance:
+        if self.tensors.keys() != other.tensors.keys():
+            return "other networks"
+        gaps = [
+            (tensor.double() - other.tensors[name]).abs().flatten() for name, tensor in self.tensors.items()
+        ]
+        if (gap := float(torch.cat(gaps).max())) <= tolerance:
             return None
         phrase = f"weights or a T that differ by {gap:.2g}"
         for (stage, epoch, first), (_, _, second) in zip(self.losses, other.losses, strict=True):

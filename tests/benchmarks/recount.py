@@ -1,6 +1,6 @@
-"""`auto` on awkward data, against plain cross-entropy and against itself with one ingredient left out.
+"""`recount` on awkward data, against plain cross-entropy and against itself with one ingredient left out.
 
-    python tests/benchmarks/auto.py --embeddings cifar10n-dinov2/ --cases 500-samples --variants auto ce
+    python tests/benchmarks/recount.py --embeddings cifar10n-dinov2/ --cases 500-samples --variants recount ce
 
 The figure is balanced accuracy on clean test labels, as a mean over the seeds.
 """
@@ -17,7 +17,7 @@ from common import append_record, hardware, print_table
 import nlcore
 from nl_plugins.data.mnist import FashionMnist
 from nl_plugins.data.parquet import Parquet
-from nl_plugins.strategies import auto
+from nl_plugins.strategies import recount
 
 CAT, DOG = 3, 5
 
@@ -94,22 +94,26 @@ def one_rate(logits, labels):
 
 
 VARIANTS = {  # arguments of `nlcore.run`, and a patch
-    "auto": ({}, nullcontext()),
+    "recount": ({}, nullcontext()),
     "ce": ({"utilizer": "ce"}, nullcontext()),
-    "no-T": ({}, patch.object(auto, "counted", one_rate)),
-    "no-first-step": ({}, patch.object(auto, "first_logits", lambda logits: logits)),
-    "no-repeats": ({}, patch.object(auto.Auto, "choose_samples", lambda self, ids: ids)),
-    "no-sharpening": ({"set": {"auto.sharpening": 0}}, patch.object(auto, "_BOLD_MARGIN", 0)),
-    "no-caution": ({"set": {"auto.caution": 0}}, nullcontext()),
-    "no-dropout": ({"set": {"auto.dropout": 0}}, nullcontext()),
-    "no-surer": ({}, patch.object(auto, "surer", lambda logits: torch.ones(len(logits), dtype=torch.bool))),
-    "no-rival": ({}, patch.object(auto.Auto, "setup", lambda self: None)),
-    "no-average": ({}, patch.object(auto.Auto, "setup", lambda self: None)),
+    "no-T": ({}, patch.object(recount, "counted", one_rate)),
+    "no-first-step": ({}, patch.object(recount, "first_logits", lambda logits: logits)),
+    "no-repeats": ({}, patch.object(recount.Recount, "choose_samples", lambda self, ids: ids)),
+    "no-sharpening": ({"set": {"recount.sharpening": 0}}, patch.object(recount, "_BOLD_MARGIN", 0)),
+    "no-caution": ({"set": {"recount.caution": 0}}, nullcontext()),
+    "no-dropout": ({"set": {"recount.dropout": 0}}, nullcontext()),
+    "no-surer": (
+        {},
+        patch.object(recount, "surer", lambda logits: torch.ones(len(logits), dtype=torch.bool)),
+    ),
+    "no-rival": ({}, patch.object(recount.Recount, "setup", lambda self: None)),
+    "no-average": ({}, patch.object(recount.Recount, "setup", lambda self: None)),
 }
 
 
 def measure(data, noise, variant, seed, epochs):
     arguments, change = VARIANTS[variant]
+    arguments = arguments if variant == "ce" else arguments | {"strategy": "recount"}
     with change:
         result = nlcore.run(data=data, noise=noise, seed=seed, epochs=epochs, **arguments)
     counts = result.record["per_class"]
@@ -124,7 +128,7 @@ def main():
     parser.add_argument("--epochs", type=int, help="in place of each case's default")
     parser.add_argument("--fashion-mnist", default="/usr/share/datasets/fashion-mnist")
     parser.add_argument("--cases", nargs="+", choices=CASES, required=True)
-    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=["auto", "ce"])
+    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=["recount", "ce"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[1])
     parser.add_argument("--records", help="a JSON Lines file to append to")
     flags = parser.parse_args()

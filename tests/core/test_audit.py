@@ -11,8 +11,8 @@ from PIL import Image
 import nlcore
 from nlcore import Samples, UsageError
 from nlcore.auditing import folds, unmixing
-from nlcore.engine.hardware import Hardware
-from nlcore.runs import verdicts
+from nlcore.engine import Hardware, copies
+from nlcore.runs import Doubts
 from support import P0, T0, blobs, close, picture_folder, real_data, rows_of
 
 QUICK = {"train.epochs": 3, "train.lr": 0.02}
@@ -27,9 +27,9 @@ def noisy(count=600, classes=3, share=10):
 
 def test_the_posterior_reads_the_label_s_column_of_t():
     logits, labels = P0.log().expand(2, 2), torch.tensor([0, 1])
-    log_odds, replacements = verdicts(nlcore.Transition(T0).posterior_logits(logits, labels), labels)
-    assert log_odds.sigmoid().numpy() == close([0.075 / 0.675, 0.15 / 0.325])
-    assert replacements.tolist() == [1, 0]
+    doubts = Doubts.of(nlcore.Transition(T0).posterior_logits(logits, labels), labels)
+    assert doubts.p_wrong.numpy() == close([0.075 / 0.675, 0.15 / 0.325])
+    assert doubts.replacements.tolist() == [1, 0]
 
 
 def test_a_noisy_posterior_is_not_taken_for_the_clean_one():
@@ -100,7 +100,7 @@ def test_a_picture_that_was_saved_again_counts_as_a_copy(tmp_path):
     ]
     pictures[0].save(tmp_path / "again.jpg", quality=90)
     inputs = np.stack([*pictures, Image.open(tmp_path / "again.jpg")])
-    groups = folds.copies(Samples(inputs, [0] * 4), Hardware()).tolist()
+    groups = copies(Samples(inputs, [0] * 4), Hardware()).tolist()
     assert (groups[0], len(set(groups))) == (groups[3], 3)
 
 

@@ -22,7 +22,7 @@ def tables(**arguments):
 @pytest.mark.parametrize(
     ("given", "estimator", "utilizer"),
     [
-        ({}, "none", "none"),
+        ({}, "panel", "posterior"),
         ({"strategy": "standard"}, "crossfit", "rent"),
         ({"estimator": "anchor"}, "anchor", "forward"),
         ({"estimator": "TMDNN"}, "bltm", "forward"),

@@ -147,7 +147,7 @@ def test_an_epoch_of_one_sample_or_none_trains_batch_norm(chosen):
     images = torch.randint(256, (33, 4, 4), dtype=torch.uint8)  # 1 x 1 by the last block
     result = nlcore.run(data=Data(Samples(images, torch.arange(33) % 2), "ab"), utilizer=Few(), epochs=1)
     assert result.metrics[0]["samples"] == (chosen or 33)
-    assert len(result.record["warnings"]) == 1 - chosen
+    assert sum("No sample was chosen" in warning for warning in result.record["warnings"]) == 1 - chosen
 
 
 def test_a_run_leaves_the_callers_generator_and_plugin_alone():

@@ -1,4 +1,5 @@
 import attrs
+import torch
 from torch import Tensor
 
 from nl_plugins.estimators.constant import ConstantEstimator
@@ -18,6 +19,9 @@ class PanelEstimator(ConstantEstimator):
     tolerance = 0.1
 
     logits: Tensor | None = state()
+
+    def setup(self) -> None:
+        self.matrix = torch.eye(self.context.num_classes)  # for a utilizer that looks before it is fitted
 
     def warm_up(self) -> WarmUp | None:
         return None if inputs_show_classes(self.context) else WarmUp()

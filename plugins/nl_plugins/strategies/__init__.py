@@ -50,6 +50,7 @@ def nl_strategies() -> list[Registration]:
 def nl_defaults() -> dict[str, str]:
     return {
         "strategy": "auto",
+        "strategy that consults the panel": "auto",
         "stand-in for the default": "recount",
         "setting that lets the panel be the model": "auto.panel",
         "strategy for a pair": "standard",

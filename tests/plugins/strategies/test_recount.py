@@ -76,7 +76,7 @@ def test_targets_are_distributions_for_any_logits(count, classes, scale, seed):
 
 
 def test_a_rare_label_is_repeated_up_to_a_quarter_of_the_mean_class():
-    job = job_for(data=blobs(sizes=[38, 2]))
+    job = job_for(data=blobs(sizes=[38, 2]), strategy="recount")
     chosen = job.strategy.choose_samples(torch.arange(40))
     assert job.context.labels[chosen].bincount().tolist() == [38, 6]  # a quarter of 20 takes 3 copies of 2
 
@@ -89,21 +89,21 @@ def test_many_tiny_colour_pictures_train_twice_as_long(count, shape, epochs):
     # The plain default is 14 x (50,000 / count) ** 0.25, which rounds to 21 for both counts.
     inputs = torch.rand(count, *shape, generator=torch.Generator().manual_seed(0))
     samples = Samples((255 * inputs).byte() if len(shape) == 3 else inputs, torch.arange(count) % 2)
-    assert job_for(data=Data(samples, ["a", "b"])).settings.train.epochs == epochs
+    assert job_for(data=Data(samples, ["a", "b"]), strategy="recount").settings.train.epochs == epochs
 
 
-@pytest.fixture(scope="module")
-def planted(tmp_path_factory):
-    """A default run on data where a third of class 0 is labelled 1, and the rows that are."""
+@pytest.fixture(scope="module", params=["auto", "recount"])
+def planted(request, tmp_path_factory):
+    """A run on data where a third of class 0 is labelled 1, and the rows that are."""
     data, out = blobs(900, distance=6), tmp_path_factory.mktemp("auto") / "run"
     labels = data.train.labels.clone()
     wrong = (labels == 0).nonzero().flatten()[::3]
     labels[wrong] = 1
     noisy = Data(Samples(data.train.inputs, labels), data.classes, test=data.test)
-    return nlcore.run(data=noisy, out=out), {str(row) for row in wrong.tolist()}
+    return nlcore.run(data=noisy, strategy=request.param, out=out), {str(row) for row in wrong.tolist()}
 
 
-def test_a_run_that_names_no_method_finds_the_planted_t(planted):
+def test_it_finds_the_planted_t(planted):
     result, _ = planted
     assert result.transition.numpy() == close([[2 / 3, 1 / 3, 0], [0, 1, 0], [0, 0, 1]], 0.03)
     assert result.test_accuracy > 0.99
@@ -146,7 +146,7 @@ def test_the_rival_takes_over_where_the_bold_network_fails():
 
 
 def test_the_average_moves_towards_the_network_by_the_given_weight(tmp_path):
-    strategy = job_for(data=picture_folder(tmp_path)).strategy
+    strategy = job_for(data=picture_folder(tmp_path), strategy="recount").strategy
     strategy.average.head.bias.data.fill_(1)
     strategy.learners[0].network.head.bias.data.fill_(5)
     strategy._move_average(strategy.average, 0.25)

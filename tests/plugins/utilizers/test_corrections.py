@@ -112,7 +112,8 @@ def test_backward_refuses_a_known_singular_t_and_its_remedy_works():
     job = {"data": blobs(40, 2), "noise": "symmetric:0.5", "estimator": "true", "utilizer": "backward"}
     with pytest.raises(UsageError, match=r"singular.*backward\.shrinkage=0\.2"):
         nlcore.plan(**job)
-    assert nlcore.run(**job, epochs=1, set={"backward.shrinkage": 0.2}).record["warnings"] == []
+    warnings = nlcore.run(**job, epochs=1, set={"backward.shrinkage": 0.2}).record["warnings"]
+    assert all("near chance" in warning for warning in warnings)  # as half of two classes' labels are
 
 
 def test_backward_warns_of_an_estimated_singular_t():
