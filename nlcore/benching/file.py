@@ -15,7 +15,7 @@ Settings = dict[str, Any]
 """By `section.option`, or by a flag's name if it has no section. A list is an axis of the grid."""
 
 _FLAGS = sorted(FLAGS.keys() - {"out", "seed", "set"})
-_OWN_KEYS = ("about", "extends", "methods", "seeds", "baseline", "published", "peer", "set_aside")
+_OWN_KEYS = ("about", "extends", "methods", "seeds", "baseline", "published", "cleanlab", "set_aside")
 _METHOD_KINDS = ("estimator", "utilizer", "strategy")
 _PUBLISHED_COLUMNS = ("paper", "data", "noise", "method", "accuracy", "std")
 MOST_RUNS = 100_000
@@ -67,9 +67,11 @@ class BenchFile:
             if value != original.get(key) and key not in ("data_dir", "run.noise")
         }
         about, baseline = str(tables.get("about", "")), tables.get("baseline")
-        peer, set_aside = tables.get("peer", False), tables.get("set_aside", [])
+        peer, set_aside = tables.get("cleanlab", False), tables.get("set_aside", [])
         if not (isinstance(peer, bool) and isinstance(set_aside, list) and (peer or not set_aside)):
-            raise UsageError(f"In {path}, write peer = true, and set_aside as a list of some of the data.")
+            raise UsageError(
+                f"In {path}, write cleanlab = true, and set_aside as a list of some of the data."
+            )
         return cls(path.stem, about, shared, methods, seeds, baseline, published, overridden, peer, set_aside)
 
 

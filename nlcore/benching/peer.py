@@ -64,7 +64,7 @@ def measure(job: Job, out: Path) -> None:
     if stored(out, checksum, job.seed):
         return
     if not job.consultant.reads_inputs:
-        raise UsageError("The peer reads features. Add freeze = true, or leave out peer.")
+        raise UsageError("The peer reads features. Add freeze = true, or leave out cleanlab.")
     rows, train, test = job.consultant.rows, splits.data.train, splits.data.test
     labels, record = splits.labels[rows], dict[str, Any]()
     model, flagged, q = fit_peer(

@@ -14,13 +14,13 @@ from nlcore.benching.runner import FAILURE, folder_of
 
 Record = Mapping[str, Any]
 _BESIDE_THE_PEER = (
-    ("peer_accuracy", "peer.test_accuracy", 100),
+    ("peer_accuracy", "peer/test_accuracy", 100),
     ("f1", "flag_f1", 1),
-    ("peer_f1", "peer.flag_f1", 1),
+    ("peer_f1", "peer/flag_f1", 1),
     ("wrong", "noise_rate", 100),
     ("estimated_wrong", "estimated_noise_rate", 100),
-    ("probs_estimated_wrong", "peer.probs_noise_rate", 100),
-    ("probs_left_wrong", "peer.probs_noise_left", 100),
+    ("probs_estimated_wrong", "peer/probs_noise_rate", 100),
+    ("probs_left_wrong", "peer/probs_noise_left", 100),
 )
 
 
@@ -60,8 +60,8 @@ class Outcome:
         return facts | {"row": row, "axes": axes, "error_curves": self.error_curves}
 
     def values(self, key: str, scale: float = 1) -> dict[int, float]:
-        """A key such as `peer.test_accuracy` is the peer's."""
-        records, key = self.peers if key.startswith("peer.") else self.records, key.removeprefix("peer.")
+        """A key such as `peer/test_accuracy` is the peer's."""
+        records, key = self.peers if key.startswith("peer/") else self.records, key.removeprefix("peer/")
         return {seed: scale * record[key] for seed, record in records.items() if record.get(key) is not None}
 
     def listed(self, key: str) -> list[str]:

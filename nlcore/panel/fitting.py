@@ -77,12 +77,14 @@ def fit_panel(inputs: Tensor, labels: Tensor, num_classes: int, copies: Tensor, 
     return Verdict(logits[stand_ins].log_softmax(1), matrix, found.least_rate, sizes, network.eval(), shares)
 
 
-def judged(scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | None) -> Split:
+def judged(
+    scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | None, patience: float = 2
+) -> Split:
     """Scores that say nothing would pass for a sure p under a T of equal rows. They leave the labels alone."""
     prior = ((labels.bincount(minlength=scores.shape[2]) + 1e-3) / len(labels)).log()
     if (reading.likelihood - prior[labels]).sum() < _LEAST_GAIN:
         return Split(reading.blend, torch.eye(len(prior)), 0, 0)
-    return split(scores, labels, reading, points)
+    return split(scores, labels, reading, points, patience)
 
 
 def _fitted(inputs: Tensor, labels: Tensor, folds: Tensor) -> tuple[Round, Term]:

@@ -28,7 +28,9 @@ def read_outside(q: Tensor, labels: Tensor) -> Verdict:
     scores = torch.stack([q.clamp_min(_FLOOR).log() - (q.mean(0) + _FLOOR).log(), q])
     reading, classes = read(scores, labels), q.shape[1]
     # Along the one score of two classes, any mixture agrees with q, so nothing would check it.
-    found = judged(scores, labels, reading, scores[0] if classes > 2 else None)
+    points = scores[0] if classes > 2 else None
+    # An ordinary model errs even where it is sure, so a rise in its mismatches is sooner blamed on it.
+    found = judged(scores, labels, reading, points, patience=1)
     # Where T has little to add, its errors would only blur the model's own order.
     order = (
         q.gather(1, labels.unsqueeze(1)).squeeze(1) if reading.even or found.rate < _FEW_MISTAKES else None
@@ -63,8 +65,9 @@ def read_model(model: Any, inputs: Any, labels: Tensor, num_classes: int, seed: 
         folds_of(groups, labels, _FOLDS, torch.Generator().manual_seed(seed)),
         torch.zeros(len(labels), num_classes),
     )
+    first = stand_ins == torch.arange(len(labels))
     for fold in folds.unique():
-        trained, held = (np.flatnonzero(rows.numpy()) for rows in (folds != fold, folds == fold))
+        trained, held = (np.flatnonzero(rows.numpy()) for rows in ((folds != fold) & first, folds == fold))
         if len(labels[trained].unique()) < 2:
             q[held] = labels.bincount(minlength=num_classes) / len(labels)
             continue

@@ -34,6 +34,7 @@ class Ridge:
         self.features, self.used = features, used.unsqueeze(2)
         left_out = [(part := features[~rows]).T.matmul(part) for rows in used]
         gram, given = sum(left_out[1:], left_out[0]), given - given.mean(0)
+        gram.diagonal().add_(1e-6)  # equal rows would leave only rounding errors, on which eigh fails
         spectrum, self.basis = torch.linalg.eigh(gram)
         self.spectrum = spectrum.clamp_min(0)
         some, moments = slice(_MOST_JUDGED), self.basis.T @ (features.T @ given)
@@ -44,7 +45,7 @@ class Ridge:
         self._leverage = pad(
             leverage, (0, len(features) - len(leverage)), value=float(leverage.mean())
         ).unsqueeze(1)
-        gram.diagonal().add_(self.penalty + 1e-6 * (self.spectrum[-1] + 1))
+        gram.diagonal().add_(self.penalty + 1e-6 * self.spectrum[-1])
         self._factors = [torch.linalg.cholesky(gram - part) for part in left_out]
 
     def __call__(self, targets: Tensor) -> tuple[Tensor, Tensor]:

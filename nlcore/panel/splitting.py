@@ -28,7 +28,7 @@ class Split:
     """The share of wrong labels that would explain the labels as well, were the rest overlap."""
 
 
-def split(scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | None = None) -> Split:
+def split(scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | None, patience: float) -> Split:
     """p is made surer, and T follows it, until as many labels are wrong as the assumptions show.
 
     `points` are held-out scores that are linear in the features.
@@ -36,7 +36,7 @@ def split(scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | Non
     logits, given = reading.blend(scores), reading.blend.offsets
     least = reading.least_rate
     clustered = 0 if points is None else clustered_rate(points, logits, labels)
-    wanted, varying = max(least, anchored_rate(logits, labels), clustered), logits - given
+    wanted, varying = max(least, anchored_rate(logits, labels, patience), clustered), logits - given
     first = _matrix(posterior_of(logits, reading.evidence).lerp(logits.softmax(1), 0.5), labels, reading.even)
 
     def followed(factor: float) -> Split:
@@ -77,8 +77,11 @@ def _with_rate(matrix: Tensor, shares: Tensor, rate: float) -> Tensor:
     return scaled / scaled.sum(1, keepdim=True)
 
 
-def anchored_rate(logits: Tensor, labels: Tensor) -> float:
-    """The mismatches of a prediction that is as sure as can be. Noise stays level there, and overlap dies out."""
+def anchored_rate(logits: Tensor, labels: Tensor, patience: float = 2) -> float:
+    """The mismatches of a prediction that is as sure as can be. Noise stays level there, and overlap dies out.
+
+    Less sure predictions are counted too, until their mismatches rise by `patience` standard errors.
+    """
     differs, bands = (logits.argmax(1) != labels).float(), sureness_bands(logits)
     level, rate = differs[bands == 0], None
     for band in range(1, int(bands.max()) + 1):
@@ -88,7 +91,7 @@ def anchored_rate(logits: Tensor, labels: Tensor) -> float:
             break
         trend = less_sure.mean() - level.mean()
         error = (both.var() * (1 / len(level) + 1 / len(less_sure))).sqrt()
-        if trend > error:
+        if trend > patience * error:
             # Where they rise from the start, the trend is carried back, as far as it stands out from chance.
             rate = (
                 level.mean() - trend * (1 - (2 * error / trend) ** 2).clamp_min(0) / 2 if band == 1 else None

@@ -29,7 +29,8 @@ def kappa(guesses: Tensor, labels: Tensor, classes: int) -> tuple[float, float]:
 
 def beats_chance(guesses: Tensor, labels: Tensor, classes: int) -> bool:
     value, error = kappa(guesses, labels, classes)
-    return value > 0.03 + 2.5 * error
+    # Folds that learn from each other vary more than blind guesses do.
+    return value > min(0.02 + 3.5 * error, 0.1 + 2.5 * error)
 
 
 def _named(classes: Sequence[str], chosen: Tensor) -> str:
@@ -82,8 +83,8 @@ def _swapped(guesses: Tensor, labels: Tensor, sizes: Tensor, classes: Sequence[s
     if lost:
         yield (
             f"{len(lost):,} label(s) are mostly taken for one other class, as '{classes[lost[0]]}' is for "
-            f"'{classes[int(taken_for[lost[0]])]}'. Check whether such classes are one and, with --probs, the order of "
-            "its columns."
+            f"'{classes[int(taken_for[lost[0]])]}'. Check whether such classes are one, whether such a "
+            "label is mostly a mistake and, with --probs, the order of its columns."
         )
 
 

@@ -279,3 +279,19 @@ def test_published_figures_as_a_spreadsheet_saves_them(bench, tmp_path):
     )
     comparison = bench(SMALL + THREE + '[published]\nfile = "theirs.csv"\npaper = "x"', dry_run=True)
     assert [row["published"] for row in comparison.rows] == [73.4, None, None]
+
+
+def test_the_peer_stands_beside_each_problem_and_those_set_aside_are_apart(bench):
+    pytest.importorskip("cleanlab", reason="needs cleanlab: pip install 'nlcore[benchmark]'")
+    comparison = bench(
+        'data = ["problem:wine-symmetric", "problem:iris-pair"]\nset_aside = ["problem:iris-pair"]\n'
+        'methods = ["auto", "ce"]\ncleanlab = true\nseeds = 1\nepochs = 2\n'
+    )
+    wine = comparison.rows[0]
+    assert wine["peer_accuracy"] > 80
+    assert wine["peer_f1"] > 0.5
+    assert wine["probs_left_wrong"] < wine["wrong"]
+    assert len(list((comparison.out / "peers").iterdir())) == 2
+    first, apart = (comparison.out / "table.md").read_text("utf-8").split("auto beside the peer, set aside")
+    assert "iris" not in first
+    assert "iris" in apart
