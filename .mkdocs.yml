@@ -15,6 +15,7 @@ nav:
   - Your own files: data.md
   - Training: running.md
   - Finding wrong labels: audit.md
+  - The default: default.md
   - Choosing a method: choosing.md
   - Comparing methods: benchmarks.md
   - Writing a plugin: plugins.md

@@ -25,6 +25,8 @@ class Panel:
     """The same models fitted to all samples, if they read the inputs and had enough to learn from."""
     shares: Mapping[str, float]
     """Each member's say, by its name."""
+    uncopied: Tensor
+    """(V,): which validation samples have no copy among the training samples, and so are a fair test."""
 
     @staticmethod
     def reads(shape: tuple[int, ...]) -> bool:

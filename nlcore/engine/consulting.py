@@ -64,6 +64,14 @@ class Consultant:
     def held_out(self, verdict: Verdict, rows: Tensor) -> Tensor:
         return verdict.logits[torch.searchsorted(self.rows, rows.cpu())].to(self._hardware.device)
 
+    def uncopied(self, verdict: Verdict) -> Tensor:
+        splits, rows = self._prepared.splits, self.rows
+        groups = rows if verdict.groups is None else verdict.groups
+        seen, unseen = (
+            groups[torch.searchsorted(rows, part)] for part in (splits.train_rows, splits.validation_rows)
+        )
+        return ~torch.isin(unseen, seen)
+
     def _features(self, network: Network) -> Tensor:
         samples, parts = self._prepared.splits.data.train, []
         for stored in open_store(samples, self._hardware, None)(self.rows.split(128)):

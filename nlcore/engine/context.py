@@ -54,6 +54,7 @@ class RunContext(Context):
             transition=Transition(verdict.matrix.to(self.labels.device)),
             network=verdict.network if self._consultant.reads_inputs else None,
             shares=verdict.shares,
+            uncopied=self._consultant.uncopied(verdict),
         )
 
     def validation_hits(self, networks: Sequence[Network]) -> Tensor:

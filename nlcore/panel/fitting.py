@@ -34,6 +34,8 @@ class Verdict:
     """Each member's say."""
     guesses: Tensor = attrs.Factory(lambda self: self.logits.argmax(1), takes_self=True)
     """Of the held-out models, as they gave them."""
+    groups: Tensor | None = None
+    """(N,): copies, which shared a fold, share a number."""
     order: Tensor | None = None
     """(N,): if given, the lower this is, the more a label is doubted."""
 
@@ -74,17 +76,25 @@ def fit_panel(inputs: Tensor, labels: Tensor, num_classes: int, copies: Tensor, 
     shares = {
         (*MEMBERS, "boosted trees")[index]: float(say[index] / say.sum().clamp_min(1e-12)) for index in said
     }
-    return Verdict(logits[stand_ins].log_softmax(1), matrix, found.least_rate, sizes, network.eval(), shares)
+    return Verdict(
+        logits[stand_ins].log_softmax(1),
+        matrix,
+        found.least_rate,
+        sizes,
+        network.eval(),
+        shares,
+        groups=groups,
+    )
 
 
 def judged(
-    scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | None, patience: float = 2
+    scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | None, wary: bool = False
 ) -> Split:
     """Scores that say nothing would pass for a sure p under a T of equal rows. They leave the labels alone."""
     prior = ((labels.bincount(minlength=scores.shape[2]) + 1e-3) / len(labels)).log()
     if (reading.likelihood - prior[labels]).sum() < _LEAST_GAIN:
         return Split(reading.blend, torch.eye(len(prior)), 0, 0)
-    return split(scores, labels, reading, points, patience)
+    return split(scores, labels, reading, points, wary)
 
 
 def _fitted(inputs: Tensor, labels: Tensor, folds: Tensor) -> tuple[Round, Term]:

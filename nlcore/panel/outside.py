@@ -30,7 +30,7 @@ def read_outside(q: Tensor, labels: Tensor) -> Verdict:
     # Along the one score of two classes, any mixture agrees with q, so nothing would check it.
     points = scores[0] if classes > 2 else None
     # An ordinary model errs even where it is sure, so a rise in its mismatches is sooner blamed on it.
-    found = judged(scores, labels, reading, points, patience=1)
+    found = judged(scores, labels, reading, points, wary=True)
     # Where T has little to add, its errors would only blur the model's own order.
     order = (
         q.gather(1, labels.unsqueeze(1)).squeeze(1) if reading.even or found.rate < _FEW_MISTAKES else None

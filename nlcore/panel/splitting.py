@@ -28,7 +28,7 @@ class Split:
     """The share of wrong labels that would explain the labels as well, were the rest overlap."""
 
 
-def split(scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | None, patience: float) -> Split:
+def split(scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | None, wary: bool) -> Split:
     """p is made surer, and T follows it, until as many labels are wrong as the assumptions show.
 
     `points` are held-out scores that are linear in the features.
@@ -36,7 +36,7 @@ def split(scores: Tensor, labels: Tensor, reading: Reading, points: Tensor | Non
     logits, given = reading.blend(scores), reading.blend.offsets
     least = reading.least_rate
     clustered = 0 if points is None else clustered_rate(points, logits, labels)
-    wanted, varying = max(least, anchored_rate(logits, labels, patience), clustered), logits - given
+    wanted, varying = max(least, anchored_rate(logits, labels, wary), clustered), logits - given
     first = _matrix(posterior_of(logits, reading.evidence).lerp(logits.softmax(1), 0.5), labels, reading.even)
 
     def followed(factor: float) -> Split:
@@ -77,28 +77,27 @@ def _with_rate(matrix: Tensor, shares: Tensor, rate: float) -> Tensor:
     return scaled / scaled.sum(1, keepdim=True)
 
 
-def anchored_rate(logits: Tensor, labels: Tensor, patience: float = 2) -> float:
+def anchored_rate(logits: Tensor, labels: Tensor, wary: bool = False) -> float:
     """The mismatches of a prediction that is as sure as can be. Noise stays level there, and overlap dies out.
 
-    Less sure predictions are counted too, until their mismatches rise by `patience` standard errors.
+    Less sure predictions count too, until their mismatches rise. `wary` blames the model for a rise sooner.
     """
     differs, bands = (logits.argmax(1) != labels).float(), sureness_bands(logits)
-    level, rate = differs[bands == 0], None
+    level, overlap = differs[bands == 0], 0.0
     for band in range(1, int(bands.max()) + 1):
         less_sure = differs[bands == band]
-        both = torch.cat([level, less_sure])
         if not len(less_sure) or 2 * len(level) >= len(labels):
             break
-        trend = less_sure.mean() - level.mean()
-        error = (both.var() * (1 / len(level) + 1 / len(less_sure))).sqrt()
-        if trend > patience * error:
-            # Where they rise from the start, the trend is carried back, as far as it stands out from chance.
-            rate = (
-                level.mean() - trend * (1 - (2 * error / trend) ** 2).clamp_min(0) / 2 if band == 1 else None
-            )
+        both, trend = torch.cat([level, less_sure]), float(less_sure.mean() - level.mean())
+        error = math.sqrt(both.var() * (1 / len(level) + 1 / len(less_sure)))
+        if trend > (1 if wary else 2) * error:
+            # A rise from the start is carried back, as far as it stands out from chance.
+            overlap = trend * max(0, 1 - (2 * error / trend) ** 2) / 2 if band == 1 else 0
             break
         level = both
-    return float((level.mean() if rate is None else rate).clamp(0, float(differs.mean())))
+    rate = float(level.mean())
+    # Where most of the level remains there is noise, and that correction would mostly add to the count's error.
+    return min(float(differs.mean()), max(0, rate - overlap) if wary or 3 * overlap > rate else rate)
 
 
 def clustered_rate(points: Tensor, logits: Tensor, labels: Tensor) -> float:

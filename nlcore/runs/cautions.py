@@ -14,7 +14,7 @@ from nlcore.runs.verdicts import FEWEST_TO_JUDGE, Doubts, uses_panel
 _NEARLY_ALL, _CLEAN_AGREEMENT = 0.98, 0.9
 _ALIKE_ROWS, _HARDLY_VARYING = 0.1, 0.01  # mean L1 gaps, of at most 2
 _FEWEST_HELD_OUT, _MOST_PREDICTED = 50, 20_000
-_MEMORISED, _OVERLAPPING = 0.15, 0.1  # shares of the labels
+_FAR, _OVERLAPPING = 0.15, 0.1  # shares of the labels
 
 
 def kappa(guesses: Tensor, labels: Tensor, classes: int) -> tuple[float, float]:
@@ -88,8 +88,8 @@ def _swapped(guesses: Tensor, labels: Tensor, sizes: Tensor, classes: Sequence[s
         )
 
 
-def about_model(job: Job, labels_judged: bool) -> Iterator[str]:
-    """`labels_judged` says that `about_labels` has already looked for labels near chance."""
+def about_model(job: Job, verdict: Verdict | None) -> Iterator[str]:
+    """With a `verdict`, `about_labels` has already looked for labels near chance."""
     context, networks, ids = job.context, job.strategy.predictors(), spread(len(job.train), _MOST_PREDICTED)
     some = attrs.evolve(job.train, rows=job.train.rows[ids], labels=job.train.labels[ids])
     guesses, labels, classes = context.guesses(some, networks), some.labels.cpu(), context.num_classes
@@ -109,13 +109,20 @@ def about_model(job: Job, labels_judged: bool) -> Iterator[str]:
         2 * math.sqrt(held_out * (1 - held_out) / len(given)),
         kappa(unseen, given, classes),
     )
-    if not labels_judged and value <= min(0.1, 2 * error):
+    if not verdict and value <= min(0.1, 2 * error):
         yield _near_chance(held_out)
-    if seen - held_out > _MEMORISED + slack:
+    if seen - held_out > _FAR + slack:
         yield (
             f"The model is memorising: it repeats {seen:.1%} of the labels that it trained on, and {held_out:.1%} "
             "of those held out. Train for fewer --epochs, and list the wrong labels with `nl audit`."
         )
+    if verdict and verdict.network:
+        panel = job.consultant.held_out(verdict, job.validation.rows).argmax(1).cpu()
+        if (reached := float((panel == given).double().mean())) - held_out > _FAR + slack:
+            yield (
+                f"The model agrees with {held_out:.1%} of the held-out labels, where the default's panel does with "
+                f"{reached:.1%}. Name no method and no backbone to get that, or train for more --epochs."
+            )
     plain = [line["validation_accuracy"] or 0 for line in job.progress.metrics if line["stage"] == WARM_UP]
     if plain and plain[-1] - held_out > slack:
         yield (

@@ -71,7 +71,7 @@ def train(
         warnings += cautions.about_t(job, estimate, record["validation_accuracy"])
         if verdict:
             warnings += cautions.about_labels(verdict, doubts, job.splits.labels[rows], job.context.classes)
-    for warning in (*warnings, *cautions.about_model(job, verdict is not None)):
+    for warning in (*warnings, *cautions.about_model(job, verdict)):
         job.context.warn(warning)
     estimators = _estimators(job) if estimate and estimate.variation is not None else None
     if estimate and estimate.class_variation is not None:

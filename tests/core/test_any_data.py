@@ -207,3 +207,14 @@ def test_recount_stands_in_on_larger_images_and_for_its_own_options(tmp_path):
     assert strategy(data=picture_folder(tmp_path, side=16)) == (Recount, "auto")
     assert strategy(data=blobs(), set={"auto.start": 0.3}) == (Recount, "auto")
     assert strategy(data=blobs(), strategy=Auto(start=0.3)) == (Recount, "recount")
+
+
+def test_copies_among_the_held_out_labels_do_not_hand_the_win_to_a_network_that_memorises():
+    result = nlcore.run(data="problem:repeated-rows", epochs=10)
+    assert said(result.record["notes"], "The model is the panel.")
+    assert result.test_accuracy > 0.96
+
+
+def test_a_network_that_is_far_behind_the_panel_says_so():
+    result = nlcore.run(data="problem:coded-columns", backbone="linear", epochs=1)
+    assert said(result.record["warnings"], "where the default's panel does")

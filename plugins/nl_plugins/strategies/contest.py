@@ -103,7 +103,10 @@ class Contest(Strategy):
             factor = _typical_margin(panel.logits) / _typical_margin(context.predict(network))
             for parameter in network.head.parameters():
                 parameter.mul_(factor)
-        hits = {name: context.validation_hits(networks) for name, networks in self._candidates().items()}
+        hits = {
+            name: context.validation_hits(networks)[panel.uncopied]
+            for name, networks in self._candidates().items()
+        }
         count = len(hits[_NETWORK])
         favourite = _NETWORK if _PANEL not in hits else _BOTH if count >= _ENOUGH_TO_JUDGE else _PANEL
         self.winner = winner_of(hits, favourite)
@@ -112,7 +115,9 @@ class Contest(Strategy):
         makeup = f" In the panel: {said}." if said and self.winner in (_PANEL, _BOTH) else ""
         scores = ", ".join(f"{name} {each.float().mean():.1%}" for name, each in hits.items())
         grounds = (
-            f"Agreement with {count:,} held-out labels: {scores}." if count else "No labels were held out."
+            f"Agreement with {count:,} held-out labels: {scores}."
+            if count
+            else "No held-out labels could judge."
         )
         context.note(f"The model is {self.winner.replace(_PLAIN, 'the plain one')}. {grounds}{makeup}")
         if self.winner == _PLAIN:
