@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from nlcore.panel.judge import Reading, ahead, margins, read
+from nlcore.panel.judge import Reading, ahead, margins, needing_noise, read
 from nlcore.panel.network import PanelNetwork
 from nlcore.panel.rounds import MEMBERS, Round, rounds
 from nlcore.panel.sampling import distinct_samples, drawn, groups_of
@@ -94,7 +94,7 @@ def judged(
     prior = ((labels.bincount(minlength=scores.shape[2]) + 1e-3) / len(labels)).log()
     if (reading.likelihood - prior[labels]).sum() < _LEAST_GAIN:
         return Split(reading.blend, torch.eye(len(prior)), 0, 0)
-    return split(scores, labels, reading, points, wary)
+    return split(scores, labels, needing_noise(reading, scores, labels), points, wary)
 
 
 def _fitted(inputs: Tensor, labels: Tensor, folds: Tensor) -> tuple[Round, Term]:

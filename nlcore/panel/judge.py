@@ -13,6 +13,7 @@ SURE_MARGIN = 8.0
 """Between a typical sample's two largest logits, once classes are taken as clusters."""
 _MOST_SCORES, _FEWEST_SAMPLES = 2**17, 2000
 _STANDARD_ERRORS = 2
+_CHANCE_GAIN = 2.0  # in log-likelihood, from one more parameter
 
 
 @attrs.frozen(eq=False)
@@ -93,6 +94,16 @@ def read(scores: Tensor, labels: Tensor) -> Reading:
         attrs.evolve(reading, least_rate=min(reading.least_rate, even.least_rate))
         if _uneven(logits, labels)
         else even
+    )
+
+
+def needing_noise(reading: Reading, scores: Tensor, labels: Tensor) -> Reading:
+    """Its least rate is 0 if clean labels under an unsure p are about as likely, as they are for weak models."""
+    clean = _likeliest(scores, labels, one_hot(labels, scores.shape[2]).float(), None)
+    return (
+        reading
+        if (reading.likelihood - clean.likelihood).sum() > _CHANCE_GAIN
+        else attrs.evolve(reading, least_rate=0)
     )
 
 

@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 from nlcore.panel.judge import Blend, Reading, posterior_of, sureness_bands, wrong_share
 from nlcore.panel.members import discriminant
 
-_DISTRUST = 1.5  # errors that a mixture makes, for each point of agreement with the labels that it loses
+_DISTRUST = 1.25  # errors that a mixture makes, for each point of agreement with the labels that it loses
 _MOST_SHARPENING = 64.0
 _HALVINGS, _EM_STEPS, _MIXTURE_STEPS = 7, 4, 3
 

@@ -170,9 +170,8 @@ def test_a_rival_must_be_ahead_by_more_than_chance():
         return torch.arange(count) >= wrong
 
     assert lead(hits(100, 1), hits(100, 10)) == 3
-    assert winner_of({"favourite": hits(100, 4), "rival": hits(100, 0)}, "favourite") == "favourite"
-    assert winner_of({"favourite": hits(100, 5), "rival": hits(100, 0)}, "favourite") == "rival"
-    assert winner_of({"favourite": hits(2000, 2), "rival": hits(2000, 0)}, "favourite") == "rival"
+    assert winner_of({"favourite": hits(100, 4), "rival": hits(100, 0)}, "favourite", 2) == "favourite"
+    assert winner_of({"favourite": hits(100, 5), "rival": hits(100, 0)}, "favourite", 2) == "rival"
 
 
 def test_the_run_says_who_won_and_its_model_opens_again(noisy, tmp_path):

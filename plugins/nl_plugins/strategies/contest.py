@@ -19,9 +19,8 @@ def lead(own: Tensor, other: Tensor) -> float:
     return float(own.sum() - other.sum()) / math.sqrt(max(1, int((own != other).sum())))
 
 
-def winner_of(hits: Mapping[str, Tensor], favourite: str) -> str:
-    """The favourite, unless another is ahead of it by more than chance. Few labels must show that clearly."""
-    needed = 1 if len(hits[favourite]) >= _ENOUGH_TO_JUDGE else 2
+def winner_of(hits: Mapping[str, Tensor], favourite: str, needed: float) -> str:
+    """The favourite, unless another is ahead of it by more than that many standard errors."""
     ahead = [name for name in hits if lead(hits[name], hits[favourite]) > needed]
     return max(ahead, key=lambda name: int(hits[name].sum()), default=favourite)
 
@@ -109,7 +108,9 @@ class Contest(Strategy):
         }
         count = len(hits[_NETWORK])
         favourite = _NETWORK if _PANEL not in hits else _BOTH if count >= _ENOUGH_TO_JUDGE else _PANEL
-        self.winner = winner_of(hits, favourite)
+        # Where mistakes are uneven they may follow the inputs, and agreement flatters a model that copies them.
+        even = len(panel.transition.matrix.unique()) <= 2
+        self.winner = winner_of(hits, favourite, 2 if count < _ENOUGH_TO_JUDGE else 1 if even else 3)
         members = sorted(panel.shares.items(), key=lambda member: -member[1])
         said = ", ".join(f"{name} {share:.0%}" for name, share in members if share >= 0.005)
         makeup = f" In the panel: {said}." if said and self.winner in (_PANEL, _BOTH) else ""
