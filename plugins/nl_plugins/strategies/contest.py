@@ -58,7 +58,7 @@ class Contest(Strategy):
     winner: str = state(_NETWORK)
 
     def recipe(self) -> dict[str, object]:
-        return {"validation.keep": "last", "train.lr": 3e-3}
+        return {"validation.keep": "last", "train.lr": 3e-3, "train.weight_decay": 0.2}
 
     def length(self, count: int, shape: tuple[int, ...]) -> float:
         return 1.5
@@ -67,7 +67,10 @@ class Contest(Strategy):
         self.plain = self.context.new_network() if self.context.has_validation else None
 
     def trains(self) -> list[Trainable]:
-        return [Trainable(self.plain)] if self.plain else []
+        # Without mixtures it needs the gentler settings that plain training has by default.
+        own = self.context.optimiser
+        gentler = attrs.evolve(own, lr=own.lr / 3, weight_decay=2.5 * own.weight_decay)
+        return [Trainable(self.plain, gentler)] if self.plain else []
 
     def loss(self, batch: Batch) -> Tensor:
         plain = cross_entropy(self.plain(batch.inputs).logits, batch.labels) if self.plain else 0

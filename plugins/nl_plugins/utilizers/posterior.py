@@ -9,6 +9,7 @@ from nlcore import Batch, Epoch, Transition, Utilizer, state
 
 _START = 0.15  # of the stage, before the network's own p is worth more than the first one
 _MOST_SHARPENING, _HALVINGS = 16, 6
+_MOST_SHIFT, _BALANCING_STEPS, _ENOUGH_ROWS = 2, 12, 1000
 
 
 def wrong_share(logits: Tensor, evidence: Tensor, labels: Tensor) -> float:
@@ -29,6 +30,21 @@ def sharpening(logits: Tensor, evidence: Tensor, labels: Tensor, rate: float) ->
     return math.exp(high)
 
 
+def balancing(logits: Tensor, evidence: Tensor, labels: Tensor) -> Tensor:
+    """(K,): shifts of the logits towards classes of equal size, if uneven mistakes could explain the differences."""
+    joint, shifts = logits + evidence.clamp_min(1e-12).log(), torch.zeros_like(logits[0])
+    posterior = joint.softmax(1)
+    mistaken = posterior.scatter(1, labels.unsqueeze(1), 0).mean(0)
+    even = len(evidence[:_ENOUGH_ROWS].unique()) <= 2  # such mistakes leave the sizes in no doubt
+    if even or ((posterior.mean(0) - 1 / len(shifts)).abs() > mistaken).any():
+        return shifts
+    for _ in range(_BALANCING_STEPS):
+        shifts = (shifts - (len(shifts) * (joint + shifts).softmax(1).mean(0)).log()).clamp(
+            -_MOST_SHIFT, _MOST_SHIFT
+        )
+    return shifts
+
+
 @attrs.define
 class Posterior(Utilizer):
     """Cross-entropy towards the clean class's posterior, which is proportional to p_k(x) T[k, y], as in EM.
@@ -36,7 +52,8 @@ class Posterior(Utilizer):
     For the first 15% of the stage, p is the estimator's held-out p, or without one the network's, which makes
     the step Forward's. Before each later epoch the network predicts p anew. A network drifts towards the
     labels that it trains on, so p is sharpened until the posterior finds as many wrong labels as the held-out
-    p did, or else as many as T expects.
+    p did, or else as many as T expects. Labellers who favour a class let it grow at its neighbour's cost, so
+    p leans towards classes of equal size wherever their mistakes could explain the differences.
     """
 
     reads = "column"
@@ -61,7 +78,8 @@ class Posterior(Utilizer):
             parts.append((output.logits, transition.evidence(batch), kept.float()))
         logits, evidence, kept = map(torch.cat, zip(*parts, strict=True))
         rate = 1 - float(kept.mean()) if held_out is None else wrong_share(held_out, evidence, labels)
-        self.logits = sharpening(logits, evidence, labels, rate) * logits
+        logits = sharpening(logits, evidence, labels, rate) * logits
+        self.logits = logits + balancing(logits, evidence, labels)
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
         prior = logits.detach() if self.logits is None else self.logits[batch.ids]

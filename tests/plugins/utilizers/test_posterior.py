@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import nlcore
-from nl_plugins.utilizers.posterior import Posterior, sharpening, wrong_share
+from nl_plugins.utilizers.posterior import Posterior, balancing, sharpening, wrong_share
 from nlcore import Transition
 from support import P0, T0, batch_of, blobs, close, logits_of
 
@@ -37,3 +37,15 @@ def test_it_is_t_that_keeps_the_network_from_the_wrong_labels(tmp_path):
     }
     assert nlcore.run(estimator=f"fixed:{tmp_path}/identity.csv", **arguments).test_accuracy < 0.75
     assert nlcore.run(estimator="panel", **arguments).test_accuracy > 0.9
+
+
+def test_p_leans_to_equal_classes_only_as_far_as_uneven_mistakes_could_explain_the_difference():
+    def posterior(p, matrix):
+        labels = torch.tensor([0, 1])
+        logits, evidence = torch.tensor([p, p]).log(), Transition(matrix).column(labels)
+        shifts = balancing(logits, evidence, labels)
+        return shifts, (logits + shifts + evidence.log()).softmax(1).mean(0)
+
+    assert posterior([0.55, 0.45], T0)[1].numpy() == close([0.5, 0.5], 1e-3)
+    assert not posterior([0.9, 0.1], T0)[0].any()
+    assert not posterior([0.55, 0.45], torch.tensor([[0.7, 0.3], [0.3, 0.7]]))[0].any()
