@@ -7,35 +7,22 @@ which the labellers' habits are gone. Held-out labels weigh the two models, and 
 
 from collections.abc import Callable, Sequence
 
-import attrs
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
 from nlcore.api import UsageError
 from nlcore.engine.cluster_models import Discriminant, Neighbours
+from nlcore.panel.judge import SURE_MARGIN, Blend, counted_evidence, margins
 
 _FOLDS = 5
 _ABSENT = -30.0  # ln p of a class that no sample is labelled with
-_SURE_MARGIN = 8.0  # between a typical sample's two largest logits, once classes are taken as clusters
 _MOST_SCORES_FOR_BLEND = 2**17
 _FEWEST_SAMPLES_FOR_BLEND = 2000
 _BLEND_STEPS = 100
 _STANDARD_ERRORS = 2
 
 Model = Callable[[Tensor], Tensor]
-
-
-@attrs.frozen(eq=False)
-class Blend:
-    """Logits as a weighted sum of the models' scores, plus an offset for each class."""
-
-    weights: Tensor
-    offsets: Tensor
-
-    def __call__(self, scores: Tensor) -> Tensor:
-        weighted: Tensor = torch.tensordot(self.weights, scores, 1)
-        return weighted + self.offsets
 
 
 @torch.no_grad()
@@ -63,7 +50,7 @@ def _log_p(features: Tensor, labels: Tensor) -> Tensor:
 
     first = _held_out(models, folds, lambda used: given * used)
     blend = _fit_blend(first, labels)
-    sharpening = (_SURE_MARGIN / _margins(blend(first) - blend.offsets).median().clamp_min(1e-3)).clamp_min(1)
+    sharpening = (SURE_MARGIN / margins(blend(first) - blend.offsets).median().clamp_min(1e-3)).clamp_min(1)
     sure = Blend(sharpening * blend.weights, blend.offsets)
     evidence = _log_evidence(sure(first).softmax(1), labels)
 
@@ -93,22 +80,8 @@ def _held_out(models: Sequence[Model], folds: Tensor, targets: Callable[[Tensor]
     return scores
 
 
-def _margins(scores: Tensor) -> Tensor:
-    top = scores.topk(2).values
-    return top[..., 0] - top[..., 1]
-
-
 def _log_evidence(p: Tensor, labels: Tensor) -> Tensor:
-    """(N, K): ln of each label's column of T, counted over the other samples, whose classes are `p`.
-
-    Each class also has K imagined samples under symmetric noise, for the many pairs that are seldom seen.
-    """
-    classes = p.shape[1]
-    counts = p.new_zeros(classes, classes).index_add_(0, labels, p)
-    rate = 1 - (counts.trace() + 1) / (len(p) + 1.2)
-    counts += torch.full_like(counts, classes / (classes - 1)).fill_diagonal_(0) * rate
-    counts.diagonal().add_(classes * (1 - rate))
-    return ((counts[labels] - p).clamp_min(1e-12) / (counts.sum(0) - p)).log()
+    return counted_evidence(p, labels).log()
 
 
 def _fit_blend(scores: Tensor, labels: Tensor) -> Blend:
@@ -120,7 +93,7 @@ def _fit_blend(scores: Tensor, labels: Tensor) -> Blend:
     most = max(_FEWEST_SAMPLES_FOR_BLEND, _MOST_SCORES_FOR_BLEND // len(prior))
     rows = torch.randperm(len(labels), device=labels.device)[:most]
     scores, labels = scores[:, rows], labels[rows]
-    units = _SURE_MARGIN / len(scores) / _margins(scores).mean(1).clamp_min(0.05)
+    units = SURE_MARGIN / len(scores) / margins(scores).mean(1).clamp_min(0.05)
     roots, shifts = torch.ones_like(units, requires_grad=True), torch.zeros_like(prior, requires_grad=True)
     evidence = _log_evidence(Blend(units, prior)(scores).softmax(1), labels)
     optimiser = torch.optim.Adam([roots, shifts], betas=(0.7, 0.9), eps=1e-3)

@@ -24,6 +24,8 @@ class Blend:
     offsets: Tensor
 
     def __call__(self, scores: Tensor | Sequence[Tensor]) -> Tensor:
+        if isinstance(scores, Tensor):
+            return torch.as_tensor(torch.tensordot(self.weights, scores, 1) + self.offsets)
         return sum((weight * each for weight, each in zip(self.weights, scores, strict=True)), self.offsets)
 
     def sharpened(self, factor: float) -> "Blend":
