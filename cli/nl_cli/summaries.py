@@ -30,6 +30,7 @@ def plan_table(plan: Plan) -> Table:
     rows = [
         ("Data", run["data"]),
         ("Samples", f"{counts}; {len(plan.classes):,} classes; inputs of {shape}"),
+        ("Classes", ", ".join(plan.classes[:20]) + (", ..." if len(plan.classes) > 20 else "")),
         ("Noise", ("none added" if run["noise"] == "none" else run["noise"]) + wrong),
         ("Method", ", ".join(parts) + _oracle_mark(plan.oracles)),
         (

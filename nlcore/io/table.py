@@ -118,6 +118,7 @@ class Table:
     def numbers(self, names: Sequence[str], remedy: str = "") -> NDArray[np.float32]:
         """(rows, names), all finite. `remedy` ends the message about a cell that is no number."""
         columns = [self._column(name) for name in names]
+        columns = _without_thousands(columns)
         decimal_commas = self._has_decimal_commas(columns)
         values = np.empty((len(self), len(names)), np.float32, order="F")
         for index, (name, column) in enumerate(zip(names, columns, strict=True)):
@@ -128,10 +129,12 @@ class Table:
             except pa.ArrowInvalid:
                 values[:, index] = [_number(cell) for cell in cells.to_pylist()]
             if len(faults := np.flatnonzero(~np.isfinite(values[:, index]))):
-                cell = column[faults[0]].as_py().strip()
+                cell = self._column(name)[faults[0]].as_py().strip()
                 plain = cell.replace(".", "", 1).lstrip("+-").isdigit()
                 if re.fullmatch(r"[+-]?\d+([.,\s]\d+)+", cell) and not plain:
-                    remedy = "Use one decimal mark throughout the file, and no thousands separators."
+                    remedy = (
+                        "Use one decimal mark throughout the file; if a comma marks thousands, remove it."
+                    )
                 raise UsageError(
                     f"Column '{name}' in {self.place(faults[0])} is {repr(cell) if cell else 'empty'}, where a "
                     f"finite number belongs. Correct it, or remove the row. {remedy}".strip()
@@ -149,6 +152,32 @@ class Table:
         return not any_cell(r"^\s*[+-]?\d*\.\d") and (
             self._cells.separator == ";" or any_cell(unlike_thousands)
         )
+
+
+def _without_thousands(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+    """If a cell such as 1,200.25 or 1.200,25 shows which mark groups the digits, and none contradicts it."""
+
+    def any_cell(pattern: str) -> bool:
+        return any(
+            pc.any(pc.match_substring_regex(column, rf"^\s*[+-]?({pattern})\s*$")).as_py()
+            for column in columns
+        )
+
+    if not any(pc.any(pc.match_substring(column, ",")).as_py() for column in columns):
+        return columns
+    for mark, point in (",.", ".,"):
+        groups = rf"[1-9]\d{{0,2}}([{mark}]\d{{3}})"
+        shown = any_cell(rf"{groups}+[{point}]\d+|{groups}{{2,}}")
+        if shown and all(
+            pc.all(
+                pc.match_substring_regex(column, rf"^([^{mark}]*|\s*[+-]?{groups}+([{point}]\d+)?\s*)$")
+            ).as_py()
+            for column in columns
+        ):
+            return [
+                pc.replace_substring(pc.replace_substring(column, mark, ""), point, ".") for column in columns
+            ]
+    return columns
 
 
 def _number(cell: str) -> float:

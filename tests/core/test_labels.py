@@ -64,7 +64,7 @@ def test_an_unknown_class_is_named_with_the_nearest():
         read(["cat", "dogs"]).positions(["cat", "dog"])
 
 
-@pytest.mark.parametrize("labels", [["cat", "Cat", "dog"], ["cat", "cat ", "dog"]])
+@pytest.mark.parametrize("labels", [["cat", "Cat", "dog"], ["a cat", "a  cat", "dog"]])
 def test_arrays_datasets_and_files_refuse_the_same_twins(labels, tmp_path):
     (tmp_path / "a.csv").write_text("x,label\n" + "".join(f"1,{label}\n" for label in labels))
     calls = [

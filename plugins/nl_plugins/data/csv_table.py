@@ -6,6 +6,8 @@ import attrs
 import numpy as np
 from attrs.validators import ge
 
+from nl_plugins.data.identifiers import is_identifier
+from nl_plugins.data.image_paths import ImageFinder
 from nl_plugins.data.images import is_image
 from nl_plugins.data.listing import (
     IMAGE_SIZE_HELP,
@@ -37,6 +39,7 @@ class Csv(DataSource):
     clean_column: str | None = option(None, "The right labels. They score the run, and label the test split.")
     input_column: str | None = option(None, "The image paths, where several columns could be meant.")
     ignore: tuple[str, ...] = option((), "Columns that are no features.")
+    identifiers: bool = option(False, "Take counters and columns of ids as features too.", formerly=True)
     data_dir: Path | None = option(None, "The folder that image paths start from; by default the file's own.")
     image_size: int | None = option(None, IMAGE_SIZE_HELP, ge(1))
     skip_broken: bool = option(False, SKIP_BROKEN_HELP)
@@ -87,6 +90,18 @@ class Csv(DataSource):
         if self.labels_only:
             return listing.with_features(no_inputs(len(rows)))
         names = self._feature_columns(table)
+        left_out = [] if self.identifiers else [name for name in names if is_identifier(table, name)]
+        if left_out == names:
+            notes.append(
+                f"All features only count or name the rows: {listed(names, 8)}. If they are images' names without "
+                "the extension, name the images' folder with --data-dir."
+            )
+        elif left_out:
+            names = [name for name in names if name not in left_out]
+            notes.append(
+                f"Left out, as they only count or name the rows: {listed(left_out, 8)}. "
+                "To keep them: --set csv.identifiers=true."
+            )
         notes.append(f"The features are the columns {listed(names, 8)}.")
         features = table.numbers(
             names, "If the column is no feature, leave it out: --set csv.ignore=NAME,NAME."
@@ -127,7 +142,15 @@ class Csv(DataSource):
             return self.input_column
         ignored = self._ignored(table)
         names = [name for name in table.names if name and name not in ignored]
-        names = [name for name in names if any(is_image(cell.strip()) for cell in table.text(name, 20))]
+        finder, labels = (
+            ImageFinder(self._folder(table)),
+            {table.find(each) for each in (self.label_column, self.clean_column) if each},
+        )
+        names = [name for name in names if any(is_image(cell.strip()) for cell in table.text(name, 20))] or [
+            name
+            for name in names
+            if self.data_dir and name not in labels and _names_images(table, name, finder)
+        ]
         names = [name for name in names if name != table.find("id")] or names
         if len(names) > 1:
             raise UsageError(
@@ -138,9 +161,7 @@ class Csv(DataSource):
             return None
         # File names may serve as ids alone, for features or probabilities that were computed from the files.
         optional = self.labels_only or (names[0] == table.find("id") and self._other_columns(table))
-        return (
-            None if optional and not (self._folder(table) / _paths(table, names[0])[0]).exists() else names[0]
-        )
+        return None if optional and not finder.has(_paths(table, names[0], 1)[0]) else names[0]
 
     def _folder(self, table: Table) -> Path:
         return self.data_dir or table.path.parent
@@ -149,7 +170,7 @@ class Csv(DataSource):
         folder, paths = self._folder(table), _paths(table, column)
         if "" in paths:
             raise UsageError(f"The image path in {table.place(paths.index(''))} is missing. Fill it in.")
-        files = [folder / path for path in paths]
+        files = [*map(ImageFinder(folder).find, paths)]
         if not any(map(Path.exists, files[:100])):
             raise UsageError(
                 f"There is no {files[0]}, nor the images after it. If their paths start from another folder than "
@@ -182,8 +203,14 @@ class Csv(DataSource):
         return names
 
 
-def _paths(table: Table, column: str) -> list[str]:
-    return [cell.strip().replace("\\", "/").removeprefix("./") for cell in table.text(column)]
+def _names_images(table: Table, column: str, finder: ImageFinder) -> bool:
+    """Without their extensions. A feature's values may be some files' names too, but they repeat."""
+    paths = _paths(table, column, 20)
+    return len(set(paths)) == len(paths) and all(map(finder.has, paths))
+
+
+def _paths(table: Table, column: str, most: int | None = None) -> list[str]:
+    return [cell.strip().replace("\\", "/").removeprefix("./") for cell in table.text(column, most)]
 
 
 def _ids(table: Table, image_column: str | None) -> list[str]:

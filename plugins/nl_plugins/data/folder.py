@@ -54,7 +54,8 @@ class Folder(DataSource):
             return self.path.parent, [(self.path.name,)], []
         images: list[Parts] = []
         others: list[Parts] = []
-        for count, parts in enumerate(_walk(self.path, (), frozenset())):
+        hidden: list[Parts] = []
+        for count, parts in enumerate(_walk(self.path, (), frozenset(), hidden)):
             if count == MOST_FILES:
                 raise UsageError(f"{self.path} holds more than {MOST_FILES:,} files, nl's limit. Use a part.")
             (images if is_image(parts[-1]) else others).append(parts)
@@ -63,7 +64,12 @@ class Folder(DataSource):
             raise UsageError(
                 f"{self.path} holds no images{found}. Name a folder of images, or a table's own file."
             )
-        return self.path, images, _passed_over(others, "are no images")
+        notes = (
+            [f"Passed over {len(hidden):,} hidden folder(s): {listed([*map(_id, hidden)], 3)}."]
+            if hidden
+            else []
+        )
+        return self.path, images, [*notes, *_passed_over(others, "are no images")]
 
     def load(self) -> Data:
         root, images, notes = self._images()
@@ -86,8 +92,8 @@ class Folder(DataSource):
         return attrs.evolve(read, notes=[*notes, *read.notes])
 
 
-def _walk(folder: Path, parts: Parts, above: frozenset[Path]) -> Iterator[Parts]:
-    """Links are followed, except one that leads back up."""
+def _walk(folder: Path, parts: Parts, above: frozenset[Path], hidden: list[Parts]) -> Iterator[Parts]:
+    """Links are followed, except one that leads back up. Hidden folders are added to `hidden`."""
     if (real := folder.resolve()) in above:
         return
     try:
@@ -99,9 +105,10 @@ def _walk(folder: Path, parts: Parts, above: frozenset[Path]) -> Iterator[Parts]
         ) from None
     for name, is_folder in entries:
         if name.startswith(".") or name.lower() in _SYSTEM_NAMES:
+            hidden += [(*parts, name)] if is_folder and name.startswith(".") else []
             continue
         if is_folder:
-            yield from _walk(folder / name, (*parts, name), above | {real})
+            yield from _walk(folder / name, (*parts, name), above | {real}, hidden)
         else:
             yield (*parts, name)
 

@@ -5,6 +5,9 @@ import os
 import statistics
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
@@ -21,25 +24,12 @@ LARGEST_KEPT_SIDE = 512
 USUAL_SIDE = 224
 SURVEYED = 500
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "HEIF")
 _SUFFIXES = (
-    *(
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".png",
-        ".webp",
-        ".bmp",
-        ".gif",
-        ".tif",
-        ".tiff",
-        ".ppm",
-        ".pgm",
-        ".pbm",
-    ),
-    *(".heic", ".heif", ".avif", ".jxl"),  # these cannot be read, which must not go unsaid
-)
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm",
+    ".avif", ".heic", ".heif",
+    ".jxl",  # it cannot be read, which must not go unsaid
+)  # fmt: skip
 _FILES_A_TASK = 32
 _FAULTS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 _QUARTER_TURNS = (5, 6, 7, 8)
@@ -59,8 +49,16 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
 
 
+@cache
+def _formats() -> list[str]:
+    if find_spec("pillow_heif"):
+        import_module("pillow_heif").register_heif_opener()
+    Image.init()
+    return [name for name in _FORMATS if name in Image.OPEN]
+
+
 def _open(file: Path | bytes) -> Image.Image:
-    return Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_FORMATS)
+    return Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_formats())
 
 
 def decode(file: Path | bytes, shape: Shape) -> NDArray[np.uint8]:
@@ -167,7 +165,9 @@ class Images:
 
 def _reason(error: Exception) -> str:
     if isinstance(error, UnidentifiedImageError):
-        return f"not one of {'/'.join(_FORMATS)}"
+        return f"not one of {'/'.join(_formats())}" + (
+            "" if "HEIF" in _formats() else "; for HEIC, pip install pillow-heif"
+        )
     if isinstance(error, Image.DecompressionBombError):
         return f"more than {2 * (Image.MAX_IMAGE_PIXELS or 0) / 1e6:.0f} million pixels"
     return getattr(error, "strerror", None) or str(error).rstrip(".")

@@ -1,6 +1,6 @@
 """What the readers of folders and tables share: ids, splits, and the step from listed rows to `Data`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nl_plugins.data.confusions import cifar10_confusions
 from nl_plugins.data.images import Files, Images, common_shape
-from nl_plugins.data.messages import Place
+from nl_plugins.data.messages import Place, listed
 from nlcore import Data, InputKind, Samples, Unlabelled, UsageError
 
 SPLITS = {
@@ -83,6 +83,7 @@ class Listing:
 
         splits = self.splits[rows]
         tested, held_out = splits == "test", np.flatnonzero(splits[splits != "test"] == "val")
+        facts = facts | {"notes": [*facts.get("notes", ()), *self._absences(rows)]}
         return Data(
             samples(~tested, self.labels, self.clean),
             self.classes,
@@ -93,6 +94,14 @@ class Listing:
             confusions=cifar10_confusions(self.classes),
             **facts,
         )
+
+    def _absences(self, rows: NDArray[np.int64]) -> Iterator[str]:
+        scored = self.labels if self.clean is None else self.clean
+        for split, words, labels in (("val", "validation", self.labels), ("test", "test", scored)):
+            present = labels[rows[self.splits[rows] == split]]
+            if len(present) and len(absent := np.setdiff1d(np.arange(len(self.classes)), present)):
+                names = listed([f"'{self.classes[index]}'" for index in absent])
+                yield f"The {words} split has no sample of {names}, so its accuracy says nothing about them."
 
 
 def _part(inputs: NDArray[Any] | Images, rows: NDArray[np.int64]) -> NDArray[Any] | Images:

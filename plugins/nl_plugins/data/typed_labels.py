@@ -12,7 +12,6 @@ def typed_labels(cells: Sequence[str], place: Place) -> Labels:
     labels = Labels.read(cells, place)
     _refuse_measurements(labels)
     _refuse_lists(labels)
-    labels.classes()  # refuses twins while their spaces still show
     return Labels([unicodedata.normalize("NFC", name.strip()) for name in labels.names], place)
 
 

@@ -58,7 +58,6 @@ def test_names_that_only_look_like_lists_or_measurements_are_classes(labels, tmp
         ("x,class\n1,a\n", "no column 'label'. Choose from: x, class"),
         ("x,label\n1,a\n\n2,\n", "line 4 .* is missing"),
         ("x,label\n1,cat\n2,Cat\n", "differ only in case or spaces"),
-        ("x,label\n1,cat\n2,dog\n3,cat \n", "differ only in case or spaces"),
         ("x,label\n1,cat\n2,cat.\n", "or a stray mark"),
         ("id,x,label\n1,1,a\n1,2,b\n", "id '1' is in both line 2 .* and line 3"),
         ("x,label\n1,a\nnan,b\n", "line 3 .* 'nan'"),

@@ -34,7 +34,11 @@ def test_classes_are_the_top_folders_whatever_else_lies_about(tmp_path):
         "猫/2024/may/b.png": "猫",
     }
     assert data.train.inputs[:, 0, 0, 0].tolist() == [0, 2, 1]
-    assert [note.rpartition(": ")[2] for note in data.notes] == ["train/notes.txt.", "stray.png."]
+    assert [note.rpartition(": ")[2] for note in data.notes] == [
+        ".ipynb_checkpoints.",
+        "train/notes.txt.",
+        "stray.png.",
+    ]
 
 
 @pytest.mark.parametrize("limit", [0, 2**20])

@@ -1,0 +1,21 @@
+"""Columns that name their rows. As features, they let a model learn the labels' order in the file."""
+
+import re
+
+from nlcore import Table
+
+_FEWEST_ROWS = 20
+_NAMED_AS_ONE = r"(?i:(^|[\W_])(id|uuid|no|nr|key|idx))\.?$|[a-z]I[Dd]$"
+
+
+def is_identifier(table: Table, name: str) -> bool:
+    """No value repeats, and they are nearly consecutive integers, or the column is named as an id."""
+    named = re.search(_NAMED_AS_ONE, name)
+    pattern = r"[^\s.,]+" if named else r"[0-9]{1,18}"
+    for most in (_FEWEST_ROWS, None):  # the first rows rule out nearly every column
+        cells = [cell.strip() for cell in table.text(name, most)]
+        if len(set(cells)) < max(_FEWEST_ROWS, len(cells)) or not all(
+            re.fullmatch(pattern, cell) for cell in cells
+        ):
+            return False
+    return bool(named) or max(map(int, cells)) - min(map(int, cells)) < 1.5 * len(cells)
