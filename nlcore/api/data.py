@@ -148,6 +148,8 @@ class Data:
     """What the user should know about how the data was read. They are shown, and kept with the result."""
     columns: Sequence[str] | None = attrs.field(default=None, kw_only=True)
     """The features' names, by which `nl predict` finds them in another table."""
+    reading: Mapping[str, Any] | None = attrs.field(default=None, kw_only=True)
+    """JSON values that say how files became inputs. They are saved with the model: see `DataSource.reading`."""
 
     @staticmethod
     def from_datasets(train: Any, test: Any = None, *, classes: Sequence[object] | None = None) -> "Data":

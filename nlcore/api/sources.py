@@ -1,6 +1,6 @@
 """The interfaces that supply a run: data, noise and the backbone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import attrs
@@ -23,6 +23,9 @@ class DataSource(Plugin):
     """
 
     kind: ClassVar[str] = "data"
+
+    reading: Mapping[str, Any] | None = attrs.field(init=False, default=None, repr=False, eq=False)
+    """In `unlabelled`: the `Data.reading` of the data that the model trained on."""
 
     def load(self) -> Data:
         """Raise `UsageError` for anything that the user can put right."""

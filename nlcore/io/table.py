@@ -19,6 +19,7 @@ from nlcore.api import UsageError, suggestion
 from nlcore.io.cells import Cells, read_cells
 
 _FORMULA = r"[=+\-@\t\r']"
+_BLANK = r"(?i)^\s*(|n/?a|<na>|nan|nat|null|none|\?|'?-+|#n/a|#[a-z0/]+[!?])\s*$"
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
@@ -115,9 +116,18 @@ class Table:
         """A column's cells, or the first `most`, with any spaces around them."""
         return [_unguarded(cell) for cell in self._column(name)[:most].to_pylist()]
 
-    def numbers(self, names: Sequence[str], remedy: str = "") -> NDArray[np.float32]:
-        """(rows, names), all finite. `remedy` ends the message about a cell that is no number."""
+    def blanks(self, name: str) -> NDArray[np.bool_]:
+        """Which of a column's cells are empty, or say so as n/a, NULL, ? and a spreadsheet's #DIV/0! do."""
+        return np.asarray(pc.match_substring_regex(self._column(name), _BLANK).to_numpy())
+
+    def numbers(self, names: Sequence[str], remedy: str = "", *, blanks: bool = False) -> NDArray[np.float32]:
+        """(rows, names), all finite but for `blanks`, which are NaN. `remedy` ends the message about any other cell."""
         columns = [self._column(name) for name in names]
+        gaps = [self.blanks(name) if blanks else np.zeros(len(self), bool) for name in names]
+        columns = [
+            pc.if_else(gap, "0", column) if gap.any() else column
+            for gap, column in zip(gaps, columns, strict=True)
+        ]
         columns = _without_thousands(columns)
         decimal_commas = self._has_decimal_commas(columns)
         values = np.empty((len(self), len(names)), np.float32, order="F")
@@ -139,6 +149,7 @@ class Table:
                     f"Column '{name}' in {self.place(faults[0])} is {repr(cell) if cell else 'empty'}, where a "
                     f"finite number belongs. Correct it, or remove the row. {remedy}".strip()
                 )
+            values[gaps[index], index] = np.nan
         return np.ascontiguousarray(values)
 
     def _has_decimal_commas(self, columns: Sequence[pa.ChunkedArray]) -> bool:

@@ -64,7 +64,7 @@ def about_labels(
             "not show such a class. Review them before you take the suggestions."
         )
     overlap = 1 - agreement - rate > _OVERLAPPING * (1 - rate)
-    if overlap and verdict.least_rate < 0.7 * rate and doubts.flagged.any():
+    if overlap and verdict.least_rate < 0.7 * rate and doubts.flagged.float().mean() > 0.01:
         yield (
             f"The classes overlap, and that cannot be told from noise: from {verdict.least_rate:.1%} to "
             f"{rate:.1%} of the labels may be wrong. Review the flagged ones before you change any."

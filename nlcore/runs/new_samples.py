@@ -19,6 +19,8 @@ def new_samples(arguments: Mapping[str, Any], saved: ModelFile, observer: Observ
     else:
         source = choose_plugin(request := Request.of(arguments), DataSource)
         refuse_unused_sections(request, [*source.with_parts()])
+        if saved.reading:
+            source.plugin.reading = saved.reading
         read = source.plugin.unlabelled(shape, saved.columns)
     for note in read.notes:
         observer.noted(note)

@@ -79,7 +79,9 @@ def train(
     record |= {"seconds": round(seconds, 2), "per_class": per_class}
     record |= {"data_checksum": fingerprint or None, "code_checksums": code}
     data = job.prepared.original.data
-    saved = ModelFile(_portable_model(job), data.classes, data.train.shape, data.columns, transition)
+    saved = ModelFile(
+        _portable_model(job), data.classes, data.train.shape, data.columns, transition, data.reading
+    )
     if writable:
         writable.write(MODEL, lambda path: saved.write(path, job.config.plugin("backbone")))
         if transition is not None:

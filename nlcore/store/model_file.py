@@ -1,7 +1,8 @@
 """`model.safetensors`: the chosen weights, T, and all that is needed to build the model again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 import torch
@@ -25,6 +26,7 @@ class ModelFile:
     input_shape: Shape
     columns: Sequence[str] | None
     transition: Tensor | None
+    reading: Mapping[str, Any] | None = None
 
     def write(self, path: Path, backbone: Backbone) -> None:
         tensors, frozen = dict(self.model.state_dict()), self.model.frozen
@@ -35,6 +37,7 @@ class ModelFile:
             "input_shape": list(self.input_shape),
             "input_kind": self.input_shape.kind.name,
             "columns": self.columns and list(self.columns),
+            "reading": self.reading and dict(self.reading),
             "backbone_shape": list(self.model.networks[0].shape),  # type: ignore[arg-type]
             "frozen_shape": frozen and list(frozen.shape),
             "backbone_state": snapshot.capture({"backbone": backbone}).values,
@@ -71,7 +74,9 @@ class ModelFile:
                 f"{path} does not fit the backbone that its config.toml names: {error}"
             ) from None
         input_shape = shaped(kind, body["input_shape"])
-        return cls(model.eval(), body["classes"], input_shape, body["columns"], transition)
+        return cls(
+            model.eval(), body["classes"], input_shape, body["columns"], transition, body.get("reading")
+        )
 
 
 def _kind_named(name: str) -> InputKind:

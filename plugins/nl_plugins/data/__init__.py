@@ -30,7 +30,7 @@ def nl_data_sources() -> list[Registration]:
         ),
         Registration(
             "csv",
-            "Your own table of image paths or numbers: give the path",
+            "Your own table of image paths or values: give the path",
             f"{__name__}.csv_table:Csv",
             open_ended=True,
         ),

@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 from attrs.validators import ge
 
+from nl_plugins.data.columns import features_by, learned
 from nl_plugins.data.identifiers import is_identifier
 from nl_plugins.data.image_paths import ImageFinder
 from nl_plugins.data.images import is_image
@@ -26,7 +27,7 @@ from nlcore import Data, DataSource, InputKind, Labels, Table, Unlabelled, Usage
 
 @attrs.define
 class Csv(DataSource):
-    """A table with a label column, and either a column of image paths or columns of numbers.
+    """A table with a label column, and either a column of image paths or columns of numbers, categories and dates.
 
     A `split` column divides it, and an `id` column names the samples; without one they go by their path, or
     else by their row number from 0. A test split that has no labels is left out.
@@ -39,6 +40,9 @@ class Csv(DataSource):
     clean_column: str | None = option(None, "The right labels. They score the run, and label the test split.")
     input_column: str | None = option(None, "The image paths, where several columns could be meant.")
     ignore: tuple[str, ...] = option((), "Columns that are no features.")
+    categories: tuple[str, ...] = option(
+        (), "Columns that hold categories, though they look like numbers or text."
+    )
     identifiers: bool = option(False, "Take counters and columns of ids as features too.", formerly=True)
     data_dir: Path | None = option(None, "The folder that image paths start from; by default the file's own.")
     image_size: int | None = option(None, IMAGE_SIZE_HELP, ge(1))
@@ -102,13 +106,19 @@ class Csv(DataSource):
                 f"Left out, as they only count or name the rows: {listed(left_out, 8)}. "
                 "To keep them: --set csv.identifiers=true."
             )
-        notes.append(f"The features are the columns {listed(names, 8)}.")
-        features = table.numbers(
-            names, "If the column is no feature, leave it out: --set csv.ignore=NAME,NAME."
-        )
-        return listing.with_features(
-            features[rows] if unscored else features, folder=table.path.parent, notes=notes, columns=names
-        )
+        trained, categorical = listing.splits == "train", self._named(table, "categories")
+        readings, features, said = learned(table, names, rows[trained], listing.labels[trained], categorical)
+        if not readings:
+            raise UsageError(
+                f"{table.path} has no column to learn from. {' '.join(said[1:])} Add numbers or categories."
+            )
+        facts = {
+            "folder": table.path.parent,
+            "notes": notes + said,
+            "columns": [*readings],
+            "reading": {"columns": readings},
+        }
+        return listing.with_features(features[rows] if unscored else features, **facts)
 
     def _listing(self, table: Table, column: str | None, rows: np.ndarray, splits: np.ndarray) -> Listing:
         def labels(name: str, chosen: np.ndarray) -> Labels:
@@ -135,12 +145,14 @@ class Csv(DataSource):
             raise UsageError(
                 f"The model takes images, but no column of {table.path} holds their paths. Add one."
             )
+        if self.reading and "columns" in self.reading:
+            return Unlabelled(features_by(table, self.reading["columns"]), _ids(table, None))
         return Unlabelled(table.numbers(columns or self._feature_columns(table)), _ids(table, None))
 
     def _image_column(self, table: Table) -> str | None:
         if self.input_column:
             return self.input_column
-        ignored = self._ignored(table)
+        ignored = self._named(table, "ignore")
         names = [name for name in table.names if name and name not in ignored]
         finder, labels = (
             ImageFinder(self._folder(table)),
@@ -178,17 +190,18 @@ class Csv(DataSource):
             )
         return files
 
-    def _ignored(self, table: Table) -> set[str | None]:
-        for name in self.ignore:
+    def _named(self, table: Table, setting: str) -> set[str | None]:
+        """The columns that an option lists."""
+        for name in (names := getattr(self, setting)):
             if not table.find(name):
                 raise UsageError(
-                    f"csv.ignore names '{name}', which {table.path} lacks. {suggestion(name, table.names)}"
+                    f"csv.{setting} names '{name}', which {table.path} lacks. {suggestion(name, table.names)}"
                 )
-        return {table.find(name) for name in self.ignore}
+        return {table.find(name) for name in names}
 
     def _other_columns(self, table: Table) -> list[str]:
         others = (self.label_column, self.clean_column, "label", "id", "split")
-        taken = self._ignored(table) | {table.find(name) for name in others if name}
+        taken = self._named(table, "ignore") | {table.find(name) for name in others if name}
         # A column without a name is the row index that pandas or R wrote.
         return [
             name for name in table.names if name not in taken and not re.fullmatch(r"(Unnamed: \d+)?", name)
