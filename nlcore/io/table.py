@@ -128,7 +128,7 @@ class Table:
             pc.if_else(gap, "0", column) if gap.any() else column
             for gap, column in zip(gaps, columns, strict=True)
         ]
-        columns = _without_thousands(columns)
+        columns = _without_thousands([*map(_without_signs, columns)])
         decimal_commas = self._has_decimal_commas(columns)
         values = np.empty((len(self), len(names)), np.float32, order="F")
         for index, (name, column) in enumerate(zip(names, columns, strict=True)):
@@ -163,6 +163,20 @@ class Table:
         return not any_cell(r"^\s*[+-]?\d*\.\d") and (
             self._cells.separator == ";" or any_cell(unlike_thousands)
         )
+
+
+def _without_signs(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Drops spaces between thousands, and a currency or percent sign if the column has only one."""
+    if not pc.any(pc.match_substring_regex(column, r"[%$€£¥]|\d\pZ\d")).as_py():
+        return column
+    signs = [sign for sign in "%$€£¥" if pc.any(pc.match_substring(column, sign)).as_py()]
+    # Beside bare numbers, 12% may be 12 or 0.12.
+    if len(signs) == 1 and not (
+        signs == ["%"] and pc.any(pc.match_substring_regex(column, r"^[^%]*[1-9][^%]*$")).as_py()
+    ):
+        column = pc.replace_substring(column, signs[0], "")
+    grouped = pc.match_substring_regex(column, r"^\pZ*[+-]?\d{1,3}(\pZ\d{3})+([.,]\d+)?\pZ*$")
+    return pc.if_else(grouped, pc.replace_substring_regex(column, r"\pZ", ""), column)
 
 
 def _without_thousands(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nl_plugins.data.dates import DATE, date_features, order_of
+from nl_plugins.data.dates import as_date, date_features, order_of
 from nl_plugins.data.messages import listed
 from nlcore import Table
 
@@ -18,7 +18,9 @@ Readings = Mapping[str, Mapping[str, Any]]
 
 MOST_CATEGORIES = 100
 _SURVEYED, _FEWEST_TO_TELL = 300, 20
-_NUMBER = re.compile(r"(?i)[-+\u2212]?([\d.,\s]*\d[.,]?(e[-+]?\d+)?|inf(inity)?)|true|false")
+_NUMBER = re.compile(
+    r"(?i)[-+\u2212]?([$€£¥]?[\d.,\s]*\d[.,]?(e[-+]?\d+)?\s*[%$€£¥]?|inf(inity)?)|true|false"
+)
 _REMEDY = "If the column holds categories, say so: --set csv.categories=NAME. To leave it out: --set csv.ignore=NAME."
 _LEFT_OUT = {
     "empty": "are empty",
@@ -29,7 +31,10 @@ _LEFT_OUT = {
 def _categories(table: Table, name: str) -> NDArray[np.object_]:
     """Only an empty cell is a blank here, as NA or None may well be a category."""
     cells = table.text(name)
-    folded = {cell: " ".join(unicodedata.normalize("NFKC", cell).casefold().split()) for cell in set(cells)}
+    folded = {
+        cell: " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).removesuffix(".")
+        for cell in set(cells)
+    }
     return np.array([folded[cell] for cell in cells], object)
 
 
@@ -42,7 +47,7 @@ def _reading(
     if not categorical:
         cells = table.text(name, int(filled[:_SURVEYED][-1]) + 1)
         some = [cells[row].strip() for row in filled[:_SURVEYED]]
-        if 2 * sum(bool(DATE.fullmatch(cell)) for cell in some) > len(some):
+        if 2 * sum(bool(as_date(cell)) for cell in some) > len(some):
             cells = table.text(name)
             return {"kind": "date", "order": order_of([cells[row] for row in filled], name)}
         if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in some) >= len(some):

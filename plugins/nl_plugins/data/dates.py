@@ -10,21 +10,40 @@ from numpy.typing import NDArray
 from nl_plugins.data.messages import Place
 from nlcore import UsageError
 
-DATE = re.compile(
+_DATE = re.compile(
     r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:[T ]+(\d\d?):(\d\d)[\d:.]*\s*([ap]m)?\s*(?:Z|UTC|[+-][\d:]+)?)?",
     re.IGNORECASE,
 )
 
 
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
+_IN_WORDS = [
+    re.compile(rf"{start},?[- ](?P<year>\d{{4}}|\d\d)\b", re.IGNORECASE)
+    for start in (rf"(?P<day>\d\d?)\.?[- ]{_MONTH}", rf"{_MONTH} (?P<day>\d\d?)")
+]
+
+
+def as_date(cell: str) -> re.Match[str] | None:
+    cell = cell.strip()
+    if words := next(filter(None, (pattern.match(cell) for pattern in _IN_WORDS)), None):
+        month = _MONTHS.index(words["month"].lower()) + 1
+        cell = f"{_in_full(int(words['year']))}-{month}-{words['day']}{cell[words.end() :]}"
+    return _DATE.fullmatch(cell)
+
+
+def _in_full(year: int) -> int:
+    return year + (0 if year > 99 else 2000 if year < 69 else 1900)
+
+
 def _moment(cell: str, order: str) -> datetime | None:
-    if not (match := DATE.fullmatch(cell.strip())):
+    if not (match := as_date(cell)):
         return None
     first, _, second, third, hour, minute, half = match.groups()
     parts = dict(zip("ymd" if len(first) == 4 else order, map(int, (first, second, third)), strict=True))
-    year = parts["y"] + (0 if parts["y"] > 99 else 2000 if parts["y"] < 69 else 1900)
     hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour or 0)
     try:
-        return datetime(year, parts["m"], parts["d"], hours, int(minute or 0))
+        return datetime(_in_full(parts["y"]), parts["m"], parts["d"], hours, int(minute or 0))
     except ValueError:
         return None
 

@@ -69,3 +69,14 @@ def test_the_census_table_reads_as_it_is():
     data = Csv(path=real_data("NL_TEST_DATA", "adult.csv"), label_column="income").load()
     assert len(data.columns) == 14
     assert data.train.inputs[0, :1].tolist() == [39]
+
+
+def test_values_as_a_spreadsheet_formats_them(tmp_path):
+    lines = (
+        "paid;share;day;label",
+        "1 200,25 €;12%;3 Jan 2000;a",
+        "7 €;0,5 %;January 5, 2000;b",
+        "8;n/a;07-Jan-00;b",
+    )
+    inputs = Csv(path=written(tmp_path / "t.csv", *lines)).load().train.inputs
+    assert inputs[:, [0, 1, 3]].tolist() == [[1200.25, 12, 2], [7, 0.5, 4], [8, 6.25, 6]]
