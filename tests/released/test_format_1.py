@@ -72,3 +72,10 @@ def test_pickled_classifiers_predict_and_fit_again():
 
 def test_a_program_that_uses_every_public_name_runs(tmp_path):
     assert "Did you mean 'rent'?" in runpy.run_path(STORED / "program.py")["main"](tmp_path)
+
+
+def test_a_panel_s_runs_open_and_resume(tmp_path):
+    assert nlcore.load(STORED / "panel/finished").test_accuracy == 0.9375
+    assert nlcore.predict(STORED / "panel/finished", [[-0.9, 0.5], [1.9, 0.0]]).labels == ("0", "1")
+    resumed = nlcore.resume(shutil.copytree(STORED / "panel/interrupted", tmp_path / "run"))
+    assert resumed.test_accuracy == pytest.approx(0.9375, abs=0.02)
