@@ -4,8 +4,12 @@ from pathlib import Path
 import pytest
 import torch
 
+from nlcore.engine import consulting
+
 # The tests' tensors are tiny, and a second thread only waits for the first.
 torch.set_num_threads(1)
+# Many tests train on the same few data, and need not fit the panel again.
+consulting._MOST_KEPT *= 16
 # Downloaded models stay where they are, while nl's own cache moves below.
 os.environ.setdefault(
     "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))

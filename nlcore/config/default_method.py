@@ -4,7 +4,6 @@ whoever sets the stand-in's options under that name, as every config of format 1
 from collections.abc import Mapping
 
 from nlcore.api import (
-    FEATURES,
     MOST_CLASSES_FOR_PANEL,
     Data,
     Estimator,
@@ -52,17 +51,14 @@ def completed(
     """With the default's estimator and utilizer, or with its stand-in."""
     if not is_default(strategy := chosen["strategy"]):
         return dict(chosen)
-    if (
-        stand_in
-        or not (frozen or Panel.reads(data.train.shape))
-        or len(data.classes) > MOST_CLASSES_FOR_PANEL
-    ):
-        if "utilizer" in chosen:
-            raise UsageError(
-                f"On these inputs the strategy {strategy.label} has its own loss, and would ignore an estimator or a "
-                f"utilizer. Leave out --strategy, or give {FEATURES.name} or --freeze."
-            )
+    crowded = len(data.classes) > MOST_CLASSES_FOR_PANEL
+    if "utilizer" not in chosen and (stand_in or crowded or not (frozen or Panel.reads(data.train.shape))):
         return {**chosen, "strategy": _stand_in(request)}
+    if crowded:
+        raise UsageError(
+            f"With an estimator or a utilizer, the strategy {strategy.label} takes up to "
+            f"{MOST_CLASSES_FOR_PANEL:,} classes. Leave out --strategy."
+        )
     option = discover().default(_KEEPS_NETWORK).partition(".")[2]
     if request.named("head" if frozen else "backbone") and option not in strategy.given:
         strategy = strategy.with_options({option: False})

@@ -7,6 +7,8 @@ from attrs.validators import ge, lt
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from nl_plugins.estimators.panel import PanelEstimator
+from nl_plugins.utilizers.posterior import Posterior
 from nlcore import Batch, InputKind, Network, Strategy, Trainable, option, state
 
 _PANEL, _BOTH, _NETWORK, _PLAIN = "the panel", "the panel with the network", "the network", "plain training"
@@ -39,14 +41,15 @@ class Contest(Strategy):
     with 2,000 held-out labels the panel and the network together are. Another candidate must be ahead of the
     favourite by more than chance. The run says which won, and by how much.
 
-    On images that a network learns itself, beyond 1,000 classes, or if any of its options is set as `auto.*`,
-    `recount` stands in for it.
+    `recount` stands in for it on images that a network learns itself and beyond 1,000 classes, unless a pair
+    is named; and wherever one of `recount`'s options is set as `auto.*`.
     """
 
     utilizer = "optional"
 
     panel: bool = option(
-        True, "Whether the panel may be the model. Naming a backbone or head that trains turns it off."
+        True,
+        "Whether the panel may be the model. Naming a backbone that trains, or another pair, rules it out.",
     )
     mixing: float = option(
         4.0, "The network trains on mixtures of two samples, by Beta(this, this). 0 is off.", ge(0)
@@ -92,8 +95,11 @@ class Contest(Strategy):
         return torch.lerp(self.learners[0].network.mean, inputs, kept / (1 - share))
 
     def _candidates(self) -> dict[str, list[Network]]:
-        network = self.learners[0].network
-        panel = self.context.panel(network).network if self.panel else None
+        (learner,) = self.learners
+        # Were the panel to win, an estimator or a utilizer that the user named would count for nothing.
+        own_pair = isinstance(learner.estimator, PanelEstimator) and isinstance(learner.utilizer, Posterior)
+        network = learner.network
+        panel = self.context.panel(network).network if self.panel and own_pair else None
         with_panel = {_PANEL: [panel], _BOTH: [panel, network]} if panel else {}
         return with_panel | {_NETWORK: [network]} | ({_PLAIN: [self.plain]} if self.plain else {})
 
