@@ -121,18 +121,18 @@ def _trained(choices: Choices, data: Data, hardware: Hardware, observer: Observe
     backbone_trains = choices.request.named("backbone") and not (own["run.freeze"] or choices.run.freeze)
     networks = bool(backbone_trains) or asks_for_networks(choices.request)
     config = resolve(choices, data, hardware.on_cpu, hardware.best_precision, own, stand_in=networks)
-    groups = copies(data.train, hardware)
-    if len(folds.groups_of(data.train, groups).unique()) < _FEWEST_SAMPLES:
+    copied = copies(data.train, hardware)
+    groups = folds.groups_of(data.train, copied)
+    if len(groups.unique()) < _FEWEST_SAMPLES:
         raise UsageError(f"An audit needs at least {_FEWEST_SAMPLES} different samples. Add more.")
     prepared = prepare(config, data, hardware, observer)
     if is_default(config.chosen["strategy"]):
         observer.pass_started("folds", 1)
-        verdict = Consultant(prepared, hardware, config.run.seed, groups).verdict()
+        verdict = Consultant(prepared, hardware, config.run.seed, copied).verdict()
         observer.advanced(1)
         unused = {"utilizer", "head" if config.run.freeze else "backbone"}
         used = {kind: each for kind, each in config.chosen.items() if kind not in unused}
         return attrs.evolve(config, chosen=used), HeldOut(verdict, verdict.matrix)
-    groups = folds.groups_of(data.train, groups)
     fold_of, sizes = (
         folds.assign(groups, labels, config.run.seed),
         distinct_samples(groups, labels, len(data.classes)),

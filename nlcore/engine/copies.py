@@ -7,6 +7,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 from nlcore.api import IMAGES, Samples
 from nlcore.engine.feed import open_store
 from nlcore.engine.hardware import Hardware
+from nlcore.panel.sampling import numbered
 from nlcore.store import digests
 
 _MOST_LOOKALIKES = 10
@@ -21,10 +22,10 @@ def copies(samples: Samples, hardware: Hardware) -> Tensor:
     for stored in open_store(samples, hardware, None)(torch.arange(len(samples)).split(256)):
         exact += digests(stored)
         alike += digests(_outline(stored)) if photos else []
-    groups = _numbered(exact)
+    groups = numbered(exact)
     if photos:
         # Many samples with one outline are plain pictures, not copies.
-        rough = _numbered(alike)
+        rough = numbered(alike)
         return torch.where(rough.bincount()[rough] <= _MOST_LOOKALIKES, rough + len(samples), groups)
     return groups
 
@@ -33,8 +34,3 @@ def _outline(stored: Tensor) -> Tensor:
     """Where a 6 x 7 thumbnail gets brighter to the right: resizing and compression seldom change that."""
     thumbnails = adaptive_avg_pool2d(stored.sum(3, dtype=torch.float32), (6, 7))
     return thumbnails.diff(dim=2) > 0
-
-
-def _numbered(keys: list[bytes]) -> Tensor:
-    numbers: dict[bytes, int] = {}
-    return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])

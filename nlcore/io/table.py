@@ -153,16 +153,17 @@ class Table:
         return np.ascontiguousarray(values)
 
     def _has_decimal_commas(self, columns: Sequence[pa.ChunkedArray]) -> bool:
-        def any_cell(pattern: str) -> bool:
-            return any(pc.any(pc.match_substring_regex(column, pattern)).as_py() for column in columns)
-
         if not any(pc.any(pc.match_substring(column, ",")).as_py() for column in columns):
             return False
         # Unless semicolons give the convention away, 1,234 alone may be a thousand or one.
         unlike_thousands = r"^\s*[+-]?(0,\d+|\d{4,},\d+|\d+,(\d{1,2}|\d{4,}|\d+[eE][+-]?\d+))\s*$"
-        return not any_cell(r"^\s*[+-]?\d*\.\d") and (
-            self._cells.separator == ";" or any_cell(unlike_thousands)
+        return not _any_cell(columns, r"^\s*[+-]?\d*\.\d") and (
+            self._cells.separator == ";" or _any_cell(columns, unlike_thousands)
         )
+
+
+def _any_cell(columns: Sequence[pa.ChunkedArray], pattern: str) -> bool:
+    return any(pc.any(pc.match_substring_regex(column, pattern)).as_py() for column in columns)
 
 
 def _without_signs(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -181,18 +182,11 @@ def _without_signs(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _without_thousands(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
     """If a cell such as 1,200.25 or 1.200,25 shows which mark groups the digits, and none contradicts it."""
-
-    def any_cell(pattern: str) -> bool:
-        return any(
-            pc.any(pc.match_substring_regex(column, rf"^\s*[+-]?({pattern})\s*$")).as_py()
-            for column in columns
-        )
-
     if not any(pc.any(pc.match_substring(column, ",")).as_py() for column in columns):
         return columns
     for mark, point in (",.", ".,"):
         groups = rf"[1-9]\d{{0,2}}([{mark}]\d{{3}})"
-        shown = any_cell(rf"{groups}+[{point}]\d+|{groups}{{2,}}")
+        shown = _any_cell(columns, rf"^\s*[+-]?({groups}+[{point}]\d+|{groups}{{2,}})\s*$")
         if shown and all(
             pc.all(
                 pc.match_substring_regex(column, rf"^([^{mark}]*|\s*[+-]?{groups}+([{point}]\d+)?\s*)$")

@@ -13,7 +13,7 @@ _CHUNK = 4096
 
 
 class PanelNetwork(Network):
-    """It has the terms of whichever state it loads, so that a method can create it before the panel is fitted."""
+    """It has the terms of whichever state it loads, so that a model file opens without fitting the panel."""
 
     blend: Tensor
     offsets: Tensor

@@ -16,7 +16,7 @@ from torch import Tensor
 from nlcore.api import UsageError
 from nlcore.panel.fitting import Verdict, judged
 from nlcore.panel.judge import read
-from nlcore.panel.sampling import distinct_samples, folds_of, groups_of
+from nlcore.panel.sampling import distinct_samples, folds_of, groups_of, numbered
 
 _FLOOR, _FOLDS = 1e-6, 5
 _FEW_MISTAKES = 0.05
@@ -95,5 +95,4 @@ def _copies(inputs: Any) -> Tensor:
             row.tobytes() if numeric else repr(row.tolist() if isinstance(row, np.ndarray) else row)
             for row in rows
         )
-    numbers: dict[object, int] = {}
-    return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
+    return numbered(keys)

@@ -1,5 +1,7 @@
 """Which samples the panel learns from, and in which folds. A copy across folds would vouch for its own label."""
 
+from collections.abc import Hashable, Iterable
+
 import torch
 from torch import Tensor
 
@@ -8,6 +10,12 @@ MOST_CHANCE_COPIES = 10
 _MOST_SAMPLES, _MOST_SCORES, _FEWEST_FOR_A_CLASS = 100_000, 2**24, 10
 _FEW_SAMPLES = 1000
 _SAME_LABELS = 0.98
+
+
+def numbered(keys: Iterable[Hashable]) -> Tensor:
+    """A number for each key, which equal keys share."""
+    numbers: dict[Hashable, int] = {}
+    return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def groups_of(inputs: Tensor | None, labels: Tensor, copies: Tensor) -> tuple[Tensor, Tensor]:
