@@ -12,19 +12,38 @@ from sklearn.utils import _safe_indexing, check_random_state, column_or_1d, get_
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nlcore.api import Backbone, Data, Estimator, Samples, Strategy, UsageError, Utilizer
+from nlcore.api import (
+    NO_LABEL,
+    Answers,
+    Backbone,
+    Data,
+    Estimator,
+    Samples,
+    Strategy,
+    UsageError,
+    Utilizer,
+    names_none,
+)
 from nlcore.engine import Observer
 from nlcore.panel.outside import inputs_and_model, read_model
-from nlcore.runs import Doubts, cautions, run
+from nlcore.runs import Doubts, cautions, is_mixed, joined, predicted, run
 
 _BATCH = 8192
+
+
+def _is_read_by_nl(inputs: Any) -> bool:
+    """Texts, and frames with more than plain numbers."""
+    listed = isinstance(inputs, list) or getattr(inputs, "ndim", 0) == 1
+    return is_mixed(inputs) or (listed and isinstance(next(iter(inputs), None), str))
 
 
 class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Learns from features whose labels are partly wrong.
 
     The parameters are those of `nlcore.run`, with `settings` for `set` and `random_state` for `seed`. Inputs
-    may be sparse. With a scikit-learn classifier as `model`, that is cross-validated in place of nl's own
+    may be sparse, a list of texts, or a DataFrame with categories, dates and blanks.
+
+    With a scikit-learn classifier as `model`, that is cross-validated in place of nl's own
     models, on any inputs that it takes, and is then fitted to the samples that were not flagged.
 
     Attributes:
@@ -36,7 +55,10 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         NoisyLabelClassifier().fit(features, labels).predict(new_features)
     """
 
-    model: Any = None  # pickles of format 1 lack it
+    # Pickles of format 1 lack these.
+    model: Any = None
+    unlabelled: str | int | None = None
+    _saved: Any = None
 
     def __init__(
         self,
@@ -49,6 +71,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         epochs: int | None = None,
         batch_size: int | None = None,
         lr: float | None = None,
+        unlabelled: str | int | None = None,
         settings: Mapping[str, object] | None = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
@@ -60,6 +83,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.epochs = epochs
         self.batch_size = batch_size
         self.lr = lr
+        self.unlabelled = unlabelled
         self.settings = settings
         self.random_state = random_state
 
@@ -69,36 +93,49 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
-        if self.model is None:
+        self._saved = None
+        if self.model is None and not (mixed := _is_read_by_nl(X)):
             X, y = validate_data(self, X, y, dtype=np.float32, accept_sparse="csr")
         check_classification_targets(y)
-        self.classes_, labels = np.unique(column_or_1d(y), return_inverse=True)
+        given, no_label = column_or_1d(y), self.unlabelled
+        known = np.array([no_label is None or not names_none(str(label), str(no_label)) for label in given])
+        self.classes_, labels = np.unique(given[known]), np.full(len(given), NO_LABEL)
+        labels[known] = np.searchsorted(self.classes_, given[known])
         arguments, (features, model) = self.get_params(deep=False), inputs_and_model(X, self.model)
-        seed, _ = arguments.pop("random_state"), arguments.pop("model")
+        seed, *_ = map(arguments.pop, ("random_state", "model", "unlabelled"))
         seed = int(seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31))
         if model is not None:
-            if given := [name for name, value in arguments.items() if value is not None]:
+            if named := [name for name, value in arguments.items() if value is not None]:
                 reason = "With a model" if self.model is not None else "On sparse inputs this large"
-                raise UsageError(f"{reason} no network trains, so {given[0]} would be ignored. Leave it out.")
+                raise UsageError(f"{reason} no network trains, so {named[0]} would be ignored. Leave it out.")
             return self._fit_own(model, features, torch.from_numpy(labels), seed)
         arguments["set"] = arguments.pop("settings")
-        result = run(data=Data(Samples(features, labels), self.classes_), seed=seed, **arguments)
-        # In float64, a sample's answer does not depend on the rest of its batch.
-        self.model_ = result.model.double()
+        if mixed:
+            result = run(**joined(features, labels, NO_LABEL)[0], unlabelled=NO_LABEL, seed=seed, **arguments)
+            self.model_, self._saved = result.model, result._saved
+        else:
+            data = Data.from_answers(Samples(features, labels), Answers.wide(labels), [*self.classes_])
+            result = run(data=data, unlabelled=None if no_label is None else "none", seed=seed, **arguments)
+            # In float64, a sample's answer does not depend on the rest of its batch.
+            self.model_ = result.model.double()
         self.transition_ = None if result.transition is None else result.transition.double().numpy()
-        self.p_wrong_ = result.issues and result.issues["p_wrong"][result.issues["id"].astype(int).argsort()]
+        self.p_wrong_ = None
+        if result.issues and result.transition is not None:
+            self.p_wrong_ = result.issues["p_wrong"][result.issues["id"].astype(int).argsort()]
         return self
 
     def _fit_own(self, model: Any, inputs: Any, labels: torch.Tensor, seed: int) -> Self:
         verdict = read_model(model, inputs, labels, len(self.classes_), seed)
-        doubts = Doubts.held_out(verdict, labels)
+        known, p_wrong = np.flatnonzero(labels.numpy() != NO_LABEL), np.zeros(len(labels))
+        doubts = Doubts.held_out(verdict, labels := labels[known])
+        p_wrong[known] = doubts.p_wrong.numpy()
         for warning in cautions.about_labels(verdict, doubts, labels, [*map(str, self.classes_)]):
             Observer().warned(warning)
         # A class that would lose every sample keeps them, or the model would not know it.
         kept = np.flatnonzero(~doubts.flagged | ~torch.isin(labels, labels[~doubts.flagged]))
         inputs = inputs.tocsr() if issparse(inputs) else inputs
-        self.model_ = clone(model).fit(_safe_indexing(inputs, kept), labels[kept].numpy())
-        self.transition_, self.p_wrong_ = verdict.matrix.double().numpy(), doubts.p_wrong.numpy()
+        self.model_ = clone(model).fit(_safe_indexing(inputs, known[kept]), labels[kept].numpy())
+        self.transition_, self.p_wrong_ = verdict.matrix.double().numpy(), p_wrong
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
@@ -106,6 +143,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         check_is_fitted(self)
         if not isinstance(self.model_, torch.nn.Module):
             return np.asarray(self.model_.predict_proba(X), np.float64)
+        if saved := self._saved:
+            return predicted(saved, {"data": X}, Observer(), reduced=False).probabilities.astype(np.float64)
         features = validate_data(self, X, dtype=np.float32, order="C", accept_sparse="csr", reset=False)
         size = max(1, min(_BATCH, 2**24 // features.shape[1]))
         parts = (

@@ -61,7 +61,12 @@ def run(
 @takes(flags_of(Learning))
 def audit(
     flags: dict[str, Any],
-    path: Annotated[str, typer.Argument(help="A folder of class folders, a CSV, a Parquet file or an .npz.")],
+    path: Annotated[
+        str,
+        typer.Argument(
+            help="A folder of class folders, a table (CSV, Parquet, JSON Lines, .xlsx) or an .npz."
+        ),
+    ],
     probs: Annotated[
         Path | None, option("Method", "Another model's held-out probabilities: CSV or .npy.", metavar="FILE")
     ] = None,
@@ -80,7 +85,7 @@ def predict(
     flags: dict[str, Any],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run's folder.")],
     path: Annotated[
-        str, typer.Argument(help="An image, a folder of images, a CSV, a Parquet file or an .npz.")
+        str, typer.Argument(help="An image, a folder, a table, an .npz, or a .txt with a text on each line.")
     ],
     out: Annotated[
         Path | None, option("Run", "The CSV to write. Default: standard output.", metavar="FILE.csv")

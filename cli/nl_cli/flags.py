@@ -43,6 +43,12 @@ def takes(flags: Mapping[str, Flag]) -> Callable[[Command], Command]:
         def gathered(**given: Any) -> None:
             shared = {name: given.pop(name) for name in flags}
             shared = {name: None if value is False else value for name, value in shared.items()}
+            # One value stays text, which a bench does not take for an axis.
+            shared |= {
+                name: shared[name][0]
+                for name in flags
+                if flags[name].repeats and len(shared[name] or ()) == 1
+            }
             command(shared | {"set": settings_of(shared["set"])}, **given)
 
         own = [*inspect.signature(command).parameters.values()][1:]
@@ -60,7 +66,8 @@ def takes(flags: Mapping[str, Flag]) -> Callable[[Command], Command]:
 
 def _parameter(name: str, flag: Flag) -> inspect.Parameter:
     declared = option(flag.panel, flag.help, f"--{name.replace('_', '-')}", metavar=flag.metavar)
-    annotation = Annotated[_TYPES.get(flag.metavar, str | None), declared]  # type: ignore[valid-type]
+    taken = list[str] | None if flag.repeats else _TYPES.get(flag.metavar, str | None)
+    annotation = Annotated[taken, declared]  # type: ignore[valid-type]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None if flag.metavar else False, annotation=annotation
     )

@@ -11,16 +11,17 @@ import torch
 from rich.table import Table
 
 from nl_cli.terminal import duration, facts, out, text
-from nlcore import Audit, Plan, Prediction, Result
+from nlcore import Audit, InputKind, Plan, Prediction, Result
 from nlcore.config import FLAGS, discover
 from nlcore.runs import as_csv
-from nlcore.store import ISSUES, REPORT, SUGGESTIONS
+from nlcore.store import ANNOTATORS, CONSENSUS, ISSUES, REPORT, SUGGESTIONS
 
 
 def plan_table(plan: Plan) -> Table:
     run, train, inputs = (plan.config[section] for section in ("run", "train", "data"))
     counts = ", ".join(f"{count:,} {split}" for split, count in plan.samples.items() if count)
-    shape = " x ".join(map(str, plan.input_shape))
+    kind = InputKind.of(plan.input_shape)
+    shape = "text" if kind.name == "text" else " x ".join(map(str, plan.input_shape))
     wrong = "" if plan.noise_rate is None else f"; {plan.noise_rate:.1%} of the labels are wrong"
     parts = [f"{kind} {run[kind]}" for kind in ("estimator", "utilizer", "strategy") if run[kind] != "none"]
     training = [f"{train['algorithm']}, lr {train['lr']:g}, {train['schedule']}, batch {train['batch_size']}"]
@@ -73,12 +74,26 @@ def summary_table(result: Result) -> Table:
         rows.append(("T(x) varies by", f"{record['transition_variation']:.3f}"))
     if confusions := _largest_confusions(result.transition, result.classes):
         rows.append(("Largest confusions", "\n".join(confusions)))
-    if result.issues:
-        flagged = result.issues["flagged"]
+    if result.issues and record.get("estimated_noise_rate") is not None:
+        flagged = result.issues["flagged"][result.issues["label"] != ""]
         rows.append(("Flagged", f"{flagged.sum():,} of {len(flagged):,} labels look wrong; see {ISSUES}"))
+    rows += _other_tables(result.out, record)
     rows.append(("Time", duration(result.seconds)))
     rows.append(("Saved in", f"{result.out}; open its report.html"))
     return facts(rows)
+
+
+def _other_tables(folder: Path | None, record: Mapping[str, Any]) -> list[tuple[str, str]]:
+    rows = []
+    if record.get("consensus_accuracy") is not None:
+        rows.append(("Consensus", f"{record['consensus_accuracy']:.2%} equal the clean labels"))
+    if folder and (folder / ANNOTATORS).exists():
+        rows.append(("Annotators", f"{ANNOTATORS} has each one's estimated accuracy"))
+    if folder and (folder / CONSENSUS).exists():
+        rows.append(
+            ("Every label", f"{CONSENSUS} has each sample's likeliest; its first rows most need an answer")
+        )
+    return rows
 
 
 def _largest_confusions(transition: Any, classes: Sequence[object]) -> list[str]:
@@ -107,6 +122,11 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
         ),
         ("Most suspect", "\n".join(suspects)),
         ("Largest confusions", "\n".join(_largest_confusions(audit.transition, audit.classes))),
+        (
+            "Flags' F1",
+            "" if record.get("flag_f1") is None else f"{record['flag_f1']:.3f}, against the clean labels",
+        ),
+        *_other_tables(audit.out, record),
         ("Time", duration(record["seconds"])),
     ]
     out.print(facts([row for row in rows if row[1]]))
@@ -117,7 +137,8 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
         f"./{path}" if Path(path).is_dir() and discover().named(path, "data") else path,
     ]
     for name, flag in FLAGS.items():
-        if "data" in (flag.kind, flag.section) and (value := arguments.get(name)):
+        given = arguments.get(name) if flag.panel == "Data" and name != "data" else None
+        for value in given if isinstance(given, list) else [] if given is None else [given]:
             command += [f"--{name.replace('_', '-')}", *([str(value)] if flag.metavar else [])]
     command += [
         word

@@ -1,6 +1,7 @@
+from .answers import NO_LABEL, Answers
 from .batch import Batch, Output, UnseenBatch
 from .context import Context
-from .data import Data, Samples, ids_of, select
+from .data import Data, Samples, filled, given_labels, ids_of, labelled_rows, select
 from .errors import TrainingError, UsageError, suggestion
 from .hooks import (
     API_VERSION,
@@ -11,9 +12,9 @@ from .hooks import (
     Specifications,
     hookimpl,
 )
-from .inputs import FEATURES, IMAGES
+from .inputs import FEATURES, IMAGES, TEXT
 from .inputs.kind import DEFINED, InputKind, Shape, shaped
-from .labels import MOST_CLASSES, Labels, encode_labels
+from .labels import MOST_CLASSES, Labels, encode_labels, names_none
 from .methods import Estimator, Learner, Method, Strategy, Utilizer
 from .network import Encoder, InputSpec, KeepsLayout, Model, Network, evaluating
 from .options import option, part, state
@@ -24,11 +25,12 @@ from .stage import Epoch, Optimiser, Stage, Trainable, WarmUp
 from .transition import CachedColumns, Transition, fault_of
 
 __all__ = [
-    "API_VERSION", "DEFINED", "ENTRY_POINT_GROUP", "FEATURES", "FILE_HOOKS", "HOOKS", "IMAGES",
-    "MOST_CLASSES", "Backbone", "Batch", "CachedColumns", "Context", "Data", "DataSource", "Encoder", "Epoch",
-    "Estimator", "InputKind", "InputSpec", "KeepsLayout", "Labels", "Learner", "Method", "Model", "Network",
-    "Noise", "NoiseModel", "Optimiser", "Output", "Plugin", "Registration", "RowsOfT", "Samples", "Shape",
-    "Specifications", "Stage", "Strategy", "Trainable", "TrainingError", "Transition", "Unlabelled", "UnseenBatch",
-    "UsageError", "Utilizer", "WarmUp", "encode_labels", "evaluating", "fault_of", "hookimpl", "ids_of",
-    "MOST_CLASSES_FOR_PANEL", "Panel", "option", "part", "select", "shaped", "state", "suggestion",
+    "API_VERSION", "Answers", "Backbone", "Batch", "CachedColumns", "Context", "DEFINED", "Data",
+    "DataSource", "ENTRY_POINT_GROUP", "Encoder", "Epoch", "Estimator", "FEATURES", "FILE_HOOKS", "HOOKS",
+    "IMAGES", "InputKind", "InputSpec", "KeepsLayout", "Labels", "Learner", "MOST_CLASSES",
+    "MOST_CLASSES_FOR_PANEL", "Method", "Model", "NO_LABEL", "Network", "Noise", "NoiseModel", "Optimiser",
+    "Output", "Panel", "Plugin", "Registration", "RowsOfT", "Samples", "Shape", "Specifications", "Stage",
+    "Strategy", "TEXT", "Trainable", "TrainingError", "Transition", "Unlabelled", "UnseenBatch", "UsageError",
+    "Utilizer", "WarmUp", "encode_labels", "evaluating", "fault_of", "filled", "given_labels", "hookimpl",
+    "ids_of", "labelled_rows", "names_none", "option", "part", "select", "shaped", "state", "suggestion",
 ]  # fmt: skip

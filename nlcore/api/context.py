@@ -19,6 +19,9 @@ class Context(ABC):
     classes: tuple[str, ...]
     labels: Tensor
     """(N,): the training samples' noisy labels, indexed by id."""
+    unlabelled: Tensor = torch.zeros(0, dtype=torch.long)
+    """(U,): the ids of samples that have no label. They follow the others', and train only if a strategy chooses
+    them. In a batch their `trust` is 0, and their `labels` mean nothing."""
     input_shape: tuple[int, ...]
     """Such as (C, H, W) or (D,). `InputKind.of` tells its kind."""
     epochs: int

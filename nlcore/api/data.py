@@ -12,10 +12,13 @@ import torch
 from attrs.converters import optional
 from torch import Tensor
 
+from nlcore.api.answers import NO_LABEL, Answers
 from nlcore.api.datasets import read_datasets
 from nlcore.api.errors import UsageError
-from nlcore.api.inputs import FEATURES, IMAGES
+from nlcore.api.inputs import FEATURES, IMAGES, TEXT
 from nlcore.api.inputs.kind import InputKind, Shape, as_tensor, shaped
+
+_MOST_TEXTS_STORED = 100_000  # more are streamed, as each is filled up to one length
 
 
 class Stream(Protocol):
@@ -54,8 +57,10 @@ class Samples:
     """One split. Arrays and tensors are accepted; any other sequence of inputs is streamed."""
 
     inputs: Any
-    """uint8 images (N, H, W) or (N, H, W, C), features (N, D), or whatever `kind=` stores; with that, a tensor is
-    taken as stored already. A stream's items have one shape, and its images may be float, which stay unscaled."""
+    """uint8 images (N, H, W) or (N, H, W, C), features (N, D), texts, or whatever `kind=` stores; with that, a
+    tensor is taken as stored already.
+
+    A stream's items have one shape, and its images may be float, which stay unscaled."""
     labels: Tensor = attrs.field(converter=_labels)
     """Positions in `Data.classes`."""
     clean: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(_labels))
@@ -63,10 +68,19 @@ class Samples:
     ids: Sequence[str] | None = attrs.field(default=None, kw_only=True)
     """Stable names; without them, a sample goes by its row number."""
     _kind: InputKind | None = attrs.field(default=None, kw_only=True)
+    captions: Stream | None = attrs.field(default=None, kw_only=True)
+    """A text for each sample that a page shows, such as its row's values. Only those shown are asked for."""
 
     def __attrs_post_init__(self) -> None:
         inputs, kind = self.inputs, self._kind
-        if isinstance(inputs, np.ndarray | list | tuple) or (isinstance(inputs, Tensor) and not kind):
+        listed = isinstance(inputs, np.ndarray | list | tuple)
+        if listed and (kind or TEXT).name == TEXT.name and len(inputs) and isinstance(inputs[0], str):
+            few = len(inputs) <= _MOST_TEXTS_STORED
+            object.__setattr__(self, "_kind", TEXT)
+            object.__setattr__(
+                self, "inputs", TEXT.stored(inputs) if few else _Selected(inputs, range(len(inputs)))
+            )
+        elif listed or (isinstance(inputs, Tensor) and not kind):
             if not kind:
                 kind = _kind_of_array(inputs := as_tensor(inputs, "inputs"), streamed=False)
             object.__setattr__(self, "inputs", kind.stored(inputs))
@@ -104,7 +118,7 @@ def ids_of(samples: Samples) -> Sequence[str]:
 @attrs.frozen(eq=False)
 class _Selected:
     stream: Stream
-    rows: list[int]
+    rows: Sequence[int]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -122,6 +136,7 @@ def select(samples: Samples, rows: Tensor) -> Samples:
         clean=None if samples.clean is None else samples.clean[rows],
         ids=[ids[row] for row in listed],
         kind=samples._kind,
+        captions=None if samples.captions is None else _Selected(samples.captions, listed),
     )
 
 
@@ -150,12 +165,29 @@ class Data:
     """The features' names, by which `nl predict` finds them in another table."""
     reading: Mapping[str, Any] | None = attrs.field(default=None, kw_only=True)
     """JSON values that say how files became inputs. They are saved with the model: see `DataSource.reading`."""
+    answers: Answers | None = attrs.field(default=None, kw_only=True)
+    """Several annotators' labels of `train`, whose own `labels` are their majority."""
+    unlabelled_rows: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(_labels))
+    """Rows of `train` that have no label. Their entries in `labels` may be any class, and are never read."""
+    reviews: Mapping[int, int] = attrs.field(factory=dict, kw_only=True)
+    """The rows of `train` whose label `--labels` has confirmed or changed, each with the one that it had, or -1."""
 
     @staticmethod
     def from_datasets(train: Any, test: Any = None, *, classes: Sequence[object] | None = None) -> "Data":
         """From torch `Dataset`s of (input, label). `classes` names integer labels; by default `train.classes` does."""
         trained, tested, names = read_datasets(train, test, classes)
         return Data(Samples(*trained), names, test=Samples(*tested) if tested else None)
+
+    @staticmethod
+    def from_answers(samples: Samples, answers: Answers, classes: Sequence[object], **facts: Any) -> "Data":
+        """The samples' own labels give way to the majority, and those without an answer are unlabelled.
+
+        With no more than one annotator, the answers are plain labels. `facts` are the other fields.
+        """
+        labels, unlabelled = filled(answers.majority(len(samples)))
+        several = answers if len(answers.names) > 1 else None
+        train = attrs.evolve(samples, labels=labels)
+        return Data(train, classes, answers=several, unlabelled_rows=unlabelled, **facts)
 
     def __attrs_post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.classes).items() if count > 1]:
@@ -168,13 +200,39 @@ class Data:
                         f"Row {row} has the label {int(labels[row])}, but the {len(self.classes)} classes "
                         f"are numbered from 0 to {len(self.classes) - 1}. Correct or remove it."
                     )
-        if len(present := self.train.labels.unique()) < 2:
+        if not len(present := self.train.labels[labelled_rows(self)].unique()):
+            raise UsageError("No training sample has a label. Label some of each class.")
+        if len(present) < 2:
             raise UsageError(
                 f"Every training sample has the one class '{self.classes[present[0]]}'. "
                 "A classifier needs at least two classes; check that the right labels are read."
             )
+        if answers := self.answers:
+            sizes = len(self.train), len(answers.names), len(self.classes)
+            for values, size in zip((answers.rows, answers.annotators, answers.labels), sizes, strict=True):
+                if ((values < 0) | (values >= size)).any():
+                    raise UsageError("An answer names a row, an annotator or a class that does not exist.")
         if self.test and self.test.shape != self.train.shape:
             raise UsageError(
                 f"Training inputs have the shape {self.train.shape} but test inputs {self.test.shape}. "
                 "Prepare both in the same way."
             )
+
+
+def labelled_rows(data: Data) -> Tensor:
+    labelled = torch.ones(len(data.train), dtype=torch.bool)
+    if data.unlabelled_rows is not None:
+        labelled[data.unlabelled_rows] = False
+    return labelled.nonzero().squeeze(1)
+
+
+def given_labels(data: Data) -> Tensor:
+    """The training labels, with -1 for none."""
+    rows = labelled_rows(data)
+    return torch.full_like(data.train.labels, NO_LABEL).index_put_((rows,), data.train.labels[rows])
+
+
+def filled(labels: Any) -> tuple[Tensor, Tensor | None]:
+    """From labels with -1 for none: labels as `Samples` takes them, and `Data.unlabelled_rows`."""
+    missing = (labels := _labels(labels)) == NO_LABEL
+    return labels.clamp_min(0), missing.nonzero().squeeze(1) if missing.any() else None

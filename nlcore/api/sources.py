@@ -1,13 +1,17 @@
 """The interfaces that supply a run: data, noise and the backbone."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import attrs
 import torch
 from torch import Tensor, nn
 
-from nlcore.api.data import Data
+from nlcore.api.answers import Answers
+from nlcore.api.data import Data, Samples
+from nlcore.api.errors import UsageError
+from nlcore.api.inputs import TEXT
+from nlcore.api.inputs.kind import InputKind
 from nlcore.api.network import InputSpec
 from nlcore.api.plugin import Plugin
 
@@ -18,14 +22,16 @@ RowsOfT = Callable[[Tensor, Tensor], Tensor]
 class DataSource(Plugin):
     """A name or a path to samples.
 
-    `--data-dir`, `--label-column`, `--clean-column`, `--skip-broken` and `--image-size` set its options of those
-    names. An audit of outside probabilities sets `labels_only`, if there is such an option.
+    `--data-dir`, `--skip-broken`, `--image-size` and the flags that name columns set its options of those names.
+    An audit of outside probabilities sets `labels_only`, if there is such an option.
     """
 
     kind: ClassVar[str] = "data"
 
     reading: Mapping[str, Any] | None = attrs.field(init=False, default=None, repr=False, eq=False)
     """In `unlabelled`: the `Data.reading` of the data that the model trained on."""
+    no_label: str | None = attrs.field(init=False, default=None, repr=False, eq=False)
+    """In `load`: the value of `--unlabelled`, for `Labels.read`. A class of that name is taken out afterwards."""
 
     def load(self) -> Data:
         """Raise `UsageError` for anything that the user can put right."""
@@ -60,6 +66,8 @@ class Noise:
     samples' rows of T as (n, K). None has T counted from the labels."""
     rate: float | None = None
     """The share of labels that was meant to change. A method that reads it is marked as an oracle."""
+    answers: Answers | None = attrs.field(default=None, kw_only=True)
+    """Of simulated annotators. `labels` is then their majority."""
 
     @staticmethod
     def drawn(truth: Tensor | RowsOfT, clean: Tensor) -> "Noise":
@@ -95,7 +103,15 @@ class Backbone(Plugin):
 
     def input_spec(self, shape: tuple[int, ...]) -> InputSpec:
         """What to make of inputs of this shape, whose kind `InputKind.of` tells. Raise `UsageError` to refuse them."""
+        if InputKind.of(shape).name == TEXT.name:
+            raise UsageError(
+                f"The backbone {type(self).__name__} takes no text. Leave out --backbone, or name a text model."
+            )
         return InputSpec(shape)
+
+    def notes_on(self, samples: Samples) -> Iterable[str]:
+        """What the user should know about how it takes these samples, such as how many are cut short."""
+        return ()
 
     def build(self, shape: tuple[int, ...]) -> nn.Module:
         """A module with random weights that maps (B, *shape) to (B, D); `shape` is the input spec's."""

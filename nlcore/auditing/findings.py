@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nlcore.api import Data, Transition, ids_of
+from nlcore.api import NO_LABEL, Data, Transition, ids_of, labelled_rows
+from nlcore.engine import crowd_of
 from nlcore.panel.fitting import Verdict
-from nlcore.runs import FEWEST_TO_JUDGE, Doubts, cautions
+from nlcore.runs import FEWEST_TO_JUDGE, Doubts, LabelReport, cautions
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -20,14 +21,21 @@ class Audit:
 
     ids: tuple[str, ...] = attrs.field(repr=False)
     labels: NDArray[Any] = attrs.field(repr=False)
+    """Of several annotators, their majority. A sample without one has -1, or "" among labels that are text."""
     suggested_labels: NDArray[Any] = attrs.field(repr=False)
-    """For a flagged sample, the likeliest class other than its label. For the rest, the label."""
+    """For a flagged sample, the likeliest class other than its label. For the rest, the label.
+
+    Of several annotators, their consensus; and for a sample without a label, its likeliest class."""
     p_wrong: NDArray[np.float64] = attrs.field(repr=False)
     """The chance that the label is wrong, by a model that did not train on the sample."""
     flagged: NDArray[np.bool_] = attrs.field(repr=False)
     """Where `p_wrong` passes 0.5."""
     ranking: NDArray[np.int64] = attrs.field(repr=False)
     """The rows, most suspect first."""
+    confidence: NDArray[np.float64] | None = attrs.field(default=None, repr=False)
+    """The chance that the suggested label is right. The lowest gain most from another answer."""
+    annotators: Mapping[str, NDArray[Any]] | None = attrs.field(default=None, repr=False)
+    """The columns of `annotators.csv`, if there are several."""
     classes: tuple[Any, ...]
     transition: NDArray[np.float32] = attrs.field(repr=False)
     warnings: tuple[str, ...]
@@ -39,6 +47,9 @@ class Audit:
 @attrs.frozen(eq=False)
 class HeldOut:
     verdict: Verdict
+    """About the samples that have a label."""
+    labels: Tensor
+    """Theirs, as the verdict's models learned them."""
     transition: Tensor | None
     """The T to show. Without one, it is counted from the posterior."""
     warnings: Sequence[str] = ()
@@ -46,29 +57,32 @@ class HeldOut:
 
 def judge(
     data: Data, held_out: HeldOut, classes: Sequence[Any], record: Mapping[str, Any]
-) -> tuple[Audit, Tensor]:
-    """`classes` are what the caller calls them.
-
-    Beside the audit it gives every sample's likeliest other class, for the page.
-    """
-    labels, verdict, transition = data.train.labels, held_out.verdict, held_out.transition
-    doubts = Doubts.held_out(verdict, labels)
+) -> tuple[Audit, LabelReport]:
+    """`classes` are what the caller calls them."""
+    labels, verdict, transition = held_out.labels, held_out.verdict, held_out.transition
+    rows, doubts = labelled_rows(data), Doubts.held_out(verdict, labels)
+    if data.answers:
+        crowd = crowd_of(data, data.answers, rows, verdict)
+        report, transition = LabelReport.of_crowd(data, crowd), crowd.matrix
+    else:
+        report = LabelReport.of(data, rows, labels, doubts, verdict.unlabelled).in_order()
     if transition is None:
         posterior = Transition(verdict.matrix).posterior_logits(verdict.logits, labels).softmax(1)
         transition = Transition.counted(posterior, labels, len(classes)).matrix
     sizes = dict(zip(data.classes, verdict.sizes.tolist(), strict=True))
     own = cautions.about_labels(verdict, doubts, labels, data.classes, record["probs"] is not None)
-    warnings, names = (
-        (*own, *held_out.warnings),
-        np.array(classes, object if isinstance(classes[0], str) else None),
-    )
+    warnings, texts = (*own, *held_out.warnings), isinstance(classes[0], str)
+    none = [] if data.unlabelled_rows is None else ["" if texts else NO_LABEL]
+    names = np.array([*classes, *none], object if texts else None)
     return Audit(
         ids=tuple(ids_of(data.train)),
-        labels=names[labels.numpy()],
-        suggested_labels=names[doubts.suggestions(labels).numpy()],
-        p_wrong=doubts.p_wrong.numpy(),
-        flagged=doubts.flagged.numpy(),
-        ranking=doubts.ranking.numpy(),
+        labels=names[report.labels.numpy()],
+        suggested_labels=names[report.suggested.numpy()],
+        p_wrong=report.doubts.p_wrong.numpy(),
+        flagged=report.doubts.flagged.numpy(),
+        ranking=report.doubts.ranking.numpy(),
+        confidence=report.confidence.numpy(),
+        annotators=report.annotators(),
         classes=tuple(classes),
         transition=transition.numpy(),
         warnings=warnings,
@@ -76,12 +90,14 @@ def judge(
         record={
             **record,
             "samples": len(labels),
-            "flagged": int(doubts.flagged.sum()),
-            "estimated_noise_rate": float(doubts.p_wrong.mean()),
+            "unlabelled": len(data.train) - len(labels),
+            "annotator_count": len(data.answers.names) if data.answers else None,
+            "flagged": int(report.doubts.flagged.sum()),
+            "estimated_noise_rate": report.noise_rate,
             "held_out_accuracy": float((verdict.guesses == labels).double().mean()),
             "panel_shares": verdict.shares or None,
             "trusted": cautions.beats_chance(verdict.guesses, labels, len(classes)),
             "small_classes": [name for name, size in sizes.items() if 0 < size < FEWEST_TO_JUDGE],
             "warnings": list(warnings),
         },
-    ), doubts.replacements
+    ), report

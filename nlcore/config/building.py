@@ -10,7 +10,7 @@ from torch import nn
 from torch.utils.data import Dataset
 
 from nlcore.api import Data, UsageError, suggestion
-from nlcore.config.objects import Arrays, Module
+from nlcore.config.objects import Arrays, Module, is_frame
 from nlcore.config.registry import discover
 from nlcore.config.request import Layer, Request, Setting
 from nlcore.config.settings import SECTIONS
@@ -99,6 +99,8 @@ def build_plugin(
         plugin.data = named.value if isinstance(named.value, Data) else Data.from_datasets(named.value)
     elif isinstance(plugin, Module) and isinstance(named.value, nn.Module):
         plugin.module = named.value
+    elif is_frame(named.value):
+        plugin.frame = named.value
     return Chosen(name, plugin, parts, frozenset(values))
 
 
@@ -140,6 +142,8 @@ def _identify(interface: Any, named: Setting) -> tuple[str, type[Any], dict[str,
         choice = Arrays()
     elif isinstance(choice, nn.Module) and interface.kind == "backbone":
         choice = Module()
+    elif is_frame(choice) and interface.kind == "data":
+        choice = discover().default("data for frames")
     elif isinstance(choice, os.PathLike):
         choice = Path(choice).expanduser().absolute()  # so that a folder named like a data set is the folder
     if isinstance(choice, interface):

@@ -56,7 +56,10 @@ class Choices:
 
 def choose(request: Request) -> Choices:
     refuse_unknown("run", request.values("run"), [*HOOKS, *options_of(Run)])
-    run = build(Run, "run", {key: value for key, value in request.values("run").items() if key not in HOOKS})
+    values = {key: value for key, value in request.values("run").items() if key not in (*HOOKS, "unlabelled")}
+    run = build(Run, "run", values)
+    if no_label := request.setting("run", "unlabelled"):  # as typed, since a label may well be "none"
+        run = attrs.evolve(run, unlabelled=str(no_label.value))
     if run.head and not run.freeze:
         raise UsageError("run.head would be ignored without --freeze. Add that, or leave the setting out.")
     chosen, notes = {"data": choose_plugin(request, DataSource, "data")}, []

@@ -1,10 +1,10 @@
 """The settings of a run where the user says nothing. They follow from the data, never from its name."""
 
-from nlcore.api import Data, Strategy
+from nlcore.api import Data, Strategy, labelled_rows
 
 
 def default_settings(data: Data, frozen: bool, large_backbone: bool, strategy: Strategy) -> dict[str, object]:
-    count, kind, shape = len(data.train), data.train.kind, () if frozen else data.train.shape
+    count, kind, shape = len(labelled_rows(data)), data.train.kind, () if frozen else data.train.shape
     # Fewer passes over more samples, though more steps in all.
     epochs = round(14 * (1 if frozen else kind.length(shape, large_backbone)) * (50_000 / count) ** 0.25)
     unsplit = count < 200 and data.validation_rows is None

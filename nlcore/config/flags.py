@@ -4,7 +4,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypedDict
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
 
     from torch import nn
     from torch.utils.data import Dataset
@@ -25,6 +25,7 @@ class Flag(NamedTuple):
     kind: str | None = None
     bench: bool = False
     """Whether `nl bench` takes it too."""
+    repeats: bool = False
 
 
 # fmt: off
@@ -33,6 +34,10 @@ class Reading(TypedDict, total=False):
 
     data_dir: Annotated[AnyPath | None, Flag(
         "Data", "DIR", "Where a named data set's files are, or a CSV's images.", kind="data", bench=True)]
+    input_column: Annotated["str | Sequence[str] | None", Flag(
+        "Data", "C", "A column to learn from; repeat it for more. Default: all but label, id and split.",
+        kind="data", bench=True, repeats=True)]
+    id_column: Annotated[str | None, Flag("Data", "C", "The samples' ids. Default: id.", kind="data", bench=True)]
     skip_broken: Annotated[bool | None, Flag("Data", None, "Leave out images that cannot be read.", kind="data")]
     set: Annotated["Mapping[str, object] | None", Flag(
         "Run", "KEY=VALUE", "Any setting or option, as in train.lr=0.01.", bench=True)]
@@ -41,8 +46,14 @@ class Reading(TypedDict, total=False):
 class Learning(Reading, total=False):
     """The flags of an audit, which a run has too."""
 
-    label_column: Annotated[str | None, Flag(
-        "Data", "C", "The column of labels. Default: label.", kind="data", bench=True)]
+    label_column: Annotated["str | Sequence[str] | None", Flag(
+        "Data", "C", "The column of labels, or a,b,c for one each annotator. Default: label.", kind="data", bench=True)]
+    clean_column: Annotated[str | None, Flag(
+        "Data", "C", "Right labels, only ever used for scoring.", kind="data", bench=True)]
+    annotator_column: Annotated[str | None, Flag(
+        "Data", "C", "Who gave the label, where each answer has a row.", kind="data", bench=True)]
+    unlabelled: Annotated[str | int | None, Flag(
+        "Data", "VALUE", "Samples with this label, or a blank one, have none.", "run", bench=True)]
     image_size: Annotated[int | None, Flag("Data", "N", "Resize images to this side.", "data")]
     estimator: Annotated["str | Estimator | None", Flag("Method", "E", "How T is estimated.", "run")]
     utilizer: Annotated["str | Utilizer | None", Flag("Method", "U", "How T and the labels become a loss.", "run")]
@@ -58,8 +69,6 @@ class Arguments(Learning, total=False):
 
     data: Annotated["AnyPath | DataSource | Data | Dataset[Any] | None", Flag(
         "Data", "NAME|PATH", "A data set or a path. Default: a small example, with noise.", "run", bench=True)]
-    clean_column: Annotated[str | None, Flag(
-        "Data", "C", "Right labels, only ever used for scoring.", kind="data", bench=True)]
     labels: Annotated[AnyPath | None, Flag("Data", "FILE", "A CSV of id,label that overrides labels.", "run")]
     noise: Annotated["str | NoiseModel | None", Flag("Data", "NAME:RATE", "Noise to add.", "run", bench=True)]
     revise: Annotated[bool | None, Flag("Method", None, "Add a last stage that revises T.", "run")]

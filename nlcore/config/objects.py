@@ -27,3 +27,8 @@ class Module(Backbone):
 
     def build(self, shape: tuple[int, ...]) -> nn.Module:
         return KeepsLayout(copy.deepcopy(self.module).cpu())
+
+
+def is_frame(value: object) -> bool:
+    """A DataFrame of pandas or Polars, or an Arrow table."""
+    return hasattr(type(value), "columns") and hasattr(value, "shape")

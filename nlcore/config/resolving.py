@@ -34,6 +34,8 @@ class Config(Choices):
         run |= {"labels": storable(self.run.labels), "freeze": self.run.freeze, "seed": self.run.seed}
         if self.run.freeze:
             run["head"] = self.label("head")
+        if self.run.unlabelled is not None:
+            run["unlabelled"] = self.run.unlabelled
         tables: dict[str, Any] = {"format_version": FORMAT_VERSION, "run": run}
         for section, values in attrs.asdict(self.settings).items():
             tables[section] = {key: storable(value) for key, value in values.items()}

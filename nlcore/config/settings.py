@@ -18,6 +18,7 @@ class Run:
     freeze: bool = False
     head: str | None = None
     """With `freeze`: the backbone that reads the features."""
+    unlabelled: str | None = None
     seed: int = attrs.field(default=0, validator=ge(0))
 
 

@@ -1,5 +1,6 @@
 """The one training loop. It alone knows Accelerate, devices and ranks."""
 
+from nlcore.engine.consensus import crowd_of, with_consensus
 from nlcore.engine.consulting import Consultant
 from nlcore.engine.context import TRUE_T
 from nlcore.engine.copies import copies

@@ -2,18 +2,21 @@
 
 import copy
 import hashlib
+from collections.abc import Callable
+from functools import partial
 
 import attrs
 import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d
 
-from nlcore.api import MOST_CLASSES_FOR_PANEL, Network, Panel, UsageError, evaluating
+from nlcore.api import MOST_CLASSES_FOR_PANEL, Network, Panel, UsageError, evaluating, ids_of
 from nlcore.engine.copies import copies
 from nlcore.engine.feed import open_store
 from nlcore.engine.hardware import Hardware, seed_of
 from nlcore.engine.preparing import Prepared
 from nlcore.panel.fitting import Verdict, fit_panel
+from nlcore.panel.sampling import numbered
 
 _MOST_LEARNED_FEATURES = 1024
 _MOST_KEPT = 2**25  # bytes
@@ -50,13 +53,9 @@ class Consultant:
             )
         if not self.reads_inputs:
             assert network
-            return self._fitted(self._features(network))
+            return self._fitted(partial(self._features, network))
         if self.on_inputs is None:
-            samples, rows = self._prepared.splits.data.train, self.rows
-            whole = isinstance(samples.inputs, Tensor) and len(rows) == len(samples)
-            self.on_inputs = self._fitted(
-                samples.kind.batched(samples.inputs if whole else samples.read(rows))
-            )
+            self.on_inputs = self._fitted(self._inputs)
             if self.on_inputs.network:
                 self._hardware.place(self.on_inputs.network)
         return self.on_inputs
@@ -72,9 +71,14 @@ class Consultant:
         )
         return ~torch.isin(unseen, seen)
 
-    def _features(self, network: Network) -> Tensor:
+    def _inputs(self, rows: Tensor) -> Tensor:
+        samples = self._prepared.splits.data.train
+        whole = isinstance(samples.inputs, Tensor) and rows.equal(torch.arange(len(samples)))
+        return samples.kind.batched(samples.inputs if whole else samples.read(rows))
+
+    def _features(self, network: Network, rows: Tensor) -> Tensor:
         samples, parts = self._prepared.splits.data.train, []
-        for stored in open_store(samples, self._hardware, None)(self.rows.split(128)):
+        for stored in open_store(samples, self._hardware, None)(rows.split(128)):
             with evaluating(network):
                 features = network.features(samples.kind.batched(stored))
             parts.append(adaptive_avg_pool1d(features, min(network.width, _MOST_LEARNED_FEATURES)).cpu())
@@ -82,17 +86,26 @@ class Consultant:
             raise UsageError("The network's features are not finite. Lower --lr, or use fp32.")
         return torch.cat(parts)
 
-    def _fitted(self, inputs: Tensor) -> Verdict:
-        splits, rows = self._prepared.original, self.rows
-        groups = copies(splits.data.train, self._hardware) if self._copies is None else self._copies
-        asked = inputs, splits.labels[rows], groups[rows]
-        digest = hashlib.sha256(repr((inputs.shape, len(splits.data.classes), self._seed)).encode())
-        for tensor in asked:
+    def _in_order(self, rows: Tensor) -> Tensor:
+        """Files of answers list their samples in any order, which must not change the folds."""
+        if not self._prepared.splits.answers:
+            return rows
+        ids = ids_of(self._prepared.splits.data.train)
+        return rows.new_tensor(sorted(rows.tolist(), key=lambda row: (len(ids[row]), ids[row])))
+
+    def _fitted(self, inputs_of: Callable[[Tensor], Tensor]) -> Verdict:
+        splits, rows = self._prepared.splits, self._in_order(self.rows)
+        if self._copies is None:
+            self._copies = copies(self._prepared.original.data.train, self._hardware)
+        groups = numbered(self._copies[rows].tolist()) if splits.answers else self._copies[rows]
+        others = inputs_of(splits.unlabelled_rows) if len(splits.unlabelled_rows) else None
+        asked, classes = (inputs_of(rows), splits.labels[rows], groups), len(splits.data.classes)
+        digest = hashlib.sha256(repr((asked[0].shape, classes, self._seed)).encode())
+        for tensor in (*asked, rows.argsort(), *([] if others is None else [others])):
             digest.update(tensor.contiguous().numpy().data)
         if (key := digest.digest()) not in _recent:
-            _recent[key] = fit_panel(
-                *asked[:2], len(splits.data.classes), asked[2], seed_of(self._seed, "folds")
-            )
+            fitted = fit_panel(*asked[:2], classes, groups, seed_of(self._seed, "folds"), others)
+            _recent[key] = fitted.of_rows(rows.argsort())
         verdict = _recent[key] = _recent.pop(key)
         while sum(max(each.logits.nbytes, 2**22) for each in _recent.values()) > _MOST_KEPT:
             del _recent[next(iter(_recent))]

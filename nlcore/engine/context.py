@@ -26,6 +26,7 @@ class RunContext(Context):
     _settings: Train
     _splits: Splits
     _train: Feed
+    _trainable: Feed
     _validation: Feed
     _maker: NetworkMaker
     _consultant: Consultant
@@ -36,13 +37,13 @@ class RunContext(Context):
         self.classes, self.input_shape = self._splits.data.classes, self._splits.data.train.shape
         self.labels, self.has_validation = self._train.labels, len(self._validation) > 0
         self.epochs, self.batch_size = self._settings.epochs, self._settings.batch_size
-        self.optimiser = self._settings.optimiser
+        self.optimiser, self.unlabelled = self._settings.optimiser, self._trainable.ids()[len(self._train) :]
 
     def new_network(self, outputs: int | None = None) -> Network:
         return self._maker.network(outputs or self.num_classes)
 
     def outputs(self, network: Network, ids: Tensor | None = None) -> Iterator[tuple[Batch, Output]]:
-        return self._train.outputs(network, ids)
+        return (self._train if ids is None else self._trainable).outputs(network, ids)
 
     def cross_fit(self, features: Tensor) -> Tensor:
         return cross_fit(features.to(self.labels.device), self.labels, self.num_classes)
@@ -55,6 +56,7 @@ class RunContext(Context):
             network=verdict.network if self._consultant.reads_inputs else None,
             shares=verdict.shares,
             uncopied=self._consultant.uncopied(verdict),
+            unlabelled=None if verdict.unlabelled is None else verdict.unlabelled.to(self.labels.device),
         )
 
     def validation_hits(self, networks: Sequence[Network]) -> Tensor:

@@ -7,6 +7,7 @@ from functools import partial
 import attrs
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from torch.utils.data import DataLoader, Dataset
 
 from nlcore.api import Batch, InputKind, Model, Network, Output, Samples, UsageError, evaluating
@@ -80,12 +81,24 @@ class Feed:
     kind: InputKind
     pass_size: int
     """The batch size of a pass that trains nothing."""
+    trust: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def ids(self) -> Tensor:
         return torch.arange(len(self), device=self.rows.device)
+
+    def with_unlabelled(self, rows: Tensor) -> "Feed":
+        """Their ids follow the others'."""
+        if not len(rows):
+            return self
+        labels, trust = (
+            pad(each, (0, len(rows))) for each in (self.labels, torch.ones_like(self.labels).float())
+        )
+        return attrs.evolve(
+            self, rows=torch.cat([self.rows, rows.to(self.rows.device)]), labels=labels, trust=trust
+        )
 
     def in_order(self, batch_size: int, ids: Tensor | None = None) -> Iterator[Batch]:
         batches = (self.ids() if ids is None else ids.to(self.rows.device)).split(batch_size)
@@ -96,7 +109,10 @@ class Feed:
     ) -> Iterator[Batch]:
         stored = self.store([self.rows[ids] for ids in batches])
         for step, (ids, inputs) in enumerate(zip(batches, stored, strict=True)):
-            yield Batch(prepare(inputs), self.labels[ids], ids, progress(step), partial(prepare, inputs))
+            trust = None if self.trust is None else self.trust[ids]
+            yield Batch(
+                prepare(inputs), self.labels[ids], ids, progress(step), partial(prepare, inputs), trust=trust
+            )
 
     def outputs(self, network: Network, ids: Tensor | None = None) -> Iterator[tuple[Batch, Output]]:
         for batch in self.in_order(self.pass_size, ids):

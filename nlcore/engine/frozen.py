@@ -14,6 +14,7 @@ from nlcore.engine.observer import Observer
 from nlcore.store import FeatureCache, digests
 
 _BATCH = 32
+_BATCH_OF_SEQUENCES = 1024  # which a backbone can sort by length
 
 
 @attrs.define(eq=False)
@@ -35,7 +36,8 @@ class FeatureExtractor:
             self._cache = FeatureCache(
                 self.encoder, (self.encoder.shape, hardware.dtype), self._observer.warned
             )
-        batches = torch.arange(len(samples)).split(_BATCH * hardware.processes)
+        size = _BATCH if samples.kind.dtype.is_floating_point else _BATCH_OF_SEQUENCES
+        batches = torch.arange(len(samples)).split(size * hardware.processes)
         features = torch.empty(len(samples), self.encoder.width)
         self._observer.pass_started(stage, len(samples))
         try:

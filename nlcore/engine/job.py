@@ -47,11 +47,13 @@ class Job:
             Feed(store, rows.to(device), splits.labels[rows].to(device), data.train.kind, pass_size)
             for rows in (splits.train_rows, splits.validation_rows)
         )
+        self.trainable = self.train.with_unlabelled(splits.unlabelled_rows)
         self.consultant = Consultant(prepared, hardware, self.seed)
         self.context = RunContext(
             settings.train,
             splits,
             self.train,
+            self.trainable,
             self.validation,
             maker,
             self.consultant,
@@ -210,6 +212,7 @@ class Job:
                 "train": len(self.splits.train_rows),
                 "validation": len(self.splits.validation_rows),
                 "test": len(data.test or ()),
+                **({"unlabelled": len(data.unlabelled_rows)} if data.unlabelled_rows is not None else {}),
             },
             noise_rate=truth.rate if truth else None,
             oracles=tuple(self.progress.oracles),

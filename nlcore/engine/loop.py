@@ -80,7 +80,7 @@ class Loop:
 
         for trainable in stage.trains:
             trainable.module.train()
-        for step, batch in enumerate(job.train.batches(batches, augment, progress), 1):
+        for step, batch in enumerate(job.trainable.batches(batches, augment, progress), 1):
             try:
                 loss = stage.loss(batch)
             except (RuntimeError, ValueError):  # a draw or a solve fails on NaN before the loss shows it

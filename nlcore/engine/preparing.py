@@ -1,5 +1,7 @@
 """From a data source to the samples that a job trains on: loaded, corrupted, split and perhaps encoded."""
 
+from collections.abc import Iterator
+
 import attrs
 
 from nlcore.api import MOST_CLASSES, Data, Encoder, UsageError
@@ -9,7 +11,8 @@ from nlcore.engine.hardware import Hardware
 from nlcore.engine.networks import NetworkMaker
 from nlcore.engine.observer import Observer
 from nlcore.engine.splits import Splits, split
-from nlcore.io import MOST_ROWS, relabelled
+from nlcore.io import MOST_ROWS, relabelled, with_unlabelled
+from nlcore.panel.crowd import Crowd
 
 
 @attrs.frozen(eq=False)
@@ -19,11 +22,14 @@ class Prepared:
     """With the inputs as they were read, where `frozen` has made features of them."""
     frozen: Encoder | None = None
     seconds_for_features: float = 0.0
+    crowd: Crowd | None = None
+    """Several annotators' answers, pooled. The labels of `splits` are then the consensus."""
 
 
 def load_data(choices: Choices, hardware: Hardware) -> Data:
     with hardware.accelerator.local_main_process_first():  # one download a machine
         hardware.seed(choices.run.seed, "data")
+        choices.plugin("data").no_label = choices.run.unlabelled
         data: Data = choices.plugin("data").load()
     if len(data.train) > MOST_ROWS:
         raise UsageError(
@@ -34,7 +40,16 @@ def load_data(choices: Choices, hardware: Hardware) -> Data:
             f"The data has {count:,} classes, and nl takes up to {MOST_CLASSES:,}. "
             "Check that the labels are classes, and not ids or measurements."
         )
-    return relabelled(data, choices.run.labels) if choices.run.labels else data
+    data = with_unlabelled(data, choices.run.unlabelled, ask=not choices.request.stored)
+    data = relabelled(data, choices.run.labels) if choices.run.labels else data
+    return attrs.evolve(data, notes=[*data.notes, *_about_labels(data)])
+
+
+def _about_labels(data: Data) -> Iterator[str]:
+    if data.answers:
+        yield f"{len(data.answers.names):,} annotators gave {len(data.answers.rows):,} answers."
+    if data.unlabelled_rows is not None:
+        yield f"{len(data.unlabelled_rows):,} samples have no label, and will get a suggested one."
 
 
 def prepare(
@@ -43,6 +58,7 @@ def prepare(
     """In a `dry` run, a few inputs' features stand for all."""
     settings = config.settings
     hardware.use_precision(settings.train.precision)
+    data = attrs.evolve(data, notes=[*data.notes, *config.plugin("backbone").notes_on(data.train)])
     splits = split(data, config.plugin("noise"), settings.validation.fraction, config.run.seed)
     if not config.run.freeze:
         return Prepared(splits, splits)

@@ -1,4 +1,4 @@
-"""The only code that reads clean and test labels. What it finds is reported, and decides nothing."""
+"""Scores a run by its clean and test labels. What it finds is reported, and decides nothing."""
 
 from typing import NamedTuple
 
@@ -48,11 +48,6 @@ class Scorer:
         return accuracy, {
             name: ids.bincount(minlength=context.num_classes).tolist() for name, ids in counted.items()
         }
-
-    def flag_f1(self, rows: Tensor, flagged: Tensor) -> float | None:
-        """How well the flags on these rows match the wrong labels, if some are known to be wrong."""
-        splits = self._job.splits
-        return f1_of(flagged, (splits.truth.clean != splits.labels)[rows]) if splits.truth else None
 
     @torch.no_grad()
     def estimate(self, most_samples: int | None = None) -> Estimate | None:

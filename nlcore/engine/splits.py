@@ -6,7 +6,17 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import Data, NoiseModel, RowsOfT, Samples, Transition, UsageError
+from nlcore.api import (
+    Answers,
+    Data,
+    NoiseModel,
+    RowsOfT,
+    Samples,
+    Transition,
+    UsageError,
+    given_labels,
+    labelled_rows,
+)
 from nlcore.engine.hardware import seed_of
 
 
@@ -43,11 +53,28 @@ class Splits:
     train_rows: Tensor
     validation_rows: Tensor
     truth: Truth | None
+    answers: Answers | None = None
+
+    @property
+    def unlabelled_rows(self) -> Tensor:
+        return self.train_rows[:0] if self.data.unlabelled_rows is None else self.data.unlabelled_rows
+
+    def with_labels(self, labels: Tensor) -> "Splits":
+        """The truth is then about these."""
+        truth = self.truth and _truth(self.data, self.truth.clean, labels)
+        return attrs.evolve(self, labels=labels, truth=truth)
 
     def fingerprint(self) -> int:
         """Changes if anything that training reads does. Of a stream, 64 inputs stand for all."""
         checksum = zlib.crc32(repr((self.data.classes, self.data.train.ids)).encode())
-        for tensor in (self.labels, self.validation_rows, _some_inputs(self.data.train)):
+        answers = (self.answers.rows, self.answers.annotators, self.answers.labels) if self.answers else ()
+        for tensor in (
+            self.labels,
+            self.validation_rows,
+            _some_inputs(self.data.train),
+            self.unlabelled_rows,
+            *answers,
+        ):
             checksum = zlib.crc32(tensor.contiguous().numpy().data, checksum) if len(tensor) else checksum
         return checksum
 
@@ -66,33 +93,44 @@ def spread(count: int, most: int) -> Tensor:
     return torch.arange(size) * count // size
 
 
+def _truth(
+    data: Data,
+    clean: Tensor,
+    labels: Tensor,
+    transition: Tensor | RowsOfT | None = None,
+    rate: float | None = None,
+) -> Truth:
+    rows, classes = labelled_rows(data), len(data.classes)
+    if transition is None:
+        transition = Transition.counted(clean[rows], labels[rows], classes).matrix
+    return Truth(clean, transition, classes, float((clean != labels)[rows].double().mean()), rate)
+
+
 def split(data: Data, noise_model: NoiseModel | None, fraction: float, seed: int) -> Splits:
-    labels, clean = data.train.labels, data.train.clean
-    transition: Tensor | RowsOfT | None = None
-    nominal_rate = None
+    labels, clean, answers, rows = data.train.labels, data.train.clean, data.answers, labelled_rows(data)
+    truth = None if clean is None else _truth(data, clean, labels)
     if noise_model:
-        if clean is not None and not clean.equal(labels):
+        if answers or (truth and truth.rate):
             raise UsageError(
-                "This data has noisy labels beside its clean ones, and --noise would add noise to the noisy "
-                "ones. Leave out --noise, or give only the clean labels."
+                "This data has noisy labels beside its clean ones, or several annotators', and --noise would add "
+                "noise to the noisy ones. Leave out --noise, or give only the clean labels."
             )
         torch.default_generator.manual_seed(seed_of(seed, "noise"))
         noise = noise_model.corrupt(data)
-        labels, clean, transition, nominal_rate = noise.labels, labels, noise.truth, noise.rate
-    truth = None
-    if clean is not None:
-        if transition is None:
-            transition = Transition.counted(clean, labels, len(data.classes)).matrix
-        rate = float((clean != labels).double().mean())
-        truth = Truth(clean, transition, len(data.classes), rate, nominal_rate)
-    held_out = torch.zeros(len(labels), dtype=torch.bool)
+        labels, truth = noise.labels, _truth(data, labels, noise.labels, noise.truth, noise.rate)
+        if answers := noise.answers:
+            given = (given_labels(data) >= 0)[answers.rows]
+            answers = Answers(
+                answers.rows[given], answers.annotators[given], answers.labels[given], answers.names
+            )
     if data.validation_rows is not None:
-        held_out[data.validation_rows] = True
-        validation_rows = data.validation_rows if fraction else data.validation_rows[:0]
+        held_out = data.validation_rows[torch.isin(data.validation_rows, rows)]
     else:
-        validation_rows = _hold_out(labels, fraction, torch.Generator().manual_seed(seed_of(seed, "split")))
-        held_out[validation_rows] = True
-    return Splits(data, labels, (~held_out).nonzero().squeeze(1), validation_rows, truth)
+        held_out = rows[
+            _hold_out(labels[rows], fraction, torch.Generator().manual_seed(seed_of(seed, "split")))
+        ]
+    trained = rows[~torch.isin(rows, held_out)]
+    return Splits(data, labels, trained, held_out if fraction else held_out[:0], truth, answers)
 
 
 def _hold_out(labels: Tensor, fraction: float, generator: torch.Generator) -> Tensor:

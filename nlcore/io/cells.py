@@ -18,6 +18,7 @@ from pyarrow import csv as arrow_csv
 from nlcore.api import UsageError
 
 MOST_ROWS = 20_000_000
+MOST_COLUMNS = 100_000
 MOST_BYTES = 8 * 2**30
 _LINES_SURVEYED = 60
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
@@ -32,13 +33,13 @@ class Cells:
 
     separator: str
     columns: list[pa.ChunkedArray]
-    _records: NDArray[np.int64]
+    records: NDArray[np.int64]
     """Each row's line, if no cell above it held a line break."""
 
     @cached_property
     def lines(self) -> NDArray[np.int64]:
         breaks = sum(pc.count_substring_regex(column, r"\r\n|\r|\n").to_numpy() for column in self.columns)
-        return np.asarray(self._records + np.cumsum(breaks) - breaks)
+        return np.asarray(self.records + np.cumsum(breaks) - breaks)
 
     def row(self, index: int) -> list[str]:
         return [column[index].as_py() for column in self.columns]
@@ -46,13 +47,13 @@ class Cells:
     def part(self, kept: NDArray[np.bool_]) -> "Cells":
         sliced = kept[1:].all()  # the usual case needs no copy
         columns = [column[int(not kept[0]) :] if sliced else column.filter(kept) for column in self.columns]
-        return Cells(self.separator, columns, self._records[kept])
+        return Cells(self.separator, columns, self.records[kept])
 
 
-def read_cells(path: Path, separators: str, survey: Survey) -> Cells | None:
-    """None for a file without a cell."""
+def read_cells(path: Path, separators: str, survey: Survey, content: bytes | None = None) -> Cells | None:
+    """None for a file without a cell. `content` stands in for the file's own."""
     try:
-        content = _within_limits(path).removeprefix(codecs.BOM_UTF8)
+        content = (read_bytes(path) if content is None else content).removeprefix(codecs.BOM_UTF8)
         opening = list(islice(re.finditer(rb"[^\r\n]*(?:\r\n?|\n|$)", content), _LINES_SURVEYED))
         lines = [line[0].decode() for line in opening]
         readings = {separator: _opening_rows(lines, separator) for separator in separators}
@@ -61,19 +62,29 @@ def read_cells(path: Path, separators: str, survey: Survey) -> Cells | None:
         separator = max(readings, key=lambda separator: survey(readings[separator])[0])
         first = survey(readings[separator])[1]
         width = max(len(row) for line, row in readings[separator].items() if line >= first)
+        require_width(width, str(path))
         spaced = separator == " " or f"{separator} " in lines[first]
         return _parsed(path, content[opening[first].start() :], separator, spaced, first + 1, width)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (UnicodeError, csv.Error, pa.ArrowInvalid) as error:
         what = "UTF-8 text" if re.search("(?i)utf-?8", str(error)) else f"a CSV file ({error})"
         raise UsageError(f"{path} is not {what}. Save it as 'CSV UTF-8'.") from None
 
 
-def _within_limits(path: Path) -> bytes:
-    if path.stat().st_size > MOST_BYTES:
-        raise UsageError(f"{path} is larger than {MOST_BYTES >> 30} GiB. Save it as Parquet.")
-    if (lines := (content := path.read_bytes()).count(b"\n")) > MOST_ROWS + _LINES_SURVEYED:
+def require_width(width: int, name: str) -> None:
+    if width > MOST_COLUMNS:
+        raise UsageError(
+            f"{name} has {width:,} columns, and nl takes up to {MOST_COLUMNS:,}. Save them as an .npz."
+        )
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise UsageError(f"{path} is larger than {MOST_BYTES >> 30} GiB. Save it as Parquet.")
+        content = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if (lines := content.count(b"\n")) > MOST_ROWS + _LINES_SURVEYED:
         raise UsageError(f"{path} has {lines:,} lines, and nl takes up to {MOST_ROWS:,} rows. Use a part.")
     return content
 

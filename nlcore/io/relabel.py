@@ -8,10 +8,10 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import Data, Samples, UsageError, ids_of, select, suggestion
+from nlcore.api import NO_LABEL, Data, Samples, UsageError, filled, given_labels, ids_of, select, suggestion
 from nlcore.io.table import Table
 
-_LEFT_OUT = -1
+_LEFT_OUT = -2
 
 
 class Names:
@@ -48,41 +48,43 @@ def rows_by_id(table: Table, ids: Sequence[str], strict: bool) -> dict[int, int]
 
 def relabelled(data: Data, path: Path) -> Data:
     table = Table.read(path, ["id", "label"])
-    test = data.test if data.test and data.test.ids else None
-    given = torch.cat([data.train.labels, *([test.labels] if test else [])])
+    test, count = data.test if data.test and data.test.ids else None, len(data.train)
+    given = torch.cat([given_labels(data), *([test.labels] if test else [])])
     labels, classes, cells = given.tolist(), Names(data.classes), table.text("label")
-    ids = [*ids_of(data.train), *(ids_of(test) if test else ())]
+    ids, reviews = [*ids_of(data.train), *(ids_of(test) if test else ())], dict(data.reviews)
     for position, row in rows_by_id(table, ids, strict=True).items():
         if (label := classes.find(cells[row]) if cells[row].strip() else _LEFT_OUT) is None:
             raise UsageError(
                 f"The label '{cells[row]}' in {table.place(row)} is no class of the data. "
                 + suggestion(cells[row], data.classes)
             )
+        reviews.setdefault(position, labels[position])
         labels[position] = label
     new = torch.tensor(labels)
     left_out = int((new == _LEFT_OUT).sum())
     note = f"{path.name} changes {int((new != given).sum()) - left_out:,} labels and leaves out {left_out:,} samples."
-    if table.find("suggested_label") and new.equal(given):
+    if table.find("suggested_label") and new.clamp_min(NO_LABEL).equal(given):
         raise UsageError(
             f"{path} is an audit's list, whose 'label' column repeats the given labels, so it would change "
             "nothing. Use the decisions that report.html downloads, or the audit's suggestions.csv."
         )
-    trained, tested = new.tensor_split([len(data.train)])
-    rows = data.validation_rows
-    if rows is not None:
-        kept = trained != _LEFT_OUT
-        rows = (kept.cumsum(0) - 1)[rows[kept[rows]]]
+    trained, tested = new.tensor_split([count])
+    kept, rows = trained != _LEFT_OUT, data.validation_rows
+    places = kept.cumsum(0) - 1
     return attrs.evolve(
         data,
         train=_with_labels(data.train, trained),
         test=_with_labels(test, tested) if test else data.test,
-        validation_rows=rows,
+        validation_rows=None if rows is None else places[rows[kept[rows]]],
+        unlabelled_rows=filled(trained[kept])[1],
+        answers=data.answers and data.answers.of_rows(kept),
+        reviews={int(places[row]): label for row, label in reviews.items() if row < count and kept[row]},
         notes=[*data.notes, note],
     )
 
 
 def _with_labels(samples: Samples, labels: Tensor) -> Samples:
-    changed = attrs.evolve(samples, labels=labels)
+    changed = attrs.evolve(samples, labels=labels.clamp_min(0))
     return (
         changed if labels.min() > _LEFT_OUT else select(changed, (labels != _LEFT_OUT).nonzero().squeeze(1))
     )

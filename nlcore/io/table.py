@@ -1,13 +1,14 @@
-"""CSV files: read as people save them, and written so that a spreadsheet takes names as text."""
+"""Tables: read as people save them, and written so that a spreadsheet takes names as text."""
 
 import csv
 import io
 import re
 import statistics
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import attrs
 import numpy as np
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 
 from nlcore.api import UsageError, suggestion
 from nlcore.io.cells import Cells, read_cells
+from nlcore.io.frames import JSON_SUFFIXES, SHEET_SUFFIXES, columns_of, read_json, read_sheet
 
 _FORMULA = r"[=+\-@\t\r']"
 _BLANK = r"(?i)^\s*(|n/?a|<na>|nan|nat|null|none|\?|'?-+|#n/a|#[a-z0/]+[!?])\s*$"
@@ -46,7 +48,7 @@ def _folded(name: str) -> str:
 
 @attrs.frozen(eq=False)
 class Table:
-    """A CSV file in UTF-8, with any common separator, a title above its header, or empty rows.
+    """A CSV file in UTF-8 with any common separator, an .xlsx sheet or JSON Lines; a title or empty rows do no harm.
 
     Every cell is text until `numbers` is asked for. Each method raises `UsageError` with the line at fault.
     """
@@ -54,11 +56,17 @@ class Table:
     path: Path
     names: tuple[str, ...]
     _cells: Cells
+    _place: Callable[[int], str] | None = None
 
     @staticmethod
     def read(path: Path, expected: Iterable[str] = ()) -> "Table":
         """The header is the first full row that has one of the `expected` names, if any has."""
-        cells = read_cells(path, ",;\t|", partial(_header_among, {_folded(name) for name in expected}))
+        suffix, wanted = path.suffix.lower(), {_folded(name) for name in expected}
+        if suffix in JSON_SUFFIXES:
+            columns, lines = read_json(path)
+            return Table.of(columns, path, partial(_line, path, lines) if lines else None)
+        content, sheet = read_sheet(path, wanted) if suffix in SHEET_SUFFIXES else (None, None)
+        cells = read_cells(path, "," if sheet else ",;\t|", partial(_header_among, wanted), content)
         if cells is None:
             raise UsageError(f"{path} is empty. Give it a header, and a row for each sample.")
         header = _trimmed(cells.row(0))
@@ -72,7 +80,18 @@ class Table:
         for name, column in zip(header, cells.columns, strict=False):
             headers = headers[pc.equal(column.take(headers), name).to_numpy()]
         body = cells.part(np.isin(np.arange(len(cells.columns[0])), headers, invert=True))
-        return Table(path, tuple(_unguarded(name).strip() for name in header), body)
+        place = partial(_row_of_sheet, path, sheet, body.records) if sheet else None
+        return Table(path, tuple(_unguarded(name).strip() for name in header), body, place)
+
+    @staticmethod
+    def of(frame: Any, path: Path, place: Callable[[int], str] | None = None) -> "Table":
+        """From a DataFrame, an Arrow table or a dict of columns. Messages call it by `path`, and a row by `place`."""
+        if not (columns := columns_of(frame)):
+            raise UsageError(f"{path} is empty. Give it columns, and a row for each sample.")
+        cells = Cells(",", [*columns.values()], np.arange(len(next(iter(columns.values())))))
+        return Table(
+            path, tuple(name.strip() for name in columns), cells, place or partial(_row_from_0, path)
+        )
 
     @staticmethod
     def grid(path: Path) -> dict[int, list[str]]:
@@ -86,7 +105,10 @@ class Table:
 
     def place(self, row: int) -> str:
         """Where a row is, in words for a message."""
-        return f"line {self._cells.lines[row]} of {self.path}"
+        return self._place(row) if self._place else _line(self.path, self._cells.lines, row)
+
+    def cell(self, name: str, row: int) -> str:
+        return _unguarded(self._column(name)[row].as_py())
 
     def find(self, name: str) -> str | None:
         """The column as this file spells it, whatever the case and the spaces around it."""
@@ -160,6 +182,18 @@ class Table:
         return not _any_cell(columns, r"^\s*[+-]?\d*\.\d") and (
             self._cells.separator == ";" or _any_cell(columns, unlike_thousands)
         )
+
+
+def _line(path: Path, lines: Any, row: int) -> str:
+    return f"line {lines[row]} of {path}"
+
+
+def _row_of_sheet(path: Path, sheet: str, numbers: NDArray[np.int64], row: int) -> str:
+    return f"row {numbers[row]} of the sheet '{sheet}' in {path}"
+
+
+def _row_from_0(path: Path, row: int) -> str:
+    return f"row {row} of {path}"
 
 
 def _any_cell(columns: Sequence[pa.ChunkedArray], pattern: str) -> bool:

@@ -1,5 +1,7 @@
 """From inputs and labels to the panel's verdict."""
 
+from typing import Any
+
 import attrs
 import torch
 from torch import Tensor
@@ -7,7 +9,7 @@ from torch.nn.functional import one_hot
 
 from nlcore.panel.judge import Reading, ahead, margins, needing_noise, read
 from nlcore.panel.network import PanelNetwork
-from nlcore.panel.rounds import MEMBERS, Round, rounds
+from nlcore.panel.rounds import Round, rounds
 from nlcore.panel.sampling import distinct_samples, drawn, groups_of
 from nlcore.panel.scaling import fitted_scaling
 from nlcore.panel.splitting import Split, split
@@ -18,6 +20,7 @@ FEWEST_SAMPLES = 10
 _ABSENT = -30.0  # the logit of a class that no sample is labelled with
 _LEAST_GAIN = 4.0  # in log-likelihood, over all samples; a few weights gain less by chance
 _CHEAP_TREES = 10_000  # samples
+_MOST_UNLABELLED = 20_000
 
 
 @attrs.frozen(eq=False)
@@ -38,11 +41,27 @@ class Verdict:
     """(N,): copies, which shared a fold, share a number."""
     order: Tensor | None = None
     """(N,): if given, the lower this is, the more a label is doubted."""
+    unlabelled: Tensor | None = None
+    """(U, K): ln p of the samples that have no label."""
+
+    def of_rows(self, rows: Tensor) -> "Verdict":
+        names = ("logits", "guesses", "groups", "order")
+        own: dict[str, Any] = {
+            name: each[rows] for name in names if (each := getattr(self, name)) is not None
+        }
+        return attrs.evolve(self, **own)
 
 
 @torch.no_grad()
-def fit_panel(inputs: Tensor, labels: Tensor, num_classes: int, copies: Tensor, seed: int) -> Verdict:
-    """All on the CPU. `copies` is a number for each sample, which its copies share."""
+def fit_panel(
+    inputs: Tensor,
+    labels: Tensor,
+    num_classes: int,
+    copies: Tensor,
+    seed: int,
+    unlabelled: Tensor | None = None,
+) -> Verdict:
+    """All on the CPU. `copies` is a number for each sample, which its copies share. `unlabelled` are more inputs."""
     shape, inputs = tuple(inputs.shape[1:]), inputs.flatten(1)
     groups, stand_ins = groups_of(inputs, labels, copies)
     sizes = distinct_samples(groups, labels, num_classes)
@@ -52,14 +71,16 @@ def fit_panel(inputs: Tensor, labels: Tensor, num_classes: int, copies: Tensor, 
         present, given = labels[rows].unique(return_inverse=True)
         if len(present) < 2 or len(groups.unique()) < FEWEST_SAMPLES:
             prior = (sizes / sizes.sum()).log().clamp_min(_ABSENT)
-            return Verdict(prior.repeat(len(labels), 1), torch.eye(num_classes), 0, sizes)
-        chosen, scaling = _fitted(inputs[rows], given, folds)
+            others = None if unlabelled is None else prior.repeat(len(unlabelled), 1)
+            return Verdict(prior.repeat(len(labels), 1), torch.eye(num_classes), 0, sizes, unlabelled=others)
+        chosen, scaling = _fitted(inputs[rows], given, folds, _some_of(unlabelled, len(rows)))
         network = PanelNetwork(shape, num_classes)
     found = judged(chosen.scores, given, chosen.reading, chosen.scores[0])
     weights, said = found.blend.weights, found.blend.weights.nonzero().squeeze(1).tolist()
     offsets = torch.full((num_classes,), _ABSENT + float(found.blend.offsets.min()))
+    names = [*chosen.terms]
     network.hold(
-        [scaling, *(chosen.terms[index] for index in said)],
+        [scaling, *(chosen.terms[names[index]] for index in said)],
         weights[said],
         offsets.index_put((present,), found.blend.offsets),
         present,
@@ -73,9 +94,7 @@ def fit_panel(inputs: Tensor, labels: Tensor, num_classes: int, copies: Tensor, 
         logits[part] = network(inputs[part]).logits
     matrix = torch.eye(num_classes).index_put((present.unsqueeze(1), present), found.matrix)
     say = weights * margins(chosen.scores).mean(1)
-    shares = {
-        (*MEMBERS, "boosted trees")[index]: float(say[index] / say.sum().clamp_min(1e-12)) for index in said
-    }
+    shares = {names[index]: float(say[index] / say.sum().clamp_min(1e-12)) for index in said}
     return Verdict(
         logits[stand_ins].log_softmax(1),
         matrix,
@@ -84,6 +103,7 @@ def fit_panel(inputs: Tensor, labels: Tensor, num_classes: int, copies: Tensor, 
         network.eval(),
         shares,
         groups=groups,
+        unlabelled=None if unlabelled is None else network(unlabelled).logits.log_softmax(1),
     )
 
 
@@ -97,10 +117,17 @@ def judged(
     return split(scores, labels, needing_noise(reading, scores, labels), points, wary)
 
 
-def _fitted(inputs: Tensor, labels: Tensor, folds: Tensor) -> tuple[Round, Term]:
+def _some_of(unlabelled: Tensor | None, labelled: int) -> Tensor | None:
+    """In random order. Far fewer than there are labelled samples would add nothing."""
+    if unlabelled is None or len(unlabelled) < max(FEWEST_SAMPLES, labelled / 10):
+        return None
+    return unlabelled[torch.randperm(len(unlabelled))[:_MOST_UNLABELLED]].flatten(1)
+
+
+def _fitted(inputs: Tensor, labels: Tensor, folds: Tensor, unlabelled: Tensor | None) -> tuple[Round, Term]:
     """The last round that loses no held-out labels, with trees if they add to it."""
     scaling = fitted_scaling(inputs, one_hot(labels).float())
-    later = rounds(scaling(inputs), labels, folds)
+    later = rounds(scaling(inputs), labels, folds, None if unlabelled is None else scaling(unlabelled))
     best = next(later)
     for each in later:
         if ahead(best.logits.argmax(1) == labels, each.logits.argmax(1) == labels, 1):
@@ -121,4 +148,4 @@ def _fitted(inputs: Tensor, labels: Tensor, folds: Tensor) -> tuple[Round, Term]
     if not (trees := boosted(inputs, labels, folds, helps)):
         return best, scaling
     scores = torch.cat([best.scores, trees[0][None]])
-    return Round(scores, [*best.terms, trees[1]], read(scores, labels)), scaling
+    return Round(scores, best.terms | {"boosted trees": trees[1]}, read(scores, labels)), scaling

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 from sklearn.utils import _safe_indexing as rows_of
 from torch import Tensor
+from torch.nn.functional import pad
 
 from nlcore.api import UsageError
 from nlcore.panel.fitting import Verdict, judged
@@ -24,8 +25,12 @@ _MOST_DENSE = 2**26  # values
 
 
 def read_outside(q: Tensor, labels: Tensor) -> Verdict:
-    """ln p is a blend of ln q and q. The second can undo the floor that noise puts under q, and overconfidence."""
-    scores = torch.stack([q.clamp_min(_FLOOR).log() - (q.mean(0) + _FLOOR).log(), q])
+    """ln p is a blend of ln q and q. The second can undo the floor that noise puts under q, and overconfidence.
+
+    The verdict is about the samples whose label is not -1, and has the others as `unlabelled`.
+    """
+    scores, known = torch.stack([q.clamp_min(_FLOOR).log() - (q.mean(0) + _FLOOR).log(), q]), labels >= 0
+    scores, others, q, labels = scores[:, known], scores[:, ~known], q[known], labels[known]
     reading, classes = read(scores, labels), q.shape[1]
     # Along the one score of two classes, any mixture agrees with q, so nothing would check it.
     points = scores[0] if classes > 2 else None
@@ -36,7 +41,10 @@ def read_outside(q: Tensor, labels: Tensor) -> Verdict:
         q.gather(1, labels.unsqueeze(1)).squeeze(1) if reading.even or found.rate < _FEW_MISTAKES else None
     )
     logits, sizes = found.blend(scores).log_softmax(1), labels.bincount(minlength=classes)
-    return Verdict(logits, found.matrix, found.least_rate, sizes, guesses=q.argmax(1), order=order)
+    unlabelled = None if known.all() else found.blend(others).log_softmax(1)
+    return Verdict(
+        logits, found.matrix, found.least_rate, sizes, guesses=q.argmax(1), order=order, unlabelled=unlabelled
+    )
 
 
 def inputs_and_model(inputs: Any, model: Any) -> tuple[Any, Any]:
@@ -60,7 +68,9 @@ def read_model(model: Any, inputs: Any, labels: Tensor, num_classes: int, seed: 
         raise UsageError(
             f"There are {len(copies):,} inputs and {len(labels):,} labels. Give one label for each."
         )
-    groups, stand_ins = groups_of(None, labels, copies)
+    known, others = (np.flatnonzero(chosen.numpy()) for chosen in (labels >= 0, labels < 0))
+    unlabelled, labels = torch.zeros(len(others), num_classes), labels[known]
+    groups, stand_ins = groups_of(None, labels, copies[known])
     folds, q = (
         folds_of(groups, labels, _FOLDS, torch.Generator().manual_seed(seed)),
         torch.zeros(len(labels), num_classes),
@@ -70,17 +80,20 @@ def read_model(model: Any, inputs: Any, labels: Tensor, num_classes: int, seed: 
         trained, held = (np.flatnonzero(rows.numpy()) for rows in ((folds != fold) & first, folds == fold))
         if len(labels[trained].unique()) < 2:
             q[held] = labels.bincount(minlength=num_classes) / len(labels)
+            unlabelled += q[held[0]]
             continue
-        fitted = clone(model).fit(rows_of(inputs, trained), labels[trained].numpy())
-        q[held[:, None], fitted.classes_] = torch.tensor(fitted.predict_proba(rows_of(inputs, held))).float()
+        fitted = clone(model).fit(rows_of(inputs, known[trained]), labels[trained].numpy())
+        answers = torch.tensor(
+            fitted.predict_proba(rows_of(inputs, np.concatenate([known[held], others])))
+        ).float()
+        q[held[:, None], fitted.classes_] = answers[: len(held)]
+        unlabelled[:, fitted.classes_] += answers[len(held) :]
     distinct, places = stand_ins.unique(return_inverse=True)  # copies would make chance look significant
-    verdict = read_outside(q[distinct], labels[distinct])
-    by_sample = {
-        name: each[places]
-        for name in ("logits", "guesses", "order")
-        if (each := getattr(verdict, name)) is not None
-    }
-    return attrs.evolve(verdict, sizes=distinct_samples(groups, labels, num_classes), **by_sample)
+    unlabelled /= len(folds.unique())
+    verdict = read_outside(
+        torch.cat([q[distinct], unlabelled]), pad(labels[distinct], (0, len(others)), value=-1)
+    )
+    return attrs.evolve(verdict.of_rows(places), sizes=distinct_samples(groups, labels, num_classes))
 
 
 def _copies(inputs: Any) -> Tensor:

@@ -12,10 +12,11 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from nlcore.panel.judge import Reading, posterior_of, read, sure, sureness_bands, wrong_share
-from nlcore.panel.members import KernelRidge, Linear, Neighbours
+from nlcore.panel.members import KernelRidge, Linear, Member, Neighbours
+from nlcore.panel.self_taught import SelfTaught
 from nlcore.panel.terms import Term
 
-MEMBERS = ("Gaussian classes", "logistic regression", "kernel ridge", "nearest neighbours")
+_MEMBERS = ("Gaussian classes", "logistic regression", "kernel ridge", "nearest neighbours", "self-training")
 _ROUNDS = 3
 
 
@@ -23,7 +24,8 @@ _ROUNDS = 3
 class Round:
     scores: Tensor
     """(M, N, K), held out."""
-    terms: list[Term]
+    terms: dict[str, Term]
+    """By the members' names."""
     reading: Reading
 
     @property
@@ -31,23 +33,24 @@ class Round:
         return self.reading.blend(self.scores)
 
 
-def rounds(features: Tensor, labels: Tensor, folds: Tensor) -> Iterator[Round]:
+def rounds(features: Tensor, labels: Tensor, folds: Tensor, unlabelled: Tensor | None) -> Iterator[Round]:
     """Every class has a sample, and the samples are in random order."""
     given, rows = one_hot(labels).float(), torch.arange(len(labels))
     used = folds != torch.arange(int(folds.max()) + 2).unsqueeze(1)
     linear = Linear(features, used, given)
-    members = (
+    members: tuple[Member, ...] = (
         linear.gaussian,
         linear.logistic,
         KernelRidge(features, used, given),
         Neighbours(features, linear),
+        *([] if unlabelled is None else [SelfTaught(features, unlabelled)]),
     )
     targets = given * used.unsqueeze(2)
     for _ in range(_ROUNDS):
         chains, terms = zip(*(member(targets) for member in members), strict=True)
         scores = torch.stack([each[folds, rows] for each in chains])
         reading = read(scores, labels)
-        yield Round(scores, list(terms), reading)
+        yield Round(scores, dict(zip(_MEMBERS, terms, strict=False)), reading)
         targets = _targets(chains, scores, labels, reading) * used.unsqueeze(2)
 
 

@@ -1,7 +1,9 @@
 """`run`, `resume`, `plan`, `load` and `predict`: put a job together, train it, store it and open it."""
 
+from nlcore.runs.arrays import is_mixed, joined
+from nlcore.runs.label_report import LabelReport
 from nlcore.runs.loading import load
-from nlcore.runs.prediction import Prediction, as_csv, classify, predict
+from nlcore.runs.prediction import Prediction, as_csv, classify, predict, predicted
 from nlcore.runs.starting import assemble, plan, resume, run, train_interrupted, train_new
 from nlcore.runs.training import train, versions
 from nlcore.runs.verdicts import FEWEST_TO_JUDGE, Doubts

@@ -9,7 +9,8 @@ from torch import Tensor
 from nlcore.api import Transition
 from nlcore.engine import TRUE_T, WARM_UP, Estimate, Job, spread
 from nlcore.panel.fitting import Verdict
-from nlcore.runs.verdicts import FEWEST_TO_JUDGE, Doubts, uses_panel
+from nlcore.runs.run_verdicts import uses_panel
+from nlcore.runs.verdicts import FEWEST_TO_JUDGE, Doubts
 
 _NEARLY_ALL, _CLEAN_AGREEMENT = 0.98, 0.9
 _ALIKE_ROWS, _HARDLY_VARYING = 0.1, 0.01  # mean L1 gaps, of at most 2
@@ -134,7 +135,12 @@ def about_model(job: Job, verdict: Verdict | None) -> Iterator[str]:
 def about_t(job: Job, estimate: Estimate, agreement: float | None) -> Iterator[str]:
     """A T that says nothing. `agreement` is the model's with the noisy validation labels."""
     matrix = estimate.matrix
-    if TRUE_T in job.progress.oracles or (uses_panel(job) and job.consultant.reads_inputs):
+    # A consensus may well be nearly clean.
+    if (
+        job.prepared.crowd
+        or TRUE_T in job.progress.oracles
+        or (uses_panel(job) and job.consultant.reads_inputs)
+    ):
         return
     if matrix.diagonal().mean() > _NEARLY_ALL and (agreement is None or agreement < _CLEAN_AGREEMENT):
         yield (

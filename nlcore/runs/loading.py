@@ -72,6 +72,7 @@ def result_of(
         issues=suspects,
         out=folder.path if folder else None,
         record=record,
+        saved=saved,
         transition_for=partial(transition_for, saved, estimators),
         metrics=tuple(metrics),
         **{name: record[name] for name in figures},

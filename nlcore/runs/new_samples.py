@@ -14,8 +14,8 @@ from nlcore.store import ModelFile
 
 def new_samples(arguments: Mapping[str, Any], saved: ModelFile, observer: Observer) -> Samples:
     shape, data = saved.input_shape, arguments["data"]
-    if isinstance(data, np.ndarray | torch.Tensor | list):
-        read = Unlabelled(data)
+    if isinstance(data, np.ndarray | torch.Tensor | list) or hasattr(data, "to_list"):
+        read = Unlabelled(data.to_list() if hasattr(data, "to_list") else data)  # such as a column of pandas
     else:
         source = choose_plugin(request := Request.of(arguments), DataSource)
         refuse_unused_sections(request, [*source.with_parts()])

@@ -1,5 +1,6 @@
 """`nl predict`: a finished run's model on new inputs."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
@@ -17,7 +18,7 @@ from nlcore.engine import FeatureExtractor, Hardware, Observer, attach, open_sto
 from nlcore.io import csv_text
 from nlcore.runs.loading import read_model
 from nlcore.runs.new_samples import new_samples
-from nlcore.store import CONFIG, RunFolder
+from nlcore.store import CONFIG, ModelFile, Result, RunFolder
 
 _COLUMNS = ("id", "label", "confidence")
 _BATCH = 128
@@ -37,7 +38,7 @@ class Prediction:
 
 
 def predict(
-    run: AnyPath,
+    run: AnyPath | Result,
     data: Any,
     /,
     *,
@@ -48,42 +49,59 @@ def predict(
     """Classify new samples with a finished run's model.
 
     Args:
-        run: The run's folder.
-        data: A path, as `nl predict` takes it, or an array of inputs.
+        run: The run's folder, or what `nlcore.run` gave.
+        data: A path, as `nl predict` takes it; a DataFrame; an array of inputs; or a list of texts.
         out: A CSV file to write.
         backbone: The run's own, if that was an unregistered object.
-        flags: `data_dir`, `skip_broken` and `set`, as for `nlcore.run`.
+        flags: `data_dir`, `input_column`, `id_column`, `skip_broken` and `set`, as for `nlcore.run`.
 
     Example:
         nlcore.predict("runs/first", "new-photos").labels
     """
     require_keywords(flags, Reading)
-    return classify(Path(run), {**flags, "data": data, "out": out}, Observer(), backbone)
+    return classify(
+        run if isinstance(run, Result) else Path(run),
+        {**flags, "data": data, "out": out},
+        Observer(),
+        backbone,
+    )
 
 
 def classify(
-    run: Path, arguments: Mapping[str, Any], observer: Observer, backbone: object = None
+    run: Path | Result, arguments: Mapping[str, Any], observer: Observer, backbone: object = None
 ) -> Prediction:
     if out := arguments.get("out"):
         _require_replaceable(Path(out))
-    saved, _ = read_model(RunFolder(run), backbone)
-    samples = new_samples(arguments, saved, observer)
-    hardware = Hardware()
-    model, frozen = saved.model.to(hardware.device), saved.model.frozen
-    if frozen:
+    if isinstance(run, Result):
+        saved, precision = run._saved, run.record["hardware"]["precision"]
+    else:
+        saved, precision = (
+            read_model(RunFolder(run), backbone)[0],
+            read_config(run / CONFIG)[0].get("train.precision"),
+        )
+    result = predicted(saved, arguments, observer, reduced=precision != "fp32")
+    if out:
+        RunFolder(Path(out).parent).write_text(Path(out).name, as_csv(result))
+    return result
+
+
+def predicted(
+    saved: ModelFile, arguments: Mapping[str, Any], observer: Observer, *, reduced: bool
+) -> Prediction:
+    """`reduced` says that the head's features were computed in less than fp32."""
+    samples, hardware = new_samples(arguments, saved, observer), Hardware()
+    for note in saved.backbone.notes_on(samples) if saved.backbone else ():
+        observer.noted(note)
+    model = copy.deepcopy(saved.model).to(hardware.device)
+    if frozen := model.frozen:
         model.frozen = None  # its features come through the cache
         attach(frozen, hardware)
-        # The precision that the head's features were computed in, if this hardware has it.
-        reduced = read_config(run / CONFIG)[0].get("train.precision") != "fp32"
         hardware.use_precision(hardware.best_precision if reduced else "fp32")
         samples = FeatureExtractor(frozen, hardware, observer).of(samples)
     batches = open_store(samples, hardware, None)(torch.arange(len(samples)).split(_BATCH))
     with torch.no_grad():
         p = torch.cat([model(samples.kind.batched(stored)).softmax(1).cpu() for stored in batches])
-    result = Prediction(ids=tuple(ids_of(samples)), classes=tuple(saved.classes), probabilities=p.numpy())
-    if out:
-        RunFolder(Path(out).parent).write_text(Path(out).name, as_csv(result))
-    return result
+    return Prediction(ids=tuple(ids_of(samples)), classes=tuple(saved.classes), probabilities=p.numpy())
 
 
 def as_csv(result: Prediction) -> str:

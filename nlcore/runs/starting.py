@@ -11,6 +11,7 @@ import attrs
 from nlcore.api import Data
 from nlcore.config import AnyPath, Arguments, Choices, Request, choose, resolve
 from nlcore.engine import cost
+from nlcore.engine.consensus import with_consensus
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.job import Job
 from nlcore.engine.observer import Observer, Silent
@@ -79,6 +80,7 @@ def assemble(
     config = resolve(choices, data, hardware.on_cpu, hardware.best_precision)
     require_trackers(config.settings.train.trackers)
     prepared = prepare(config, data, hardware, observer, dry=dry)
+    prepared = with_consensus(prepared, hardware, config.run.seed, consult=not dry)
     return Job(config, prepared, hardware, observer, checkpoint.progress if checkpoint else None)
 
 

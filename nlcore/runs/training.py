@@ -7,14 +7,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from nlcore.api import Encoder, Model, UsageError
 from nlcore.config import KINDS, discover
 from nlcore.engine import Estimate, Job, Loop, Recorder, Scorer, SharedWarmUp
 from nlcore.io import FORMAT_VERSION
 from nlcore.runs import cautions
 from nlcore.runs.loading import result_of
+from nlcore.runs.run_verdicts import report_of
 from nlcore.runs.transitions import Estimators
-from nlcore.runs.verdicts import doubts_of, issues_of
 from nlcore.store import (
     CONFIG,
     ESTIMATOR,
@@ -26,7 +28,6 @@ from nlcore.store import (
     Result,
     RunFolder,
     capture,
-    issues,
     shareable,
 )
 
@@ -60,17 +61,16 @@ def train(
         records.close()
     estimate, (accuracy, per_class) = scorer.estimate(), scorer.test_results()
     record, seconds = _record(job, accuracy, estimate), records.seconds
-    transition, suspects, verdict, warnings = None, None, None, list[str]()
-    if estimate:
-        rows, doubts, verdict = doubts_of(job, estimate)
-        transition, suspects = estimate.matrix, issues_of(job, rows, doubts)
-        record |= {
-            "estimated_noise_rate": float(doubts.p_wrong.mean()),
-            "flag_f1": scorer.flag_f1(rows, doubts.flagged),
-        }
-        warnings += cautions.about_t(job, estimate, record["validation_accuracy"])
-        if verdict:
-            warnings += cautions.about_labels(verdict, doubts, job.splits.labels[rows], job.context.classes)
+    transition, (report, verdict) = estimate.matrix if estimate else None, report_of(job, estimate)
+    warnings = [*cautions.about_t(job, estimate, record["validation_accuracy"])] if estimate else []
+    if report and (estimate or report.crowd):
+        clean = job.splits.truth.clean if job.splits.truth else None
+        record |= {"estimated_noise_rate": report.noise_rate, **report.scores(clean)}
+    if report and verdict:
+        judged = torch.arange(len(verdict.logits))
+        warnings += cautions.about_labels(
+            verdict, report.doubts.of_rows(judged), report.labels[judged], job.context.classes
+        )
     for warning in (*warnings, *cautions.about_model(job, verdict)):
         job.context.warn(warning)
     estimators = _estimators(job) if estimate and estimate.variation is not None else None
@@ -88,12 +88,12 @@ def train(
             writable.write_transition(transition, saved.classes)
         if estimators:
             writable.write(ESTIMATOR, estimators.stored.write)
-        if suspects:
-            issues.write(suspects, writable)
+        if report:
+            report.write(writable)
         page = discover().view("a run")(shareable(record), progress.metrics, saved.classes, transition)
         writable.write_text(REPORT, page)
         writable.finish(record)
-    return result_of(saved, folder, record, progress.metrics, suspects, estimators)
+    return result_of(saved, folder, record, progress.metrics, report.issues() if report else None, estimators)
 
 
 def _require_same_job(job: Job, checkpoint: Checkpoint, fingerprint: int) -> None:

@@ -3,7 +3,17 @@
 from nlcore.store.checkpoint import Checkpoint, Progress
 from nlcore.store.estimator_file import EstimatorFile
 from nlcore.store.feature_cache import FeatureCache, digests
-from nlcore.store.folder import CONFIG, ESTIMATOR, ISSUES, MODEL, REPORT, SUGGESTIONS, RunFolder
+from nlcore.store.folder import (
+    ANNOTATORS,
+    CONFIG,
+    CONSENSUS,
+    ESTIMATOR,
+    ISSUES,
+    MODEL,
+    REPORT,
+    SUGGESTIONS,
+    RunFolder,
+)
 from nlcore.store.model_file import ModelFile
 from nlcore.store.results import Plan, Result, shareable, without_folders
 from nlcore.store.snapshot import Owners, Snapshot, capture

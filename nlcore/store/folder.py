@@ -20,7 +20,7 @@ from nlcore.store.checkpoint import Checkpoint
 CONFIG, METRICS, RESULT = "config.toml", "metrics.jsonl", "result.json"
 TRANSITION, MODEL, CHECKPOINT = "transition.csv", "model.safetensors", "checkpoint.safetensors"
 REPORT, ISSUES, SUGGESTIONS = "report.html", "issues.csv", "suggestions.csv"
-ESTIMATOR = "estimator.safetensors"
+ESTIMATOR, CONSENSUS, ANNOTATORS = "estimator.safetensors", "consensus.csv", "annotators.csv"
 
 
 class RunFolder:
@@ -42,6 +42,8 @@ class RunFolder:
             REPORT,
             ISSUES,
             SUGGESTIONS,
+            CONSENSUS,
+            ANNOTATORS,
         ):
             if (self.path / name).exists():
                 raise UsageError(

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from nlcore.io import Table, csv_text
 from nlcore.store.folder import ISSUES, SUGGESTIONS, RunFolder
 
-Issues = Mapping[str, NDArray[Any]]
-"""By column, most suspect first."""
+Columns = Mapping[str, NDArray[Any]]
+Issues = Columns
+"""Most suspect first."""
 
 _COLUMNS = ("id", "label", "suggested_label", "p_wrong", "flagged")
 
@@ -29,6 +30,12 @@ def write(issues: Issues, folder: RunFolder) -> None:
     folder.write_text(ISSUES, csv_text([_COLUMNS, *rows]))
     suggestions = islice(zip(issues["id"], issues["suggested_label"], strict=True), sum(flagged))
     folder.write_text(SUGGESTIONS, csv_text([["id", "label"], *suggestions]))
+
+
+def write_columns(columns: Columns, folder: RunFolder, name: str) -> None:
+    folder.write_text(
+        name, csv_text([[*columns], *zip(*(each.tolist() for each in columns.values()), strict=True)])
+    )
 
 
 def read(path: Path) -> Issues | None:

@@ -27,6 +27,8 @@ class ModelFile:
     columns: Sequence[str] | None
     transition: Tensor | None
     reading: Mapping[str, Any] | None = None
+    backbone: Backbone | None = None
+    """That it was opened with."""
 
     def write(self, path: Path, backbone: Backbone) -> None:
         tensors, frozen = dict(self.model.state_dict()), self.model.frozen
@@ -75,7 +77,13 @@ class ModelFile:
             ) from None
         input_shape = shaped(kind, body["input_shape"])
         return cls(
-            model.eval(), body["classes"], input_shape, body["columns"], transition, body.get("reading")
+            model.eval(),
+            body["classes"],
+            input_shape,
+            body["columns"],
+            transition,
+            body.get("reading"),
+            backbone,
         )
 
 

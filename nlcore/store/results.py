@@ -56,6 +56,7 @@ class Result:
     """All of `result.json`."""
     metrics: tuple[Mapping[str, Any], ...] = attrs.field(repr=False)
     """The lines of `metrics.jsonl`."""
+    _saved: Any = attrs.field(default=None, repr=False)
     _transition_for: Callable[[Any], Tensor] | None = attrs.field(default=None, repr=False)
 
     def transition_for(self, data: Any) -> Tensor:

@@ -219,4 +219,5 @@ def test_the_core_names_no_shipped_plugin():
             for node in ast.walk(ast.parse(path.read_text("utf-8")))
             if isinstance(node, ast.Constant)
         )
-        assert not names & {re.split("[.:]", text)[0] for text in constants if isinstance(text, str)}, path
+        texts = (text for text in constants if isinstance(text, str) and not text.endswith(".csv"))
+        assert not names & {re.split("[.:]", text)[0] for text in texts}, path

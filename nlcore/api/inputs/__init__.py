@@ -1,6 +1,7 @@
-"""Kinds of input: the interface, and the two that arrays are taken for where no kind is declared."""
+"""Kinds of input: the interface, and the three that inputs are taken for where no kind is declared."""
 
 from nlcore.api.inputs.features import Features
 from nlcore.api.inputs.images import Images
+from nlcore.api.inputs.text import Text
 
-FEATURES, IMAGES = Features(), Images()
+FEATURES, IMAGES, TEXT = Features(), Images(), Text()

@@ -3,12 +3,15 @@
 from nlcore import Registration, hookimpl
 
 NL_API_VERSION = 1
+SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @hookimpl
 def nl_backbones() -> list[Registration]:
     return [
-        Registration("hf", "A transformers vision model, as hf:ORG/MODEL", f"{__name__}.hf:HuggingFace"),
+        Registration(
+            "hf", "A transformers vision or text model, as hf:ORG/MODEL", f"{__name__}.hf:HuggingFace"
+        ),
         Registration("linear", "No hidden layer", f"{__name__}.linear:Linear"),
         Registration("mlp", "One hidden layer", f"{__name__}.mlp:Mlp"),
         Registration(
@@ -30,5 +33,6 @@ def nl_defaults() -> dict[str, str]:
         "backbone for tiny images": "small-cnn",
         "backbone for images": "resnet18",
         "backbone for photographs": "hf:facebook/dinov2-small",
+        "backbone for text": f"hf:{SENTENCE_ENCODER}",
         "setting for a head's width": "mlp.width",
     }

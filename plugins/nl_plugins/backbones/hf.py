@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import torch
 from attrs.validators import ge
 from torch import Tensor, nn
 
+from nl_plugins.backbones import SENTENCE_ENCODER
+from nl_plugins.backbones.hf_text import TextEncoder, Tokens, text_settings
 from nl_plugins.backbones.small_cnn import require_images
-from nlcore import Backbone, Data, InputSpec, UsageError, option, state
+from nlcore import Backbone, Data, InputKind, InputSpec, Samples, UsageError, option, state
 
 _SMALLEST_SHARE = 5 / 8
 
@@ -19,9 +22,6 @@ class _Pooled(nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
-        # Classification checkpoints lack the weights of a BERT-style pooler, so the class token is read instead.
-        if hasattr(getattr(model, "pooler", None), "dense"):
-            model.pooler = None
         resizable = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
         self._keywords = {"interpolate_pos_encoding": True} if resizable else {}
 
@@ -36,11 +36,14 @@ class _Pooled(nn.Module):
 
 @attrs.define
 class HuggingFace(Backbone):
-    """A pretrained vision model of the transformers library: `--backbone hf:facebook/dinov2-small`.
+    """A pretrained vision or text model of the transformers library: `--backbone hf:facebook/dinov2-small`.
 
     A folder that `save_pretrained` wrote works too, offline. The features are the model's pooled output, or its
     class token. Of an image-text model, the image tower is used. Code that comes with a model is never run.
     Images are resized to the side that the model was trained on; smaller ones keep theirs, from 5/8 of it.
+
+    A text model is tokenised, cut short and pooled as its sentence-transformers files say, and without those its
+    tokens are averaged. A projection after the pooling is left out.
     """
 
     paper = "Wolf et al., Transformers, EMNLP 2020"
@@ -51,6 +54,8 @@ class HuggingFace(Backbone):
     image_size: int | None = option(None, "The side that the model sees, rounded to whole patches.", ge(1))
     architecture: dict[str, Any] = state()
     """Saved with the model, which so opens without the hub."""
+    text: dict[str, Any] | None = state()
+    """Likewise, a text model's tokeniser and pooling."""
 
     def __attrs_post_init__(self) -> None:
         if (folder := Path(self.model).expanduser()).is_dir():
@@ -71,6 +76,8 @@ class HuggingFace(Backbone):
         with _quiet() as transformers:
             try:
                 yield transformers
+            except UsageError:
+                raise
             except (
                 Exception
             ) as error:  # the hub client, its HTTP library and transformers each raise their own
@@ -80,16 +87,51 @@ class HuggingFace(Backbone):
                     "huggingface.co, or give a folder with its files: --backbone hf:FOLDER."
                 ) from error
 
+    def _json(self, name: str) -> Any:
+        with self._fetching() as transformers:
+            found = transformers.utils.cached_file(
+                self.model, name, _raise_exceptions_for_missing_entries=False
+            )
+            return json.loads(Path(found).read_bytes()) if found else {}
+
+    def _read_text_model(self) -> dict[str, Any]:
+        if self.text:
+            return self.text
+        with self._fetching() as transformers:
+            config = transformers.AutoConfig.from_pretrained(self.model, trust_remote_code=False)
+            if not hasattr(config, "vocab_size"):
+                raise UsageError(f"{self.model} is no text model. Choose one such as hf:{SENTENCE_ENCODER}.")
+            tokeniser = transformers.AutoTokenizer.from_pretrained(self.model, trust_remote_code=False)
+            self.text = text_settings(config, tokeniser, self._json)
+        self.architecture = json.loads(config.to_json_string(use_diff=False))
+        return self.text
+
+    def notes_on(self, samples: Samples) -> Iterator[str]:
+        if samples.kind.name != "text":
+            return
+        settings = self._read_text_model()
+        tokens, cut = Tokens(settings, samples.shape), 0
+        for stored in map(samples.read, torch.arange(len(samples)).split(4096)):
+            cut += sum(
+                bool(each.overflowing or full)
+                for each, full in zip(tokens(stored), stored[:, -1], strict=True)
+            )
+        if cut:
+            yield (
+                f"{cut:,} of {len(samples):,} texts are cut short: the model reads their first {settings['tokens']:,} "
+                f"tokens, from at most {samples.shape[0]:,} bytes."
+            )
+
     def input_spec(self, shape: tuple[int, ...]) -> InputSpec:
+        if InputKind.of(shape).name == "text":
+            self._read_text_model()
+            return InputSpec(shape, mean=[0], std=[1])
         require_images(shape, f"hf:{self.model}")
         if shape[0] not in (1, 3):
             raise UsageError(f"{self.model} takes images of 1 or 3 channels, not {shape[0]}.")
         with self._fetching() as transformers:
             config = transformers.AutoConfig.from_pretrained(self.model, trust_remote_code=False)
-            found = transformers.utils.cached_file(
-                self.model, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False
-            )
-            processor = json.loads(Path(found).read_bytes()) if found else {}
+        processor = self._json("preprocessor_config.json")
         config = getattr(config, "vision_config", config)
         if not hasattr(config, "num_channels"):
             raise UsageError(f"{self.model} is no vision model. Choose one such as hf:facebook/dinov2-small.")
@@ -108,7 +150,11 @@ class HuggingFace(Backbone):
     def build(self, shape: tuple[int, ...]) -> nn.Module:
         with self._fetching() as transformers:
             config = transformers.AutoConfig.for_model(**self.architecture)
-            return _Pooled(transformers.AutoModel.from_config(config, trust_remote_code=False).float())
+            model = transformers.AutoModel.from_config(config, trust_remote_code=False).float()
+        # Classification checkpoints lack the weights of a BERT-style pooler, so tokens are read instead.
+        if hasattr(getattr(model, "pooler", None), "dense"):
+            model.pooler = None
+        return TextEncoder(model, self.text, shape) if self.text else _Pooled(model)
 
     def load_weights(self, module: nn.Module) -> None:
         if not self.pretrained:

@@ -6,7 +6,8 @@ from nlcore import Backbone, InputKind, InputSpec, UsageError
 
 def require_images(shape: tuple[int, ...], name: str) -> None:
     if (kind := InputKind.of(shape).name) != "images":
-        raise UsageError(f"The backbone {name} takes images, but these inputs are {kind}. Use mlp or linear.")
+        remedy = "Leave out --backbone" if kind == "text" else "Use mlp or linear"
+        raise UsageError(f"The backbone {name} takes images, but these inputs are {kind}. {remedy}.")
 
 
 @attrs.define

@@ -30,7 +30,7 @@ def nl_data_sources() -> list[Registration]:
         ),
         Registration(
             "csv",
-            "Your own table of image paths or values: give the path",
+            "Your own CSV, JSON Lines or .xlsx table: give the path",
             f"{__name__}.csv_table:Csv",
             open_ended=True,
         ),
@@ -46,4 +46,4 @@ def nl_data_sources() -> list[Registration]:
 
 @hookimpl
 def nl_defaults() -> dict[str, str]:
-    return {"data": "digits"}
+    return {"data": "digits", "data for frames": "csv"}

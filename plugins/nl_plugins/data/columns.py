@@ -1,15 +1,18 @@
 """A table's columns as features. How each is read is learned from the training rows, and kept as JSON."""
 
 import re
+import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
 from nl_plugins.data.dates import as_date, date_features, order_of
+from nl_plugins.data.free_text import fitted_topics, topics_of, usual_words
 from nl_plugins.data.messages import listed
 from nlcore import Table
 
@@ -21,11 +24,9 @@ _SURVEYED, _FEWEST_TO_TELL = 300, 20
 _NUMBER = re.compile(
     r"(?i)[-+\u2212]?([$€£¥]?[\d.,\s]*\d[.,]?(e[-+]?\d+)?\s*[%$€£¥]?|inf(inity)?)|true|false"
 )
-_REMEDY = "If the column holds categories, say so: --set csv.categories=NAME. To leave it out: --set csv.ignore=NAME."
-_LEFT_OUT = {
-    "empty": "are empty",
-    "text": "hold free text or never repeat",
-}
+_WORDS_OF_A_SENTENCE = 4
+_USED = {"number": "Numbers", "category": "Categories", "date": "Dates", "text": "Text"}
+_LEFT_OUT = {"empty": "are empty", "remarks": "hold text in few rows", "names": "never repeat"}
 
 
 def _categories(table: Table, name: str) -> NDArray[np.object_]:
@@ -38,62 +39,128 @@ def _categories(table: Table, name: str) -> NDArray[np.object_]:
     return np.array([folded[cell] for cell in cells], object)
 
 
-def _reading(
-    table: Table, name: str, rows: NDArray[np.int64], labels: NDArray[np.int64], categorical: bool
-) -> dict[str, Any]:
-    filled = rows[~table.blanks(name)[rows]]
-    if not len(filled):
-        return {"kind": "empty"}
-    if not categorical:
+@attrs.frozen(eq=False)
+class ColumnReader:
+    """It learns from these training rows, which have these labels."""
+
+    table: Table
+    rows: NDArray[np.int64]
+    labels: NDArray[np.int64]
+    section: str
+
+    def kinds(
+        self, names: Sequence[str], categorical: Collection[str], named: bool
+    ) -> dict[str, dict[str, Any]]:
+        """Text that the user `named`, or that is all there is, counts however short or seldom it is."""
+        found = {name: self._kind(name, name in categorical) for name in names}
+        alone = not any(reading["kind"] in _USED for reading in found.values())
+        for reading in found.values():
+            if reading["kind"] in ("remarks", "names") and (named or (alone and len(names) == 1)):
+                reading["kind"] = "text"
+        if len(used := [each for each in found.values() if each["kind"] in _USED]) == 1 and used[0].get(
+            "sentences"
+        ):
+            used[0]["kind"] = "text"
+        return found
+
+    def _kind(self, name: str, categorical: bool) -> dict[str, Any]:
+        table, rows = self.table, self.rows
+        filled = rows[~table.blanks(name)[rows]]
+        if not len(filled):
+            return {"kind": "empty"}
         cells = table.text(name, int(filled[:_SURVEYED][-1]) + 1)
         some = [cells[row].strip() for row in filled[:_SURVEYED]]
-        if 2 * sum(bool(as_date(cell)) for cell in some) > len(some):
+        if not categorical and 2 * sum(bool(as_date(cell)) for cell in some) > len(some):
             cells = table.text(name)
             return {"kind": "date", "order": order_of([cells[row] for row in filled], name)}
-        if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in some) >= len(some):
+        if not categorical and 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in some) >= len(some):
             return {"kind": "number"}
-    values = _categories(table, name)[rows]
-    counts, enough = Counter(values), len(rows) >= _FEWEST_TO_TELL
-    if enough and not categorical and sum(count == 1 for count in counts.values()) > len(filled) / 2:
-        return {"kind": "text"}
-    pairs = {*zip(values, labels.tolist(), strict=True)}
-    as_label = enough and len(counts) == len(set(labels.tolist())) == len(pairs)
-    commonest = sorted(counts, key=lambda value: (-counts[value], value))[:MOST_CATEGORIES]
-    return {"kind": "category", "values": commonest, "as_label": as_label}
+        values, words = _categories(table, name)[rows], 0 if categorical else usual_words(some)
+        counts, enough = Counter(values), len(rows) >= _FEWEST_TO_TELL
+        sentences = words >= _WORDS_OF_A_SENTENCE or (not categorical and name.casefold() == "text")
+        unique = sum(count == 1 for count in counts.values()) > len(filled) / 2
+        if (unique and enough and not categorical) or (sentences and len(counts) > MOST_CATEGORIES):
+            kind = (
+                "names"
+                if words < 2 and not sentences
+                else "text"
+                if 2 * len(filled) >= len(rows)
+                else "remarks"
+            )
+            return {"kind": kind}
+        pairs = {*zip(values, self.labels.tolist(), strict=True)}
+        as_label = enough and len(counts) == len(set(self.labels.tolist())) == len(pairs)
+        commonest = sorted(counts, key=lambda value: (-counts[value], value))[:MOST_CATEGORIES]
+        return {"kind": "category", "values": commonest, "as_label": as_label, "sentences": sentences}
+
+    @staticmethod
+    def only_texts(found: Readings) -> list[str]:
+        used = [name for name, reading in found.items() if reading["kind"] in _USED]
+        return used if all(found[name]["kind"] == "text" for name in used) else []
+
+    def learned(self, found: dict[str, dict[str, Any]]) -> tuple[Readings, NDArray[np.float32], list[str]]:
+        """The readings of the columns that are used, every row's features, and notes on both."""
+        for name in _of(found, "text"):
+            cells = self.table.text(name)
+            found[name] |= fitted_topics([cells[row] for row in self.rows]) or {"kind": "names"}
+        readings = {name: reading for name, reading in found.items() if reading["kind"] in _USED}
+        blocks = _blocks(self.table, readings, self.section)
+        for name in (*_of(readings, "number"), *_of(readings, "date")):
+            block = blocks[name][self.rows]
+            readings[name] |= {"fill": np.nanmedian(block, 0).tolist(), "gaps": bool(np.isnan(block).any())}
+        return readings, _joined(self.table, blocks, readings), self.notes(found, blocks)
+
+    def notes(self, found: Readings, blocks: Mapping[str, NDArray[Any]]) -> list[str]:
+        used = [
+            f"{words}: {listed(names, 8)}." for kind, words in _USED.items() if (names := _of(found, kind))
+        ]
+        notes = [f"The features are these columns. {' '.join(used)}"] if used else []
+        if blocks and (texts := _of(found, "text")):
+            notes.append(
+                "Beside other columns, text counts by its words. A pretrained encoder understands more, and reads "
+                f"it alone: --input-column {shlex.quote(texts[0])}."
+            )
+        gaps = {
+            name: int(np.isnan(blocks[name][:, 0]).sum())
+            for name in (*_of(found, "number"), *_of(found, "date"))
+        }
+        if counted := [f"{name} ({count:,})" for name, count in gaps.items() if count]:
+            notes.append(
+                f"Cells that are blank, n/a or a formula's error count as missing: {listed(counted, 8)}."
+            )
+        if copies := [name for name in _of(found, "category") if found[name]["as_label"]]:
+            notes.append(
+                f"These always match the label: {listed(copies, 8)}. One that was made from it hides every wrong "
+                f"label; leave it out with --set {self.section}.ignore=NAME."
+            )
+        left_out = ((reason, _of(found, kind)) for kind, reason in _LEFT_OUT.items())
+        return notes + [
+            f"Left out, as they {reason}: {listed(names, 8)}." for reason, names in left_out if names
+        ]
 
 
-def learned(
-    table: Table,
-    names: Sequence[str],
-    rows: NDArray[np.int64],
-    labels: NDArray[np.int64],
-    categorical: Collection[str | None],
-) -> tuple[Readings, NDArray[np.float32], list[str]]:
-    """From these training rows and their labels: the readings, every row's features, and notes on both."""
-    found = {name: _reading(table, name, rows, labels, name in categorical) for name in names}
-    readings = {name: reading for name, reading in found.items() if reading["kind"] not in _LEFT_OUT}
-    blocks = _blocks(table, readings)
-    for name, block in blocks.items():
-        if readings[name]["kind"] != "category":
-            readings[name] |= {
-                "fill": np.nanmedian(block[rows], 0).tolist(),
-                "gaps": bool(np.isnan(block[rows]).any()),
-            }
-    return readings, _joined(table, blocks, readings), [*_notes(found, blocks)]
+def _of(readings: Readings, kind: str) -> list[str]:
+    return [name for name, reading in readings.items() if reading["kind"] == kind]
 
 
-def features_by(table: Table, readings: Readings) -> NDArray[np.float32]:
-    return _joined(table, _blocks(table, readings), readings)
+def features_by(table: Table, readings: Readings, section: str) -> NDArray[np.float32]:
+    return _joined(table, _blocks(table, readings, section), readings)
 
 
-def _blocks(table: Table, readings: Readings) -> dict[str, NDArray[Any]]:
+def _blocks(table: Table, readings: Readings, section: str) -> dict[str, NDArray[Any]]:
     """Numbers are read together, as they share one decimal mark. A category that is not known sets no column."""
-    numeric = [name for name, reading in readings.items() if reading["kind"] == "number"]
-    numbers = dict(zip(numeric, table.numbers(numeric, _REMEDY, blanks=True).T, strict=True))
+    remedy = (
+        f"If the column holds categories, say so: --set {section}.categories=NAME. "
+        f"To leave it out: --set {section}.ignore=NAME."
+    )
+    numeric = _of(readings, "number")
+    numbers = dict(zip(numeric, table.numbers(numeric, remedy, blanks=True).T, strict=True))
 
     def block(name: str, reading: Mapping[str, Any]) -> NDArray[Any]:
         if reading["kind"] == "number":
             return np.asarray(numbers[name][:, None])
+        if reading["kind"] == "text":
+            return topics_of(table.text(name), reading)
         if reading["kind"] == "date":
             cells, blank = table.text(name), table.blanks(name)
             return date_features(
@@ -116,24 +183,3 @@ def _joined(table: Table, blocks: Mapping[str, NDArray[Any]], readings: Readings
         else:
             parts += [np.where(gaps, readings[name]["fill"], block), gaps[:, : int(readings[name]["gaps"])]]
     return np.concatenate(parts, 1, dtype=np.float32)
-
-
-def _notes(readings: Readings, blocks: Mapping[str, NDArray[Any]]) -> Iterator[str]:
-    def of(kind: str) -> list[str]:
-        return [name for name, reading in readings.items() if reading["kind"] == kind]
-
-    kinds = {"number": "Numbers", "category": "Categories", "date": "Dates"}
-    yield "The features are these columns. " + " ".join(
-        f"{words}: {listed(of(kind), 8)}." for kind, words in kinds.items() if of(kind)
-    )
-    gaps = {name: int(np.isnan(blocks[name][:, 0]).sum()) for name in (*of("number"), *of("date"))}
-    if counted := [f"{name} ({count:,})" for name, count in gaps.items() if count]:
-        yield f"Cells that are blank, n/a or a formula's error count as missing: {listed(counted, 8)}."
-    if copies := [name for name in of("category") if readings[name]["as_label"]]:
-        yield (
-            f"These always match the label: {listed(copies, 8)}. One that was made from it hides every wrong label; "
-            "leave it out with --set csv.ignore=NAME."
-        )
-    for kind, reason in _LEFT_OUT.items():
-        if of(kind):
-            yield f"Left out, as they {reason}: {listed(of(kind), 8)}."

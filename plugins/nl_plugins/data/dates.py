@@ -59,7 +59,7 @@ def order_of(cells: Sequence[str], name: str) -> str:
         )
         raise UsageError(
             f"In the column '{name}', a date such as {cell} could have the day or the month first. Write them as "
-            "2024-12-31, or leave the column out with --set csv.ignore."
+            "2024-12-31, or name the other columns with --input-column."
         )
     return min(faults, key=faults.__getitem__)
 

@@ -5,16 +5,19 @@ from pathlib import Path
 
 import attrs
 import numpy as np
-from attrs.validators import ge
+from numpy.typing import NDArray
 from PIL import Image
 
+from nl_plugins.data.image_source import ImageSource
 from nl_plugins.data.images import is_image
-from nl_plugins.data.listing import IMAGE_SIZE_HELP, SKIP_BROKEN_HELP, SPLITS, Listing, unlabelled_images
-from nl_plugins.data.messages import listed
+from nl_plugins.data.listing import SPLITS, Listing
+from nl_plugins.data.messages import listed, reading
 from nl_plugins.data.parquet import Parquet
-from nlcore import Data, DataSource, Labels, Unlabelled, UsageError, option
+from nl_plugins.data.table_files import tables_in
+from nlcore import Data, Labels, Unlabelled, UsageError, option
 
 MOST_FILES = 5_000_000
+_TEXTS_FOR_AN_IMAGE, _LONGEST_READ = 10, 2**13
 _SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "icon\r")
 
 Parts = tuple[str, ...]
@@ -22,8 +25,8 @@ Parts = tuple[str, ...]
 
 
 @attrs.define
-class Folder(DataSource):
-    """A folder with one folder of images for each class, or with `train`, `val` and `test` that hold those.
+class Folder(ImageSource):
+    """A folder with a folder of images or `.txt` files for each class, or with `train`, `val` and `test` of those.
 
     A class's folder may have folders of its own. Hidden and system entries are passed over.
     A sample's id is its path within the folder.
@@ -32,13 +35,11 @@ class Folder(DataSource):
     argument = "path"
 
     path: Path | None = option(None, "The folder.")
-    image_size: int | None = option(None, IMAGE_SIZE_HELP, ge(1))
-    skip_broken: bool = option(False, SKIP_BROKEN_HELP)
 
     @classmethod
     def accepts(cls, text: str) -> bool:
         path = Path(text).expanduser()
-        return not Parquet.accepts(text) if os.path.isdir(path) else is_image(path.name)  # noqa: PTH112
+        return not (Parquet.accepts(text) or tables_in(path)) if os.path.isdir(path) else is_image(path.name)  # noqa: PTH112
 
     @classmethod
     def example_options(cls, folder: Path, data: Data) -> dict[str, object]:
@@ -59,17 +60,24 @@ class Folder(DataSource):
             if count == MOST_FILES:
                 raise UsageError(f"{self.path} holds more than {MOST_FILES:,} files, nl's limit. Use a part.")
             (images if is_image(parts[-1]) else others).append(parts)
+        what, texts = "images", [parts for parts in others if _is_text(parts[-1])]
+        if len(texts) > _TEXTS_FOR_AN_IMAGE * len(images):  # images often come with a text file each
+            what, images, others = (
+                "texts",
+                texts,
+                [*images, *(parts for parts in others if not _is_text(parts[-1]))],
+            )
         if not images:
             found = f", only {listed([*map(_id, others)], 3)}" if others else ""
             raise UsageError(
-                f"{self.path} holds no images{found}. Name a folder of images, or a table's own file."
+                f"{self.path} holds no images or .txt files{found}. Name a folder of those, or a table's own file."
             )
         notes = (
             [f"Passed over {len(hidden):,} hidden folder(s): {listed([*map(_id, hidden)], 3)}."]
             if hidden
             else []
         )
-        return self.path, images, [*notes, *_passed_over(others, "are no images")]
+        return self.path, images, [*notes, *_passed_over(others, f"are no {what}")]
 
     def load(self) -> Data:
         root, images, notes = self._images()
@@ -82,14 +90,29 @@ class Folder(DataSource):
         classes = labels.of_rows(splits == "train").classes()
         listing = Listing([*map(_id, files)], splits, classes, labels.positions(classes))
         paths = [root.joinpath(*parts) for parts in files]
-        return listing.with_images(paths, self.image_size, self.skip_broken, folder=root, notes=notes)
+        if _is_text(paths[0].name):
+            return listing.with_inputs(_texts(paths), folder=root, notes=notes)
+        return self._with_images(listing, paths, folder=root, notes=notes)
 
     def unlabelled(self, shape: tuple[int, ...], columns: object) -> Unlabelled:
         root, images, notes = self._images()
-        read = unlabelled_images(
-            [root.joinpath(*parts) for parts in images], [*map(_id, images)], shape, self.skip_broken
+        paths, ids = [root.joinpath(*parts) for parts in images], [*map(_id, images)]
+        read = (
+            Unlabelled(_texts(paths), ids) if _is_text(paths[0].name) else self._new_images(paths, ids, shape)
         )
         return attrs.evolve(read, notes=[*notes, *read.notes])
+
+
+def _is_text(name: str) -> bool:
+    return name.lower().endswith((".txt", ".md"))
+
+
+def _texts(paths: list[Path]) -> NDArray[np.object_]:
+    texts = np.empty(len(paths), object)
+    for row, path in enumerate(paths):
+        with reading(path, "UTF-8 text", "Save it as that."), path.open(encoding="utf-8-sig") as file:
+            texts[row] = file.read(_LONGEST_READ).strip()
+    return texts
 
 
 def _walk(folder: Path, parts: Parts, above: frozenset[Path], hidden: list[Parts]) -> Iterator[Parts]:

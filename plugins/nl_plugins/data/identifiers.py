@@ -2,18 +2,22 @@
 
 import re
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nlcore import Table
 
 _FEWEST_ROWS = 20
 _NAMED_AS_ONE = r"(?i:(^|[\W_])(id|uuid|no|nr|key|idx))\.?$|[a-z]I[Dd]$"
 
 
-def is_identifier(table: Table, name: str) -> bool:
-    """No value repeats, and they are nearly consecutive integers, or the column is named as an id."""
+def is_identifier(table: Table, name: str, rows: NDArray[np.int64]) -> bool:
+    """No value repeats in these rows, and they are nearly consecutive integers, or the column is named as an id."""
     named = re.search(_NAMED_AS_ONE, name)
     pattern = r"[^\s.,]+" if named else r"[0-9]{1,18}"
-    for most in (_FEWEST_ROWS, None):  # the first rows rule out nearly every column
-        cells = [cell.strip() for cell in table.text(name, most)]
+    for some in (rows[:_FEWEST_ROWS], rows):  # the first rows rule out nearly every column
+        column = table.text(name, int(some[-1]) + 1)
+        cells = [column[row].strip() for row in some.tolist()]
         if len(set(cells)) < max(_FEWEST_ROWS, len(cells)) or not all(
             re.fullmatch(pattern, cell) for cell in cells
         ):

@@ -3,8 +3,9 @@
 import io
 import os
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -61,20 +62,46 @@ def _open(file: Path | bytes) -> Image.Image:
     return Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_formats())
 
 
-def decode(file: Path | bytes, shape: Shape) -> NDArray[np.uint8]:
-    """Upright, on white where it is transparent, and stretched to the shape."""
+def decode(file: Path | bytes, shape: Shape, levels: Sequence[float] | None = None) -> NDArray[np.uint8]:
+    """Upright, on white where it is transparent, and stretched to the shape. `levels` are as from `deep_levels`."""
     height, width, channels = shape
     with _open(file) as image:
         image.draft(None, (2 * max(height, width),) * 2)  # a large JPEG decodes faster at a smaller scale
         ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
-            white = 1 if image.mode == "F" else 65535
-            levels = np.nan_to_num(np.asarray(image) / white).clip(0, 1)
-            image = Image.fromarray((levels * 255).round().astype(np.uint8))
+        if _is_deep(image):  # Pillow would clip these at 255
+            black, white = levels or (0, 1 if image.mode == "F" else 65535)
+            shares = np.nan_to_num((np.asarray(image, float) - black) / (white - black)).clip(0, 1)
+            image = Image.fromarray((shares * 255).round().astype(np.uint8))
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = image.convert("L" if channels == 1 else "RGB")
         return np.asarray(image.resize((width, height), Image.Resampling.BICUBIC)).reshape(shape)
+
+
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def _surveyed(rows: NDArray[np.int64]) -> list[int]:
+    return list(rows[np.linspace(0, len(rows) - 1, min(len(rows), SURVEYED), dtype=int)].tolist())
+
+
+def deep_levels(files: Files, rows: NDArray[np.int64]) -> tuple[float, float] | None:
+    """The values of black and white in 16-bit and float images, if there are any. Cameras seldom use all bits."""
+    ends, whole = [], True
+    for index in _surveyed(rows):
+        with suppress(*_FAULTS), _open(files[index]) as image:
+            if _is_deep(image) and (finite := (pixels := np.asarray(image))[np.isfinite(pixels)]).size:
+                ends += [float(finite.min()), float(finite.max())]
+                whole &= image.mode != "F"
+    if not ends:
+        return None
+    black, white = min(0, *ends), max(ends)
+    if whole and not black:
+        return 0, 2 ** max(8, int(white).bit_length()) - 1
+    return (
+        (0, 1) if not black and (white == 0 or 0.5 <= white <= 1) else (black, white if white > black else 0)
+    )
 
 
 def common_shape(files: Files, side: int | None, rows: NDArray[np.int64] | None = None) -> Shape:
@@ -84,7 +111,7 @@ def common_shape(files: Files, side: int | None, rows: NDArray[np.int64] | None 
     """
     sizes, grey = [], True
     rows = np.arange(len(files)) if rows is None else rows
-    for index in rows[np.linspace(0, len(rows) - 1, min(len(rows), SURVEYED), dtype=int)].tolist():
+    for index in _surveyed(rows):
         try:
             with _open(files[index]) as image:
                 # Pillow gives a TIFF's size as it is shown, and any other's as it is stored.
@@ -110,6 +137,7 @@ class Images:
     """Names the files that are given as content. It must pickle."""
     rows: NDArray[np.int64] | None = None
     """Which of the files, if not all."""
+    levels: Sequence[float] | None = None
 
     def __len__(self) -> int:
         return len(self.files if self.rows is None else self.rows)
@@ -117,7 +145,7 @@ class Images:
     def __getitem__(self, index: int) -> NDArray[np.uint8]:
         index = index if self.rows is None else int(self.rows[index])
         try:
-            return decode(self.files[index], self.shape)
+            return decode(self.files[index], self.shape, self.levels)
         except _FAULTS as error:
             raise UsageError(f"Cannot read {self._fault(index, error)}. Replace or remove it.") from None
 
@@ -134,7 +162,7 @@ class Images:
             for index in range(start, min(start + _FILES_A_TASK, len(self))):
                 try:
                     if fits:
-                        pixels[index] = decode(self.files[index], self.shape)
+                        pixels[index] = decode(self.files[index], self.shape, self.levels)
                     else:
                         decode(self.files[index], (1, 1, 1))  # only decoding shows a file that is cut short
                 except _FAULTS as error:

@@ -5,12 +5,13 @@ from typing import Any
 
 import attrs
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from nl_plugins.data.confusions import cifar10_confusions
-from nl_plugins.data.images import Files, Images, common_shape
+from nl_plugins.data.images import Images
 from nl_plugins.data.messages import Place, listed
-from nlcore import Data, InputKind, Samples, Unlabelled, UsageError
+from nlcore import Answers, Data, Samples, UsageError
 
 SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -31,16 +32,22 @@ def split_names(cells: Sequence[object], place: Place) -> NDArray[np.str_]:
     return np.array(splits)
 
 
-def unique_ids(cells: Sequence[object], place: Place) -> list[str]:
+def split_of_file(name: str) -> str | None:
+    return next((split for start, split in SPLITS.items() if name.lower().startswith(start)), None)
+
+
+def unique_ids(cells: Sequence[object], place: Place, repeated: bool = False) -> list[str]:
+    """They may be `repeated` where each answer has a row."""
     seen: dict[str, int] = {}
     for row, cell in enumerate(cells):
         if cell is None or not str(cell).strip():
             raise UsageError(f"The id in {place(row)} is missing. Give every sample one.")
-        if (first := seen.setdefault(str(cell).strip(), row)) != row:
+        if (first := seen.setdefault(str(cell).strip(), row)) != row and not repeated:
             raise UsageError(
-                f"The id '{cell}' is in both {place(first)} and {place(row)}. Give each sample its own."
+                f"The id '{cell}' is in both {place(first)} and {place(row)}. Give each sample its own. "
+                "If each row is one annotator's answer, name their column with --annotator-column."
             )
-    return list(seen)
+    return [str(cell).strip() for cell in cells]
 
 
 def no_inputs(count: int) -> NDArray[np.float32]:
@@ -55,35 +62,36 @@ class Listing:
     splits: NDArray[np.str_]
     classes: Sequence[str]
     labels: NDArray[np.int64]
+    """-1 for none."""
     clean: NDArray[np.int64] | None = None
     """Where it is given, it also labels the test split."""
+    answers: Answers | None = None
+    notes: Sequence[str] = ()
 
-    def with_features(self, features: NDArray[Any], **facts: Any) -> Data:
-        return self._data(features, np.arange(len(features)), facts)
-
-    def with_images(
-        self, files: Files, side: int | None, skip_broken: bool, place: Place | None = None, **facts: Any
+    def with_inputs(
+        self,
+        inputs: NDArray[Any] | Images,
+        rows: NDArray[np.int64] | None = None,
+        captions: Any = None,
+        **facts: Any,
     ) -> Data:
-        shape = common_shape(files, side, np.flatnonzero(self.splits == "train"))
-        inputs, rows, notes = Images(files, shape, place).load(skip_broken)
-        return self._data(inputs, rows, facts | {"notes": [*facts.get("notes", ()), *notes]})
-
-    def _data(self, inputs: NDArray[Any] | Images, rows: NDArray[np.int64], facts: dict[str, Any]) -> Data:
-        """`inputs` are those of `rows`."""
+        """`inputs` are those of `rows`, or of all. `captions` gives `Samples.captions` for some rows."""
+        rows = np.arange(len(self.ids)) if rows is None else rows
 
         def samples(chosen: NDArray[np.bool_], labels: NDArray[np.int64], clean: Any) -> Samples:
             own = rows[chosen]
-            part = _part(inputs, np.flatnonzero(chosen))
             return Samples(
-                part,
-                labels[own],
+                _part(inputs, np.flatnonzero(chosen)),
+                labels[own].clip(0),
                 clean=None if clean is None else clean[own],
                 ids=[self.ids[row] for row in own],
+                captions=captions and captions(own),
             )
 
         splits = self.splits[rows]
         tested, held_out = splits == "test", np.flatnonzero(splits[splits != "test"] == "val")
-        facts = facts | {"notes": [*facts.get("notes", ()), *self._absences(rows)]}
+        trained, unlabelled = rows[~tested], np.flatnonzero(self.labels[rows[~tested]] < 0)
+        facts = facts | {"notes": [*self.notes, *facts.get("notes", ()), *self._absences(rows)]}
         return Data(
             samples(~tested, self.labels, self.clean),
             self.classes,
@@ -91,6 +99,9 @@ class Listing:
             if tested.any()
             else None,
             validation_rows=held_out if len(held_out) else None,
+            unlabelled_rows=unlabelled if len(unlabelled) else None,
+            answers=self.answers
+            and self.answers.of_rows(torch.tensor(np.isin(np.arange(len(self.ids)), trained))),
             confusions=cifar10_confusions(self.classes),
             **facts,
         )
@@ -109,17 +120,3 @@ def _part(inputs: NDArray[Any] | Images, rows: NDArray[np.int64]) -> NDArray[Any
         return inputs.part(rows)
     unbroken = len(rows) and rows[-1] - rows[0] == len(rows) - 1
     return inputs[rows[0] : rows[-1] + 1] if unbroken else inputs[rows]  # a slice needs no copy
-
-
-def unlabelled_images(
-    files: Files, ids: Sequence[str], shape: tuple[int, ...], skip_broken: bool, place: Place | None = None
-) -> Unlabelled:
-    if (kind := InputKind.of(shape)).name != "images":
-        raise UsageError(f"The model takes {kind.in_words(shape)}, but these are images. Give it a table.")
-    channels, height, width = shape
-    if channels not in (1, 3):
-        raise UsageError(
-            f"The model takes {channels} channels, which image files do not have. Give it an .npz."
-        )
-    inputs, rows, notes = Images(files, (height, width, channels), place).load(skip_broken)
-    return Unlabelled(inputs, [ids[row] for row in rows], notes=notes)

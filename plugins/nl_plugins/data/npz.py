@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 
 from nl_plugins.data.confusions import cifar10_confusions
 from nl_plugins.data.listing import LABELS_ONLY_HELP, no_inputs
-from nl_plugins.data.messages import listed, reading
-from nlcore import Data, DataSource, Labels, Samples, Unlabelled, UsageError, option, suggestion
+from nl_plugins.data.messages import Place, listed, reading
+from nlcore import Answers, Data, DataSource, Labels, Samples, Unlabelled, UsageError, option, suggestion
 
 
 @attrs.define
 class Npz(DataSource):
     """A NumPy archive with `x` and `y`, and optionally `y_clean`, `x_test` and `y_test`.
 
-    `x` holds uint8 images (N x H x W or N x H x W x C) or features (N x D). Labels are integers or text.
+    `x` holds uint8 images (N x H x W or N x H x W x C) or features (N x D), or texts. Labels are integers or
+    text. `y` may be N x A, with a column for each annotator and -1 for no answer.
     """
 
     argument = "path"
@@ -51,17 +52,20 @@ class Npz(DataSource):
 
     def load(self) -> Data:
         with self._opened() as archive:
-            labels = archive.labels(self.label_column)
+            array = archive.array(self.label_column)
+            labels = Labels.of_array(array, archive.place_in(self.label_column), self.no_label)
             classes = labels.classes()
+            answers = Answers.wide(labels.positions(classes).reshape(len(array), -1))
+            majority = answers.majority(len(array)).numpy()
             if self.labels_only and "x" not in archive.keys:
-                return Data(Samples(no_inputs(len(labels.names)), labels.positions(classes)), classes)
+                return Data.from_answers(Samples(no_inputs(len(array)), majority), answers, classes)
             clean = self.clean_column or ("y_clean" if "y_clean" in archive.keys else None)
-            train = archive.samples("x", classes, self.label_column, clean)
-            has_test = "x_test" in archive.keys or "y_test" in archive.keys
-            test = archive.samples("x_test", classes, "y_test") if has_test else None
-        return Data(
-            train, classes, test=test, confusions=cifar10_confusions(classes), folder=archive.path.parent
-        )
+            right = archive.labels(clean, majority >= 0).positions(classes).clip(0) if clean else None
+            train, test = archive.samples("x", majority, right), None
+            if "x_test" in archive.keys or "y_test" in archive.keys:
+                test = archive.samples("x_test", archive.labels("y_test").positions(classes))
+        facts = {"test": test, "confusions": cifar10_confusions(classes), "folder": archive.path.parent}
+        return Data.from_answers(train, answers, classes, **facts)
 
 
 @attrs.frozen
@@ -93,15 +97,26 @@ class _Archive:
             raise UsageError(f"'{key}' in {self.path} holds no rows. Save one row for each sample.")
         return array
 
-    def labels(self, key: str) -> Labels:
-        return Labels.read(self.array(key).tolist(), lambda row: f"row {row} of '{key}' in {self.path}")
+    def place_in(self, key: str) -> Place:
+        return lambda row: f"row {row} of '{key}' in {self.path}"
+
+    def labels(self, key: str, needed: NDArray[np.bool_] | None = None) -> Labels:
+        """Rows that are not `needed` have none."""
+        labels = self.array(key).tolist()
+        if needed is None or needed.all() or len(needed) != len(labels):
+            return Labels.read(labels, self.place_in(key))
+        rows = np.flatnonzero(needed)
+        names = np.full(len(labels), "", object)
+        names[rows] = Labels.read(
+            [labels[row] for row in rows], lambda row: self.place_in(key)(rows[row])
+        ).names
+        return Labels(names.tolist(), self.place_in(key))
 
     def samples(
-        self, inputs: str, classes: tuple[str, ...], labels: str, clean: str | None = None
+        self, inputs: str, labels: NDArray[np.int64], clean: NDArray[np.int64] | None = None
     ) -> Samples:
-        array, given = self.array(inputs), self.labels(labels).positions(classes)
-        right = self.labels(clean).positions(classes) if clean else None
+        array = self.array(inputs)
         try:
-            return Samples(array, given, clean=right)
+            return Samples(array, labels, clean=clean)
         except UsageError as error:
             raise UsageError(f"{self.path}, '{inputs}': {error}") from None

@@ -1,51 +1,38 @@
 import re
-from itertools import compress
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import attrs
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from attrs.validators import ge
 from numpy.typing import NDArray
 
 from nl_plugins.data import images
-from nl_plugins.data.listing import (
-    IMAGE_SIZE_HELP,
-    LABELS_ONLY_HELP,
-    SKIP_BROKEN_HELP,
-    SPLITS,
-    Listing,
-    no_inputs,
-    split_names,
-    unique_ids,
-    unlabelled_images,
-)
+from nl_plugins.data.labelling import LabelledRows
+from nl_plugins.data.listing import no_inputs, split_names, split_of_file, unique_ids
 from nl_plugins.data.messages import Place, listed
 from nl_plugins.data.shards import Rows, Shard, holds_features, holds_images
 from nl_plugins.data.spool import Spool
-from nlcore import Data, DataSource, Labels, Unlabelled, UsageError, option
+from nl_plugins.data.table_source import TableSource, column_names
+from nlcore import Data, InputKind, Labels, Table, Unlabelled, UsageError, option
 
 _SUFFIXES = (".parquet", ".pq")
 
 
 @attrs.define
-class Parquet(DataSource):
+class Parquet(TableSource):
     """A Parquet file, or a folder of `train*`, `val*` and `test*` shards, as Hugging Face writes them.
 
-    One column holds images or embeddings. A `split` column divides a single table, and an `id` column names
-    the samples. A test split that has no labels is left out.
+    One column holds images or embeddings, or else the columns are read as a CSV's are. A `split` column divides
+    a single table, and an `id` column names the samples. A test split that has no labels is left out.
     """
 
-    argument = "path"
+    argument, section = "path", "parquet"
 
     path: Path | None = option(None, "The file or the folder.")
-    label_column: str = option("label", "The labels to train on.")
-    clean_column: str | None = option(None, "The right labels. They score the run, and label the test split.")
-    input_column: str | None = option(None, "The images or embeddings, where several columns could be meant.")
-    image_size: int | None = option(None, IMAGE_SIZE_HELP, ge(1))
-    skip_broken: bool = option(False, SKIP_BROKEN_HELP)
-    labels_only: bool = option(False, LABELS_ONLY_HELP)
 
     @classmethod
     def accepts(cls, text: str) -> bool:
@@ -66,9 +53,7 @@ class Parquet(DataSource):
         if self.path is None:
             raise UsageError("The data parquet needs a file or a folder. Give its path: --data PATH.")
         files = _files_in(self.path) if self.path.is_dir() else [self.path]
-        named = {
-            file: next((SPLITS[s] for s in SPLITS if file.name.lower().startswith(s)), None) for file in files
-        }
+        named = {file: split_of_file(file.name) for file in files}
         if self.path.is_dir() and any(named.values()):
             order = [
                 (file, split) for split in ("train", "val", "test") for file in files if named[file] == split
@@ -87,66 +72,96 @@ class Parquet(DataSource):
             raise UsageError(
                 f"{self.path} holds no training rows. Give a file that has some, or a folder with train*.parquet."
             )
-        rows, notes, first = Rows(shards), [], shards[0]
-        ids = _ids(rows, splits)
-        declared = first.class_names(self.label_column) or first.class_names(self.clean_column or "")
-        if "test" in splits and not (
-            self.clean_column or _is_labelled(rows.part(splits == "test"), self.label_column, declared)
-        ):
-            kept = splits != "test"
-            rows, splits, ids = rows.part(kept), splits[kept], list(compress(ids, kept))
-            notes.append(
-                f"The test split has no labels in the column '{self.label_column}', so there will be no test "
-                "accuracy. If another column holds the right labels, name it with --clean-column."
-            )
-        labelled = splits != "test" if self.clean_column else np.full(len(rows), True)
-        given = _labels(rows.part(labelled), self.label_column, declared)
-        classes = declared or given.of_rows(splits[labelled] == "train").classes()
-        labels = np.zeros(len(rows), np.int64)
-        labels[labelled] = given.positions(classes)
-        clean = _labels(rows, self.clean_column, declared).positions(classes) if self.clean_column else None
-        listing = Listing(ids, splits, classes, labels, clean)
-        facts = {
-            "folder": self.path if self.path and self.path.is_dir() else first.path.parent,
-            "notes": notes,
+        rows, first = Rows(shards), shards[0]
+        columns = [*map(first.require, column_names(self.label_column, first.column))]
+        declared = next(filter(None, map(first.class_names, (*columns, self.clean_column or ""))), ())
+        annotators = (
+            _annotators(rows, first.require(self.annotator_column)) if self.annotator_column else None
+        )
+        labelled = LabelledRows(
+            self._ids(rows, splits),
+            splits,
+            rows.place,
+            partial(_labels, rows, declared),
+            annotators,
+            declared,
+        )
+        listing, kept = labelled.listing(columns, self.clean_column, self.no_label)
+        rows = rows.part(np.isin(np.arange(len(rows)), kept))
+        facts: dict[str, Any] = {
+            "folder": self.path if self.path and self.path.is_dir() else first.path.parent
         }
         if self.labels_only and not any(holds_images(field.type) for field in first.schema):
-            return listing.with_features(no_inputs(len(rows)), **facts)
-        column = self._input_column(first)
+            return listing.with_inputs(no_inputs(len(rows)), **facts)
+        if not (column := self._whole_input(first)):
+            return self._with_columns(self._table(rows), listing, np.arange(len(rows)), **facts)
+        facts["reading"] = self._remembered()
         if holds_images(first.schema.field(column).type):
-            return listing.with_images(
-                _files(rows, column), self.image_size, self.skip_broken, rows.place, **facts
-            )
-        return listing.with_features(rows.features(column), **facts)
+            return self._with_images(listing, _files(rows, column), rows.place, **facts)
+        return listing.with_inputs(rows.features(column), **facts)
 
-    def unlabelled(self, shape: tuple[int, ...], columns: object) -> Unlabelled:
+    def unlabelled(self, shape: tuple[int, ...], columns: Sequence[str] | None) -> Unlabelled:
         shards, splits = self._shards()
-        rows, column = Rows(shards), self._input_column(shards[0])
-        ids = _ids(rows, splits)
+        rows = Rows(shards)
+        if not len(rows):
+            raise UsageError(f"{self.path} holds no rows.")
+        ids, names = self._ids(rows, splits), (name.partition("[")[0] for name in columns or ())
+        by_name = any(map(shards[0].column, names)) or InputKind.of(shape).name == "text"
+        if not (column := None if by_name else self._whole_input(shards[0])):
+            return self._once_each(Unlabelled(self._new_rows(self._table(rows), shape, columns), ids))
         if holds_images(shards[0].schema.field(column).type):
-            return unlabelled_images(_files(rows, column), ids, shape, self.skip_broken, rows.place)
-        return Unlabelled(rows.features(column), ids)
+            return self._once_each(self._new_images(_files(rows, column), ids, shape, rows.place))
+        return self._once_each(Unlabelled(rows.features(column), ids))
 
-    def _input_column(self, shard: Shard) -> str:
-        if self.input_column:
-            return shard.require(self.input_column)
-        taken = {shard.column(name) for name in (self.label_column, self.clean_column, "id") if name}
-        names: list[str] = [
-            field.name
-            for field in shard.schema
-            if field.name not in taken and (holds_images(field.type) or holds_features(field.type))
-        ]
-        if not names:
+    def _whole_input(self, shard: Shard) -> str | None:
+        """The column of images or embeddings, if there is one, and no other is asked for."""
+        named = [*map(shard.require, column_names(self.input_column, shard.column))]
+        taken = self._taken(shard.column) | {*map(shard.column, self.ignore)}
+        kinds = {
+            name: shard.schema.field(name).type
+            for name in named or shard.schema.names
+            if named or name not in taken
+        }
+        names = [name for name, kind in kinds.items() if holds_images(kind) or holds_features(kind)]
+        if len(named) > 1 and not any(map(holds_images, kinds.values())):
+            return None
+        if len(named or names) > 1:
             raise UsageError(
-                f"{shard.path} has no column of images or embeddings, only {listed(shard.schema.names)}. "
-                "Add one that holds an image file's bytes, or a list of numbers, in each row."
+                f"{shard.path} has several columns that could be the inputs: {listed(named or names)}. "
+                f"Choose one, as in --input-column {names[0]}."
             )
-        if len(names) > 1:
-            raise UsageError(
-                f"{shard.path} has several columns that could be the inputs: {listed(names)}. "
-                f"Choose one, as in --set parquet.input_column={names[0]}."
-            )
-        return names[0]
+        return names[0] if names else None
+
+    def _table(self, rows: Rows) -> Table:
+        first = rows.shards[0]
+        names = [field.name for field in first.schema if not holds_images(field.type)]
+        return Table.of({name: _cells(rows, name) for name in names}, self.path or first.path, rows.place)
+
+    def _ids(self, rows: Rows, splits: NDArray[np.str_]) -> list[str]:
+        """The test split may count its own ids from the start again."""
+        ids, name = np.arange(len(rows)).astype(str).astype(object), self._id_name
+        for chosen in (splits != "test", splits == "test"):
+            part = rows.part(chosen)
+            if self.id_column or all(shard.column(name) for shard in part.shards):
+                ids[chosen] = unique_ids(part.cells(name), part.place, self._one_answer_a_row)
+            elif "test" not in splits[chosen]:
+                self._require_ids()
+        return list(ids)
+
+
+def _cells(rows: Rows, name: str) -> Any:
+    """A shard that lacks the column, as a test split may, has blanks."""
+    parts = (
+        shard.batches(name) if shard.column(name) else [pa.nulls(len(shard.rows))] for shard in rows.shards
+    )
+    batches = [batch for part in parts for batch in part]
+    if len({batch.type for batch in batches}) == 1:
+        return pa.chunked_array(batches)
+    return [cell for batch in batches for cell in batch.to_pylist()]
+
+
+def _annotators(rows: Rows, name: str) -> list[str]:
+    return Table.of({name: _cells(rows, name)}, rows.shards[0].path).text(name)
 
 
 def _files(rows: Rows, column: str) -> images.Files:
@@ -163,30 +178,18 @@ def _files_in(folder: Path) -> list[Path]:
     return []
 
 
-def _labels(rows: Rows, column: str, declared: tuple[str, ...]) -> Labels:
-    names: list[str] = []
+def _labels(
+    rows: Rows, declared: tuple[str, ...], column: str, chosen: NDArray[np.int64], no_label: str | None
+) -> Labels:
+    rows, names = rows.part(np.isin(np.arange(len(rows)), chosen)), list[str]()
     for shard in rows.shards:  # each may number the classes in its own way
         part = Rows([shard])
-        place = _place_in(part, column)
-        names += Labels.read(part.cells(column), place, shard.class_names(column) or declared).names
+        cells = part.cells(column) if shard.column(column) or no_label is None else [None] * len(part)
+        names += Labels.read(
+            cells, _place_in(part, column), shard.class_names(column) or declared, no_label=no_label
+        ).names
     return Labels(names, _place_in(rows, column))
 
 
 def _place_in(rows: Rows, column: str) -> Place:
     return lambda row: f"column '{column}', {rows.place(row)}"
-
-
-def _is_labelled(test: Rows, column: str, declared: tuple[str, ...]) -> bool:
-    withheld = (None, -1) if declared else (None,)  # Hugging Face marks a withheld label as -1
-    shards = [shard for shard in test.shards if shard.column(column)]
-    return any(cell not in withheld for cell in Rows(shards).cells(column))
-
-
-def _ids(rows: Rows, splits: NDArray[np.str_]) -> list[str]:
-    """The test split may count its own ids from the start again."""
-    ids = np.arange(len(rows)).astype(str).astype(object)
-    for chosen in (splits != "test", splits == "test"):
-        part = rows.part(chosen)
-        if part.shards and all(shard.column("id") for shard in part.shards):
-            ids[chosen] = unique_ids(part.cells("id"), part.place)
-    return list(ids)

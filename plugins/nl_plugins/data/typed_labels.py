@@ -4,14 +4,17 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
+
 from nl_plugins.data.messages import Place
 from nlcore import Labels, UsageError
 
 
-def typed_labels(cells: Sequence[str], place: Place) -> Labels:
-    labels = Labels.read(cells, place)
-    _refuse_measurements(labels)
-    _refuse_lists(labels)
+def typed_labels(cells: Sequence[str], place: Place, no_label: str | None = None) -> Labels:
+    labels = Labels.read(cells, place, no_label=no_label)
+    given = labels.of_rows(np.array(labels.names, object) != "")
+    _refuse_measurements(given)
+    _refuse_lists(given)
     return Labels([unicodedata.normalize("NFC", name.strip()) for name in labels.names], place)
 
 

@@ -14,6 +14,9 @@ def nl_noise_models() -> list[Registration]:
         ),
         Registration("pairflip", "The next class", f"{__name__}.pairflip:PairFlip"),
         Registration("instance", "A class that depends on the input", f"{__name__}.instance:Instance"),
+        Registration(
+            "annotators", "Several simulated annotators of mixed skill", f"{__name__}.annotators:Annotators"
+        ),
         Registration("human", "People's own mistakes on CIFAR-10 and CIFAR-100", f"{__name__}.human:Human"),
     ]
 

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from nl_plugins.estimators.panel import PanelEstimator
 from nl_plugins.utilizers.posterior import Posterior
-from nlcore import Batch, InputKind, Network, Strategy, Trainable, option, state
+from nlcore import Batch, InputKind, Network, Panel, Strategy, Trainable, option, state
 
 _PANEL, _BOTH, _NETWORK, _PLAIN = "the panel", "the panel with the network", "the network", "plain training"
 _ENOUGH_TO_JUDGE = 2000  # held-out labels, on which a point of agreement stands out from chance
@@ -39,7 +39,8 @@ class Contest(Strategy):
     The panel is the audit's: a few quick classifiers, boosted trees among them. The network trains with the
     estimator `panel` and the utilizer `posterior`, unless others are named. The panel is the favourite, and
     with 2,000 held-out labels the panel and the network together are. Another candidate must be ahead of the
-    favourite by more than chance. The run says which won, and by how much.
+    favourite by more than chance. The run says which won, and by how much. Where the panel reads the inputs, it
+    learns from unlabelled samples too, and the network learns the panel's p of them.
 
     `recount` stands in for it on images that a network learns itself and beyond 1,000 classes, unless a pair
     is named; and wherever one of `recount`'s options is set as `auto.*`.
@@ -58,6 +59,8 @@ class Contest(Strategy):
         0.2, "The share of features that a batch goes without; less below 256 of them.", ge(0), lt(1)
     )
     plain: Network | None = state()
+    suggested: Tensor | None = state()
+    """The panel's ln p of the unlabelled samples."""
     winner: str = state(_NETWORK)
 
     def recipe(self) -> dict[str, object]:
@@ -75,11 +78,30 @@ class Contest(Strategy):
         gentler = attrs.evolve(own, lr=own.lr / 3, weight_decay=2.5 * own.weight_decay)
         return [Trainable(self.plain, gentler)] if self.plain else []
 
+    def choose_samples(self, ids: Tensor) -> Tensor:
+        context, chosen = self.context, super().choose_samples(ids)
+        if not (len(context.unlabelled) and Panel.reads(context.input_shape)):
+            return chosen
+        if self.suggested is None:
+            self.suggested = context.panel(self.learners[0].network).unlabelled
+        return torch.cat([chosen, context.unlabelled[torch.randperm(len(context.unlabelled))[: len(ids)]]])
+
     def loss(self, batch: Batch) -> Tensor:
+        if batch.trust is None or self.suggested is None:
+            return self._labelled_loss(batch)
+        labelled, others = batch[batch.trust > 0], batch[batch.trust == 0]
+        loss = len(labelled) * self._labelled_loss(labelled) if len(labelled) else 0
+        if len(others):
+            logits = self.learners[0].network(self._thinned(others.inputs)).logits
+            targets = self.suggested[others.ids - len(self.context.labels)].softmax(1)
+            loss = loss + cross_entropy(logits, targets, reduction="sum")
+        return torch.as_tensor(loss) / len(batch)
+
+    def _labelled_loss(self, batch: Batch) -> Tensor:
         plain = cross_entropy(self.plain(batch.inputs).logits, batch.labels) if self.plain else 0
         (learner,) = self.learners
-        # An estimator that is still learning needs samples as they are.
-        if learner.estimator and not learner.estimator.frozen:
+        # An estimator that is still learning needs samples as they are, and texts cannot be mixed.
+        if (learner.estimator and not learner.estimator.frozen) or not batch.inputs.is_floating_point():
             return learner.loss(batch, learner.network(batch.inputs)) + plain
         partners = batch[torch.arange(len(batch), device=batch.ids.device).roll(1)]
         share = float(torch.distributions.Beta(self.mixing, self.mixing).sample()) if self.mixing else 0

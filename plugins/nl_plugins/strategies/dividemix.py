@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy, mse_loss, one_hot
 from nl_plugins.formulas import ramp
 from nl_plugins.strategies.loss_mixture import clean_probability
 from nl_plugins.strategies.shared import class_shares, prior_penalty
-from nlcore import Batch, Epoch, Network, Strategy, WarmUp, option, state
+from nlcore import Batch, Epoch, InputKind, Network, Strategy, UsageError, WarmUp, option, state
 
 
 def margin_losses(logits: Tensor, labels: Tensor) -> Tensor:
@@ -84,6 +84,10 @@ class DivideMix(Strategy):
 
     def recipe(self) -> dict[str, object]:
         return {"train.batch_size": 64}
+
+    def setup(self) -> None:
+        if not (kind := InputKind.of(self.context.input_shape)).dtype.is_floating_point:
+            raise UsageError(f"dividemix mixes inputs, which it cannot do with {kind.name}. Add --freeze.")
 
     def warm_up(self) -> WarmUp:
         return WarmUp(share=0.3, confidence_penalty=self.confidence_penalty)

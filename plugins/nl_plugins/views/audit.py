@@ -7,37 +7,32 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 
 from nl_plugins.views.page import as_json, heat_map, known, page, percent, settings
-from nlcore import Data, Samples
+from nlcore import Audit, Data, Samples
 
 MOST_LISTED = 50_000
 _PAGE_BYTES = 18_000_000
 _DOUBTFUL, _MOST_DOUBTFUL, _FEWEST_LISTED = 0.1, 2000, 50
-_LONGEST_TEXT = 1000
+_LONGEST_TEXT, _MOST_ANSWERS = 2000, 30
 _SIDES = (160, 112, 80, 56, 40, 32, 24, 16)
 
 
 def audit_page(
-    record: Mapping[str, Any],
-    source: str,
-    audited: Data,
-    transition: Tensor,
-    p_wrong: Tensor,
-    ranking: Tensor,
-    replacements: Tensor,
+    record: Mapping[str, Any], audit: Audit, audited: Data, given: Tensor, suggested: Tensor
 ) -> str:
-    """It lists the flagged samples, and after them the next most doubtful. The browser files decisions by `source`."""
-    samples, flagged, names = audited.train, record["flagged"], audited.train.ids
+    """It lists the flagged samples, then the next most doubtful, and then the least sure of those without a label."""
+    samples, flagged, p_wrong = audited.train, record["flagged"], torch.from_numpy(audit.p_wrong)
     doubtful = min(int((p_wrong > _DOUBTFUL).sum()), flagged + _MOST_DOUBTFUL)
-    rows = ranking[: min(max(doubtful, _FEWEST_LISTED), MOST_LISTED)]
-    ids, given, suggested = (
-        [names[row] if names else str(row) for row in rows.tolist()],
-        samples.labels[rows].tolist(),
-        replacements[rows].tolist(),
-    )
+    ranking, confidence = torch.from_numpy(audit.ranking), torch.as_tensor(audit.confidence)
+    unlabelled = confidence.argsort(stable=True)
+    rows = ranking[given[ranking] >= 0][: min(max(doubtful, _FEWEST_LISTED), MOST_LISTED)]
+    rows = torch.cat([rows, unlabelled[given[unlabelled] < 0][:_MOST_DOUBTFUL]])
+    ids = [audit.ids[row] for row in rows.tolist()]
+    listed = {"ids": ids, "given": given[rows].tolist(), "suggested": suggested[rows].tolist()}
     figures = {
         "Flagged as likely wrong": f"{flagged:,}",
         "Samples": f"{len(samples):,}",
@@ -51,25 +46,53 @@ def audit_page(
         "settings": known(settings(record, *parts)),
         "warnings": record["warnings"],
         "notes": record["notes"],
-        "transition": heat_map(transition),
+        "transition": heat_map(torch.from_numpy(audit.transition)),
         "flagged": flagged,
         "frozen": record["frozen"],
-        "ids": ids,
-        "given": given,
-        "suggested": suggested,
+        **listed,
         "wrong": p_wrong[rows].round(decimals=3).tolist(),
-        "key": hashlib.sha256(as_json([source, ids, given, suggested]).encode()).hexdigest(),
+        "sure": confidence[rows].round(decimals=3).tolist(),
+        "key": hashlib.sha256(as_json([audit.record["data"], *listed.values()]).encode()).hexdigest(),
+        **_answers(audit, audited, rows),
     }
     room = _PAGE_BYTES - len(as_json(data))
     first = samples.kind.shown(samples.read(rows[:1])[0])
     data["pictures"] = (
         _pictures(samples, rows, room, max(first.size)) if isinstance(first, Image.Image) else []
     )
-    most = min(_LONGEST_TEXT, room // 6 // len(rows))  # JSON may take six bytes for a letter
-    data["texts"] = (
-        [str(samples.kind.shown(row))[:most] for row in samples.read(rows)] if isinstance(first, str) else []
-    )
+    data["texts"] = _texts(samples, rows, room) if samples.captions or isinstance(first, str) else []
     return page("audit", data)
+
+
+def _answers(audit: Audit, audited: Data, rows: Tensor) -> dict[str, Any]:
+    """The annotators, and each listed sample's answers as pairs of an annotator and a class."""
+    if not ((answers := audited.answers) and audit.annotators):
+        return {"annotators": [], "answers": []}
+    places = {name: place for place, name in enumerate(audit.annotators["annotator"])}
+    found: dict[int, list[tuple[int, int]]] = {row: [] for row in rows.tolist()}
+    shown = torch.isin(answers.rows, rows)
+    columns = (each[shown].tolist() for each in (answers.rows, answers.annotators, answers.labels))
+    for row, annotator, label in zip(*columns, strict=True):
+        found[row].append((places[answers.names[annotator]], label))
+    table = zip(*(column.tolist() for column in audit.annotators.values()), strict=True)
+    return {"annotators": [*table], "answers": [sorted(each)[:_MOST_ANSWERS] for each in found.values()]}
+
+
+def _texts(samples: Samples, rows: Tensor, room: int) -> list[str]:
+    """As long as the room that is left allows. The first suspects get more."""
+    texts: list[str] = []
+    for row in rows.tolist():
+        whole = (
+            samples.captions[row]
+            if samples.captions
+            else samples.kind.shown(samples.read(torch.tensor([row]))[0])
+        )
+        share = room // (len(rows) - len(texts)) * (3 if len(texts) < len(rows) / 10 else 1)
+        text = str(whole)[:_LONGEST_TEXT]
+        text = text[: max(0, len(text) * share // len(as_json(text)))]
+        texts.append(text if text == whole else f"{text}…")
+        room -= len(as_json(texts[-1]))
+    return texts
 
 
 def _pictures(samples: Samples, rows: Tensor, room: int, own_side: int) -> list[str]:

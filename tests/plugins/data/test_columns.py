@@ -48,7 +48,7 @@ def test_remarks_are_left_out_and_a_copy_of_the_label_is_named(tmp_path):
     data = Csv(path=written(tmp_path / "t.csv", "size,Remarks,answer,label", *rows)).load()
     assert data.columns == ["size", "answer"]
     assert "match the label: answer." in data.notes[1]
-    assert data.notes[2].endswith("never repeat: Remarks.")
+    assert data.notes[2].endswith("text in few rows: Remarks.")
 
 
 def test_codes_may_be_declared_categories(tmp_path):

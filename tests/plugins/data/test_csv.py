@@ -71,7 +71,7 @@ def test_names_that_only_look_like_lists_or_measurements_are_classes(labels, tmp
         ("x,label\n1,\"['a', 'b']\"\n2,['a']\n", "multi-label"),
         ("id,label\n1,a\n2,b\n", "has no inputs"),
         ("file,label\nx.png,a\ny.png,b\n", "--data-dir"),
-        ("a,b,label\nx.png,y.png,a\n", "csv.input_column=a"),
+        ("a,b,label\nx.png,y.png,a\n", "--input-column a"),
         ("x,split,label\n1,train,a\n2,train,b\n3,test,c\n", "'c' in .*line 4.* not a class"),
         ("x,split,label\n1,test,a\n", "no row whose split is 'train'"),
     ],

@@ -65,7 +65,7 @@ def test_a_name_that_is_no_text_still_gives_an_id(tmp_path):
         (["train/cat/a.png", "train/dog/a.png", "extra/cat/a.png"], "extra beside 'train'"),
         (["train/cat/a.png", "train/dog/a.png", "val/dogs/a.png"], "'dogs' in .*val/dogs is not a class"),
         (["cat/a.png", "Cat /a.png"], "differ only in case or spaces"),
-        (["cat/a.txt"], "holds no images, only cat/a.txt"),
+        (["cat/a.pdf"], "holds no images or .txt files, only cat/a.pdf"),
     ],
 )
 def test_a_layout_that_says_nothing_or_two_things_is_refused(names, message, tmp_path):

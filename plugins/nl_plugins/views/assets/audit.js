@@ -1,5 +1,6 @@
 const PAGE_SIZE = 60;
 const LEFT_OUT = -1;
+const NO_LABEL = -1;
 const STORE = `nl-audit-${data.key}`;
 const view = { rows: [], position: 0, pair: null };
 
@@ -45,12 +46,13 @@ const classFilter = el("select", { id: "class", ariaLabel: "Class", onchange: ()
   option("", "All classes"), data.classes.map((name, k) => option(k, name)));
 const kindFilter = el("select", { id: "kind", ariaLabel: "Which samples", onchange: () => filter(view.pair) },
   option("flagged", "Flagged"), option("open", "Flagged, undecided"), option("decided", "Decided"),
-  option("doubtful", "Doubtful, not flagged"));
+  option("doubtful", "Doubtful, not flagged"), data.given.includes(NO_LABEL) && option("unlabelled", "Without a label"));
 const KINDS = {
   flagged: (row) => row < data.flagged,
   open: (row) => row < data.flagged && !decisions.has(row),
   decided: (row) => decisions.has(row),
-  doubtful: (row) => row >= data.flagged,
+  doubtful: (row) => row >= data.flagged && data.given[row] !== NO_LABEL,
+  unlabelled: (row) => data.given[row] === NO_LABEL,
 };
 
 function filter(pair) {
@@ -130,7 +132,7 @@ function verdict(row) {
 
 function card(row, position) {
   const line = (className, text, k) =>
-    el("div", { className }, text, el("b", {}, data.classes[k]));
+    el("div", { className }, text, el("b", {}, data.classes[k] ?? "none"));
   const button = (action, text, title) => el("button", {
     title, className: action.name, onclick: (event) => { event.stopPropagation(); act(action, position); },
   }, text);
@@ -144,7 +146,10 @@ function card(row, position) {
   el("div", { className: "name faint id", title: data.ids[row] }, data.ids[row]),
   line("given", "Given: ", data.given[row]),
   line("suggested", "Suggested: ", data.suggested[row]),
-  el("div", { className: "faint" }, `${percent(Math.min(0.99, data.wrong[row]))} likely wrong`),
+  el("div", { className: "faint" }, data.given[row] === NO_LABEL
+    ? `${percent(Math.min(0.99, data.sure[row]))} sure` : `${percent(Math.min(0.99, data.wrong[row]))} likely wrong`),
+  row < data.answers.length && el("div", { className: "faint answers" },
+    data.answers[row].map(([who, k]) => `${data.annotators[who][0]}: ${data.classes[k]}`).join(" · ")),
   el("div", { className: "name verdict" }, verdict(row)),
   el("div", { className: "actions" },
     button(accept, "Accept", "Take the suggested label (A)"), button(reject, "Reject", "Keep the given label (R)"),

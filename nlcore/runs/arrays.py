@@ -1,0 +1,43 @@
+"""Inputs and labels that a Python caller holds apart, as something that `run` and `audit` read."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from torch import Tensor
+
+from nlcore.api import Answers, Data, Samples, UsageError, encode_labels
+from nlcore.config import is_frame
+from nlcore.io import columns_of
+
+
+def is_mixed(inputs: Any) -> bool:
+    """A frame with more than plain numbers in it."""
+    if not is_frame(inputs):
+        return False
+    values = np.asarray(inputs)
+    return values.dtype.kind not in "buif" or bool(np.isnan(values.astype(np.float32)).any())
+
+
+def joined(inputs: Any, labels: Any, no_label: object) -> tuple[dict[str, Any], list[Any]]:
+    """The arguments that name them as data, and the classes as the caller's own values. Inputs may be None."""
+    values, positions = encode_labels(labels, None if no_label is None else str(no_label))
+    classes, width = values.tolist(), positions.reshape(len(positions), -1).shape[1]
+    if inputs is not None and len(inputs) != len(positions):
+        raise UsageError(
+            f"There are {len(inputs)} inputs but {len(positions)} labels. Give one for each input."
+        )
+    answers = Answers.wide(positions, [*map(str, labels.columns)] if is_frame(labels) else None)
+    if not is_mixed(inputs):
+        inputs = np.zeros((len(positions), 1)) if inputs is None else inputs
+        listed = inputs if isinstance(inputs, Tensor | list) else np.asarray(inputs)
+        samples = Samples(listed, np.zeros(len(positions), np.int64))
+        return {"data": Data.from_answers(samples, answers, classes)}, classes
+    columns, names = columns_of(inputs), np.array([*map(str, classes), None], object)[positions]
+    headings = list(answers.names) if width > 1 else ["label"]
+    if taken := columns.keys() & headings:
+        raise UsageError(
+            f"The inputs have a column '{min(taken)}', as the labels do. Drop it from the inputs."
+        )
+    table = pa.table(columns | dict(zip(headings, names.reshape(len(names), -1).T, strict=True)))
+    return {"data": table, "label_column": headings}, classes

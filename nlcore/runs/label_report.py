@@ -1,0 +1,123 @@
+"""What a run or an audit says of each label, and the tables that hold it."""
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from nlcore.api import NO_LABEL, Data, ids_of
+from nlcore.engine import f1_of
+from nlcore.panel.crowd import Crowd
+from nlcore.runs.verdicts import Doubts
+from nlcore.store import ANNOTATORS, CONSENSUS, RunFolder, issues
+from nlcore.store.issues import Columns
+
+
+@attrs.frozen(eq=False)
+class LabelReport:
+    """The tensors have one entry for each of `rows`."""
+
+    data: Data
+    rows: Tensor
+    labels: Tensor
+    """-1 for none. Of several annotators, their majority."""
+    doubts: Doubts
+    suggested: Tensor
+    crowd: Crowd | None = None
+
+    @classmethod
+    def of(
+        cls, data: Data, rows: Tensor, labels: Tensor, doubts: Doubts, unlabelled: Tensor | None
+    ) -> "LabelReport":
+        """From the doubts about these rows' labels, and the logits of the data's unlabelled samples."""
+        if unlabelled is not None and data.unlabelled_rows is not None:
+            rows, labels = (
+                torch.cat([rows, data.unlabelled_rows]),
+                pad(labels, (0, len(unlabelled)), value=NO_LABEL),
+            )
+            doubts = Doubts.joined([doubts, Doubts.of(unlabelled, labels[len(labels) - len(unlabelled) :])])
+        return cls(data, rows, labels, doubts, doubts.suggestions(labels))
+
+    @classmethod
+    def of_crowd(cls, data: Data, crowd: Crowd) -> "LabelReport":
+        reviewed = torch.tensor([*data.reviews], dtype=torch.long)
+        labels = crowd.majority.index_put((reviewed,), data.train.labels[reviewed])
+        return cls(
+            data, torch.arange(len(labels)), labels, Doubts.of(crowd.logits, labels), crowd.consensus, crowd
+        )
+
+    def in_order(self) -> "LabelReport":
+        order = self.rows.argsort()
+        rows, labels, suggested = (each[order] for each in (self.rows, self.labels, self.suggested))
+        return LabelReport(self.data, rows, labels, self.doubts.of_rows(order), suggested, self.crowd)
+
+    @property
+    def confidence(self) -> Tensor:
+        """The chance that the suggested label is right."""
+        return torch.where(self.suggested == self.labels, 1 - self.doubts.p_wrong, self.doubts.chances)
+
+    @property
+    def noise_rate(self) -> float:
+        return float(self.doubts.p_wrong[self.labels != NO_LABEL].mean())
+
+    def scores(self, clean: Tensor | None) -> dict[str, float | None]:
+        """Against the data's clean labels, if it has them. They decide nothing."""
+        if clean is None:
+            return {}
+        given, right = self.labels != NO_LABEL, clean[self.rows]
+        scores = {"flag_f1": f1_of(self.doubts.flagged, given & (right != self.labels))}
+        return scores | (
+            {"consensus_accuracy": float((self.suggested == right)[given].double().mean())}
+            if self.crowd
+            else {}
+        )
+
+    def _named(self, order: Tensor) -> list[np.ndarray]:
+        ids, names = np.array(ids_of(self.data.train), object), np.array([*self.data.classes, ""], object)
+        return [
+            ids[self.rows[order].numpy()],
+            *(names[each[order].numpy()] for each in (self.labels, self.suggested)),
+        ]
+
+    def issues(self) -> Columns:
+        order = self.doubts.ranking
+        ids, given, suggested = self._named(order)
+        return issues.listed(ids, given, suggested, self.doubts.p_wrong[order].numpy())
+
+    def consensus(self) -> Columns | None:
+        """Least sure first, as those gain most from another answer."""
+        if not self.crowd and self.data.unlabelled_rows is None:
+            return None
+        order, counts = self.confidence.argsort(stable=True), (self.labels != NO_LABEL).long()
+        if self.crowd:
+            counts = self.crowd.answers.rows.bincount(minlength=len(self.data.train))[self.rows]
+        ids, _, suggested = self._named(order)
+        confidence = self.confidence[order].round(decimals=6).numpy()
+        return {"id": ids, "label": suggested, "confidence": confidence, "answers": counts[order].numpy()}
+
+    def annotators(self) -> Columns | None:
+        if not self.crowd:
+            return None
+        names, accuracy = self.crowd.answers.names, self.crowd.accuracy.double().round(decimals=4).numpy()
+        counts = self.crowd.answers.annotators.bincount(minlength=len(names)).numpy()
+        order = [
+            index
+            for index in sorted(range(len(names)), key=lambda i: (len(names[i]), names[i]))
+            if counts[index]
+        ]
+        return {
+            "annotator": np.array(names, object)[order],
+            "labels": counts[order],
+            "accuracy": accuracy[order],
+        }
+
+    def columns(self) -> dict[str, Tensor]:
+        """For a page: each sample's label and likeliest other class, as positions."""
+        return {"given": self.labels, "suggested": self.doubts.replacements}
+
+    def write(self, folder: RunFolder) -> None:
+        issues.write(self.issues(), folder)
+        for name, columns in ((CONSENSUS, self.consensus()), (ANNOTATORS, self.annotators())):
+            if columns:
+                issues.write_columns(columns, folder, name)

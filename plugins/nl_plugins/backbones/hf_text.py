@@ -1,0 +1,100 @@
+"""A transformers model as a sentence encoder, tokenised and pooled as its own files say."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+from torch.nn.utils.rnn import pad_sequence
+
+from nlcore import InputKind
+
+_TOKENS_A_PASS, _USUAL_TOKENS = 2048, 512
+_POOLINGS = {
+    "cls_token": "cls",
+    "max_tokens": "max",
+    "mean_tokens": "mean",
+    "mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "weightedmean_tokens": "weightedmean",
+    "lasttoken": "lasttoken",
+}
+"""By their older names in the files, in the order in which they are joined."""
+
+
+def text_settings(config: Any, tokeniser: Any, read: Callable[[str], Any]) -> dict[str, Any]:
+    """`read` gives a JSON file of the model's, or {}. Without sentence-transformers' files, tokens are averaged."""
+    modules = {module["type"].rpartition(".")[2]: module["path"] for module in read("modules.json")}
+    own = read("sentence_bert_config.json") if modules else {}
+    pooling = read(f"{modules['Pooling']}/config.json") if "Pooling" in modules else {}
+    modes = pooling.get("pooling_mode") or [
+        new for old, new in _POOLINGS.items() if pooling.get(f"pooling_mode_{old}")
+    ]
+    limits = (
+        own.get("max_seq_length") or tokeniser.model_max_length,
+        getattr(config, "max_position_embeddings", _USUAL_TOKENS),
+    )
+    return {
+        "tokeniser": tokeniser.backend_tokenizer.to_str(),
+        "tokens": min(limits),
+        "lower": bool(own.get("do_lower_case")),
+        "pooling": [modes] if isinstance(modes, str) else modes or ["mean"],
+        "normalise": "Normalize" in modules,
+    }
+
+
+def pooled(mode: str, states: Tensor, mask: Tensor) -> Tensor:
+    """`states` are (B, L, D), and `mask` is (B, L): true for the tokens, which come first."""
+    weights, lengths = mask.unsqueeze(2).to(states.dtype), mask.sum(1)
+    if mode == "cls":
+        return states[:, 0]
+    if mode == "lasttoken":
+        return states[torch.arange(len(states)), lengths - 1]
+    if mode == "max":
+        return states.masked_fill(~mask.unsqueeze(2), -torch.inf).amax(1)
+    weights = weights.cumsum(1) * weights if mode == "weightedmean" else weights
+    return (states * weights).sum(1) / weights.sum(1) ** (0.5 if mode == "mean_sqrt_len_tokens" else 1)
+
+
+class Tokens:
+    def __init__(self, settings: Mapping[str, Any], shape: tuple[int, ...]) -> None:
+        self._kind, self._lower = InputKind.of(shape), settings["lower"]
+        self._tokeniser = Tokenizer.from_str(settings["tokeniser"])
+        self._tokeniser.no_padding()
+        self._tokeniser.enable_truncation(settings["tokens"])
+
+    def __call__(self, stored: Tensor) -> Sequence[Any]:
+        texts = [str(self._kind.shown(row)).strip() for row in stored.cpu()]
+        return list(self._tokeniser.encode_batch([text.lower() if self._lower else text for text in texts]))
+
+
+class TextEncoder(nn.Module):
+    """Texts of about one length go through the model together, so that little of its work is padding."""
+
+    def __init__(self, model: Any, settings: Mapping[str, Any], shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.model, self._tokens = model, Tokens(settings, shape)
+        self._pooling, self._normalise = settings["pooling"], settings["normalise"]
+        # Cached features go by the module's tensors, and so must change with these settings too.
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).digest()
+        self.register_buffer("settings", torch.tensor(list(digest), dtype=torch.uint8))
+
+    def forward(self, stored: Tensor) -> Tensor:
+        ids = [torch.tensor(each.ids or [0]) for each in self._tokens(stored)]
+        order, parts, done = sorted(range(len(ids)), key=lambda row: -len(ids[row])), [], 0
+        while done < len(order):
+            rows = order[done : done + max(1, _TOKENS_A_PASS // len(ids[order[done]]))]
+            parts.append(self._encoded([ids[row] for row in rows], stored.device))
+            done += len(rows)
+        features = torch.cat(parts)[torch.tensor(order).argsort()]
+        return normalize(features) if self._normalise else features
+
+    def _encoded(self, ids: list[Tensor], device: torch.device) -> Tensor:
+        padded = pad_sequence(ids, batch_first=True).to(device)
+        mask = (torch.arange(padded.shape[1]) < torch.tensor([*map(len, ids)]).unsqueeze(1)).to(device)
+        encoder = self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model
+        states = encoder(input_ids=padded, attention_mask=mask.long()).last_hidden_state.float()
+        return torch.cat([pooled(mode, states, mask) for mode in self._pooling], 1)
