@@ -13,6 +13,7 @@ validation:
 nav:
   - First run: index.md
   - Your own files: data.md
+  - Several annotators, or no label: annotators.md
   - Training: running.md
   - Finding wrong labels: audit.md
   - The default: default.md
