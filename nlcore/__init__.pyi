@@ -2,6 +2,7 @@ from .api.answers import Answers
 from .api.batch import Batch, Output
 from .api.context import Context
 from .api.data import Data, Samples
+from .api.detectors import Detector, Finding, Inspection
 from .api.errors import TrainingError, UsageError, suggestion
 from .api.hooks import Registration, hookimpl
 from .api.inputs.kind import InputKind
@@ -22,10 +23,10 @@ from .runs import Prediction, load, plan, predict, resume, run
 from .store import Plan, Result
 
 __all__ = [
-    "Answers", "Audit", "Backbone", "Batch", "Comparison", "Context", "Data", "DataSource", "Epoch",
-    "Estimator", "InputKind", "InputSpec", "Labels", "Learner", "Network", "Noise", "NoiseModel",
-    "NoisyLabelClassifier", "Optimiser", "Output", "Panel", "Plan", "Prediction", "Registration", "Result",
-    "Samples", "Stage", "Strategy", "Table", "Trainable", "TrainingError", "Transition", "Unlabelled",
-    "UsageError", "Utilizer", "WarmUp", "audit", "bench", "hookimpl", "load", "option", "part", "plan",
-    "predict", "resume", "run", "state", "suggestion",
+    "Answers", "Audit", "Backbone", "Batch", "Comparison", "Context", "Data", "DataSource", "Detector",
+    "Epoch", "Estimator", "Finding", "InputKind", "InputSpec", "Inspection", "Labels", "Learner", "Network",
+    "Noise", "NoiseModel", "NoisyLabelClassifier", "Optimiser", "Output", "Panel", "Plan", "Prediction",
+    "Registration", "Result", "Samples", "Stage", "Strategy", "Table", "Trainable", "TrainingError",
+    "Transition", "Unlabelled", "UsageError", "Utilizer", "WarmUp", "audit", "bench", "hookimpl", "load",
+    "option", "part", "plan", "predict", "resume", "run", "state", "suggestion",
 ]  # fmt: skip

@@ -10,7 +10,7 @@ from nlcore.api import API_VERSION, HOOKS, UsageError, suggestion
 from nlcore.config import discover
 
 # A config file gives these a meaning of its own.
-_RESERVED = re.compile(r"run|train|data|validation|none|python-.*")
+_RESERVED = re.compile(r"run|train|data|audit|validation|none|python-.*")
 _SUMMARIES = {
     "estimator": "Counts a warmed-up network's predictions against the labels",
     "utilizer": "The Forward loss, mixed with plain cross-entropy",
@@ -18,6 +18,7 @@ _SUMMARIES = {
     "noise": "Labels fall back to the first class",
     "backbone": "A stack of GELU layers",
     "data": "Points on concentric rings",
+    "detector": "Samples whose neighbours all have other labels",
 }
 
 

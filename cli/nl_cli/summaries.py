@@ -14,7 +14,7 @@ from nl_cli.terminal import duration, facts, out, text
 from nlcore import Audit, InputKind, Plan, Prediction, Result
 from nlcore.config import FLAGS, discover
 from nlcore.runs import as_csv
-from nlcore.store import ANNOTATORS, CONSENSUS, ISSUES, REPORT, SUGGESTIONS
+from nlcore.store import ANNOTATORS, CONSENSUS, FINDINGS, ISSUES, REPORT, SUGGESTIONS, TEST_ISSUES
 
 
 def plan_table(plan: Plan) -> Table:
@@ -110,6 +110,7 @@ def _largest_confusions(transition: Any, classes: Sequence[object]) -> list[str]
 def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
     assert audit.out
     record = audit.record
+    faults = ", ".join(f"{kind} {count:,}" for kind, count in record["findings"].items())
     suspects = [
         f"{audit.ids[row]}: '{audit.labels[row]}' looks like '{audit.suggested_labels[row]}'"
         for row in audit.ranking[: min(5, record["flagged"])]
@@ -120,6 +121,18 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
             "Held out",
             f"{record['held_out_accuracy']:.1%} of the predictions agree with the labels, right or wrong",
         ),
+        (
+            "Left to find",
+            f"about {record['wrong_left']:,} wrong labels"
+            + (f", after {record['reviewed']:,} reviews" if record["reviewed"] else ""),
+        ),
+        (
+            "Test split",
+            ""
+            if record["test_flagged"] is None
+            else f"{record['test_flagged']:,} labels flagged; see {TEST_ISSUES}",
+        ),
+        ("Other faults", faults and f"{faults}; see {FINDINGS}"),
         ("Most suspect", "\n".join(suspects)),
         ("Largest confusions", "\n".join(_largest_confusions(audit.transition, audit.classes))),
         (

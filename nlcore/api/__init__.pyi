@@ -1,7 +1,18 @@
 from .answers import NO_LABEL, Answers
 from .batch import Batch, Output, UnseenBatch
 from .context import Context
-from .data import Data, Samples, filled, given_labels, ids_of, labelled_rows, select
+from .data import (
+    Data,
+    Samples,
+    before_review,
+    filled,
+    given_labels,
+    ids_of,
+    ids_of_test,
+    labelled_rows,
+    select,
+)
+from .detectors import Detector, Finding, Inspection
 from .errors import TrainingError, UsageError, suggestion
 from .hooks import (
     API_VERSION,
@@ -26,11 +37,12 @@ from .transition import CachedColumns, Transition, fault_of
 
 __all__ = [
     "API_VERSION", "Answers", "Backbone", "Batch", "CachedColumns", "Context", "DEFINED", "Data",
-    "DataSource", "ENTRY_POINT_GROUP", "Encoder", "Epoch", "Estimator", "FEATURES", "FILE_HOOKS", "HOOKS",
-    "IMAGES", "InputKind", "InputSpec", "KeepsLayout", "Labels", "Learner", "MOST_CLASSES",
-    "MOST_CLASSES_FOR_PANEL", "Method", "Model", "NO_LABEL", "Network", "Noise", "NoiseModel", "Optimiser",
-    "Output", "Panel", "Plugin", "Registration", "RowsOfT", "Samples", "Shape", "Specifications", "Stage",
-    "Strategy", "TEXT", "Trainable", "TrainingError", "Transition", "Unlabelled", "UnseenBatch", "UsageError",
-    "Utilizer", "WarmUp", "encode_labels", "evaluating", "fault_of", "filled", "given_labels", "hookimpl",
-    "ids_of", "labelled_rows", "names_none", "option", "part", "select", "shaped", "state", "suggestion",
+    "DataSource", "Detector", "ENTRY_POINT_GROUP", "Encoder", "Epoch", "Estimator", "FEATURES", "FILE_HOOKS",
+    "Finding", "HOOKS", "IMAGES", "InputKind", "InputSpec", "Inspection", "KeepsLayout", "Labels", "Learner",
+    "MOST_CLASSES", "MOST_CLASSES_FOR_PANEL", "Method", "Model", "NO_LABEL", "Network", "Noise", "NoiseModel",
+    "Optimiser", "Output", "Panel", "Plugin", "Registration", "RowsOfT", "Samples", "Shape", "Specifications",
+    "Stage", "Strategy", "TEXT", "Trainable", "TrainingError", "Transition", "Unlabelled", "UnseenBatch",
+    "UsageError", "Utilizer", "WarmUp", "before_review", "encode_labels", "evaluating", "fault_of", "filled",
+    "given_labels", "hookimpl", "ids_of", "ids_of_test", "labelled_rows", "names_none", "option", "part",
+    "select", "shaped", "state", "suggestion",
 ]  # fmt: skip

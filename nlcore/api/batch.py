@@ -25,7 +25,9 @@ class Batch:
     trust: Tensor | None = attrs.field(default=None, kw_only=True)
     """(B,): how much of a label each is. 0 is none at all, and None is 1 for all. See `Transition.evidence`."""
     known: Tensor | None = attrs.field(default=None, kw_only=True)
-    """(B, K): the likelihood under each clean class of whatever else was observed, such as other answers."""
+    """(B, K): the likelihood under each clean class of whatever else was observed, such as a review."""
+    _former: Tensor | None = attrs.field(default=None, kw_only=True)
+    """(B,): the labels before a review, which are what T explains."""
 
     unseen: ClassVar[bool] = False
     """True where an estimator is asked for T(x) of samples that did not train. They have only `inputs`."""
@@ -34,9 +36,11 @@ class Batch:
         return len(self.inputs if self.unseen else self.ids)
 
     def __getitem__(self, rows: Tensor | slice) -> "Batch":
-        trust, known = (None if each is None else each[rows] for each in (self.trust, self.known))
+        trust, known, former = (
+            None if each is None else each[rows] for each in (self.trust, self.known, self._former)
+        )
         cut = self.inputs[rows], self.labels[rows], self.ids[rows]
-        return Batch(*cut, self.progress, lambda: self.view()[rows], trust=trust, known=known)
+        return Batch(*cut, self.progress, lambda: self.view()[rows], trust=trust, known=known, former=former)
 
     def view(self) -> Tensor:
         """The same inputs under another random augmentation."""
@@ -54,6 +58,7 @@ class UnseenBatch(Batch):
             "_redraw": None,
             "trust": None,
             "known": None,
+            "_former": None,
         }.items():
             object.__setattr__(self, name, value)
 

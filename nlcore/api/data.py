@@ -171,6 +171,8 @@ class Data:
     """Rows of `train` that have no label. Their entries in `labels` may be any class, and are never read."""
     reviews: Mapping[int, int] = attrs.field(factory=dict, kw_only=True)
     """The rows of `train` whose label `--labels` has confirmed or changed, each with the one that it had, or -1."""
+    test_reviews: Sequence[int] = attrs.field(default=(), kw_only=True)
+    """Such rows of `test`."""
 
     @staticmethod
     def from_datasets(train: Any, test: Any = None, *, classes: Sequence[object] | None = None) -> "Data":
@@ -219,6 +221,12 @@ class Data:
             )
 
 
+def ids_of_test(data: Data) -> Sequence[str]:
+    """Where they could be taken for training samples' ids, they start with `test/`."""
+    ids = ids_of(data.test) if data.test else ()
+    return ids if set(ids).isdisjoint(ids_of(data.train)) else [f"test/{name}" for name in ids]
+
+
 def labelled_rows(data: Data) -> Tensor:
     labelled = torch.ones(len(data.train), dtype=torch.bool)
     if data.unlabelled_rows is not None:
@@ -236,3 +244,17 @@ def filled(labels: Any) -> tuple[Tensor, Tensor | None]:
     """From labels with -1 for none: labels as `Samples` takes them, and `Data.unlabelled_rows`."""
     missing = (labels := _labels(labels)) == NO_LABEL
     return labels.clamp_min(0), missing.nonzero().squeeze(1) if missing.any() else None
+
+
+def before_review(data: Data, labels: Tensor) -> tuple[Tensor, Tensor | None]:
+    """These training labels as they were, and the class that a review gave each sample that had one, or else -1."""
+    if not data.reviews or data.answers:
+        return labels, None
+    rows, former = torch.tensor([*data.reviews.items()]).T
+    rows, former = rows[former != NO_LABEL], former[former != NO_LABEL]
+    # A class that only reviewers name needs its samples.
+    kept = torch.isin(labels[rows], labels.index_put((rows,), former)[labelled_rows(data)])
+    rows, former = rows[kept], former[kept]
+    return labels.index_put((rows,), former), torch.full_like(labels, NO_LABEL).index_put_(
+        (rows,), labels[rows]
+    )

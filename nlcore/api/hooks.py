@@ -16,6 +16,7 @@ HOOKS = {
     "noise": "nl_noise_models",
     "backbone": "nl_backbones",
     "data": "nl_data_sources",
+    "detector": "nl_detectors",
 }
 FILE_HOOKS = {"preset": "nl_presets", "bench": "nl_benches"}
 
@@ -64,6 +65,10 @@ class Specifications(Protocol):
     @_hookspec
     def nl_data_sources(self) -> Iterable[Registration]:
         """Subclasses of `DataSource`."""
+
+    @_hookspec
+    def nl_detectors(self) -> Iterable[Registration]:
+        """Subclasses of `Detector`."""
 
     @_hookspec
     def nl_input_kinds(self) -> Iterable[Registration]:

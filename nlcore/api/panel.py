@@ -27,6 +27,8 @@ class Panel:
     """Each member's say, by its name."""
     uncopied: Tensor
     """(V,): which validation samples have no copy among the training samples, and so are a fair test."""
+    taught: bool = False
+    """Whether reviewed labels have corrected it, so that noisy labels are no longer its judge."""
     unlabelled: Tensor | None = None
     """(U, K): ln p of the samples of `Context.unlabelled`, if there are any."""
 

@@ -1,4 +1,4 @@
-"""What all six kinds of plugin share."""
+"""What all kinds of plugin share."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from nlcore.api.batch import Batch
 
-_FLOOR = 1e-12
+_FLOOR, _LEAST_REVIEWED = 1e-12, 1e-6
 
 
 @attrs.frozen(eq=False)
@@ -56,14 +56,16 @@ class Transition:
     def evidence(self, observed: Batch | Tensor) -> Tensor:
         """(B, K): L[k] = P(what was observed | clean = k), for a batch or for one noisy label a sample.
 
-        For a batch, it is the label's column to the power `trust`, times `known`.
+        For a batch, it is the label's column to the power `trust`, times `known`. A reviewed sample has
+        the column of the label that it had before, and a `known` that is one-hot.
         """
         if isinstance(observed, Tensor):
             return self.column(observed)
-        evidence = self.column(observed.labels)
+        evidence = self.column(observed.labels if observed._former is None else observed._former)
         if observed.trust is not None:
             evidence = evidence.clamp_min(_FLOOR) ** observed.trust.unsqueeze(1)
-        return evidence if observed.known is None else evidence * observed.known
+        # A review holds even where T calls it impossible.
+        return evidence if observed.known is None else evidence.clamp_min(_LEAST_REVIEWED) * observed.known
 
     def posterior_logits(self, logits: Tensor, observed: Batch | Tensor) -> Tensor:
         """(B, K): Bayes' rule. Their softmax is the clean class's posterior, which is proportional to p * L."""

@@ -6,12 +6,14 @@ from typing import Any
 
 import attrs
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nlcore.api import NO_LABEL, Data, Transition, ids_of, labelled_rows
+from nlcore.api import NO_LABEL, Data, Transition, before_review, ids_of, labelled_rows
 from nlcore.engine import crowd_of
-from nlcore.panel.fitting import Verdict
+from nlcore.panel.outside import read_outside
+from nlcore.panel.verdict import Verdict
 from nlcore.runs import FEWEST_TO_JUDGE, Doubts, LabelReport, cautions
 
 
@@ -36,6 +38,10 @@ class Audit:
     """The chance that the suggested label is right. The lowest gain most from another answer."""
     annotators: Mapping[str, NDArray[Any]] | None = attrs.field(default=None, repr=False)
     """The columns of `annotators.csv`, if there are several."""
+    findings: Mapping[str, NDArray[Any]] | None = attrs.field(default=None, repr=False)
+    """The columns of `findings.csv`: copies, leaks, blanks and samples of no class."""
+    test_issues: Mapping[str, NDArray[Any]] | None = attrs.field(default=None, repr=False)
+    """The columns of `test_issues.csv`, if a test split was audited."""
     classes: tuple[Any, ...]
     transition: NDArray[np.float32] = attrs.field(repr=False)
     warnings: tuple[str, ...]
@@ -53,6 +59,18 @@ class HeldOut:
     transition: Tensor | None
     """The T to show. Without one, it is counted from the posterior."""
     warnings: Sequence[str] = ()
+    test_logits: Tensor | None = None
+
+
+def judge_test(data: Data, logits: Tensor | None) -> LabelReport | None:
+    """By models that saw no test label. The split has a T of its own, as it is often labelled with more care."""
+    if not data.test or logits is None:
+        return None
+    labels, rows = data.test.labels, torch.arange(len(data.test))
+    doubts = Doubts.held_out(read_outside(logits.softmax(1), labels), labels).without(
+        torch.tensor(data.test_reviews, dtype=torch.long)
+    )
+    return LabelReport(data, rows, labels, doubts, doubts.suggestions(labels), tested=True)
 
 
 def judge(
@@ -60,14 +78,19 @@ def judge(
 ) -> tuple[Audit, LabelReport]:
     """`classes` are what the caller calls them."""
     labels, verdict, transition = held_out.labels, held_out.verdict, held_out.transition
-    rows, doubts = labelled_rows(data), Doubts.held_out(verdict, labels)
+    rows, (former, clean) = labelled_rows(data), before_review(data, data.train.labels)
+    if clean is not None and verdict.posterior is None:
+        verdict = verdict.reviewed(former[rows], clean[rows])
+        transition = verdict.matrix if verdict.taught else transition
+    labels = labels if clean is None else data.train.labels[rows]
+    doubts = Doubts.held_out(verdict, labels)
     if data.answers:
         crowd = crowd_of(data, data.answers, rows, verdict)
         report, transition = LabelReport.of_crowd(data, crowd), crowd.matrix
     else:
         report = LabelReport.of(data, rows, labels, doubts, verdict.unlabelled).in_order()
     if transition is None:
-        posterior = Transition(verdict.matrix).posterior_logits(verdict.logits, labels).softmax(1)
+        posterior = verdict.posterior_for(labels).softmax(1)
         transition = Transition.counted(posterior, labels, len(classes)).matrix
     sizes = dict(zip(data.classes, verdict.sizes.tolist(), strict=True))
     own = cautions.about_labels(verdict, doubts, labels, data.classes, record["probs"] is not None)
@@ -93,7 +116,7 @@ def judge(
             "unlabelled": len(data.train) - len(labels),
             "annotator_count": len(data.answers.names) if data.answers else None,
             "flagged": int(report.doubts.flagged.sum()),
-            "estimated_noise_rate": report.noise_rate,
+            **report.figures(),
             "held_out_accuracy": float((verdict.guesses == labels).double().mean()),
             "panel_shares": verdict.shares or None,
             "trusted": cautions.beats_chance(verdict.guesses, labels, len(classes)),

@@ -8,11 +8,12 @@ import attrs
 import torch
 from torch import Tensor
 
+from nlcore.api import before_review
 from nlcore.auditing import unmixing
 from nlcore.auditing.findings import HeldOut
 from nlcore.config import Config
 from nlcore.engine import Hardware, Job, Loop, Observer, Prepared, Recorder, Scorer, Silent
-from nlcore.panel.fitting import Verdict
+from nlcore.panel.verdict import Verdict
 
 
 @attrs.define
@@ -35,7 +36,8 @@ def cross_validate(
     splits, device, numbers = whole.splits, hardware.device, folds.unique().tolist()
     logits, matrices, warnings = torch.zeros(len(folds), len(splits.data.classes)), [], dict[str, None]()
     rows, others = splits.train_rows, torch.zeros(len(splits.unlabelled_rows), logits.shape[1])
-    labels = splits.labels[rows]
+    labels = before_review(splits.data, splits.labels)[0][rows]
+    tested = []
     observer.pass_started("folds", len(numbers))
     for done, fold in enumerate(numbers):
         trained, unseen = rows[folds != fold], torch.cat([rows[folds == fold], splits.unlabelled_rows])
@@ -49,6 +51,7 @@ def cross_validate(
         others += unlabelled / len(numbers)
         if "estimator" in config.chosen and (estimate := scorer.estimate()):
             matrices.append(estimate.matrix)
+        tested += [] if (own := scorer.test_logits()) is None else [own]
         warnings |= dict.fromkeys(job.progress.warnings)
     observer.advanced(len(numbers))
     guesses, transition = logits.argmax(1), torch.stack(matrices).mean(0) if matrices else None
@@ -56,4 +59,6 @@ def cross_validate(
         logits = unmixing.unmixed(logits, labels)
     matrix = unmixing.on_hard_samples(logits, labels).matrix if transition is None else transition
     verdict = Verdict(logits, matrix, 1, sizes, guesses=guesses, unlabelled=others if len(others) else None)
-    return HeldOut(verdict, labels, transition, list(warnings))
+    return HeldOut(
+        verdict, labels, transition, list(warnings), torch.stack(tested).mean(0) if tested else None
+    )

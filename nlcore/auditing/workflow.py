@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -14,27 +15,22 @@ import torch
 from scipy.sparse import issparse
 from torch import Tensor
 
-from nlcore.api import NO_LABEL, Data, UsageError, given_labels, ids_of, labelled_rows
-from nlcore.auditing import folds
-from nlcore.auditing.defaults import asks_for_networks, audit_defaults
-from nlcore.auditing.findings import Audit, HeldOut, judge
-from nlcore.auditing.held_out import cross_validate
+from nlcore.api import NO_LABEL, Data, UsageError, before_review, given_labels, ids_of
+from nlcore.auditing.findings import Audit, HeldOut, judge, judge_test
+from nlcore.auditing.inspecting import DataInspection, detectors_of, findings_of, listed
 from nlcore.auditing.outside import read_probabilities
+from nlcore.auditing.training import trained
+from nlcore.auditing.writing import write_audit
 from nlcore.config.building import refuse_unused_sections
 from nlcore.config.choosing import Choices, choose
-from nlcore.config.default_method import is_default
 from nlcore.config.flags import Learning, require_keywords
-from nlcore.config.registry import discover
 from nlcore.config.request import Request
-from nlcore.config.resolving import Config, resolve
-from nlcore.engine import Consultant, Hardware, Observer, copies, crowd_of, load_data, prepare, with_consensus
+from nlcore.engine import Hardware, Observer, crowd_of, load_data
 from nlcore.io import FORMAT_VERSION
 from nlcore.panel.outside import inputs_and_model, read_model, read_outside
-from nlcore.panel.sampling import distinct_samples
-from nlcore.runs import LabelReport, joined, versions
-from nlcore.store import REPORT, RunFolder, shareable
+from nlcore.runs import joined, versions
+from nlcore.store import RunFolder
 
-_FEWEST_SAMPLES = 2 * folds.FOLDS
 _TABLES_HELD = 8  # of N x K, at once
 
 
@@ -87,16 +83,16 @@ def audit_data(
     if folder:
         folder.require_unused()
     with hardware.session(), folder or nullcontext():
-        request = Request.of(arguments)
+        request, detectors, broken = detectors_of(Request.of(arguments))
         choices = choose(request if probs is None and not own_model else _for_probs(request))
         if "noise" in choices.chosen:
             raise UsageError("An audit judges the labels as they are. Leave out run.noise.")
-        data, clean = _audited(load_data(choices, hardware), observer)
+        data, clean = _audited(load_data(choices, hardware), bool(own_model) or probs is not None, observer)
         _require_room(data)
         if folder:
             folder.lock()
         if own_model or probs is not None:
-            labels, count = given_labels(data), len(data.classes)
+            labels, count = before_review(data, given_labels(data))[0], len(data.classes)
             if data.answers:
                 labels = labels.where(labels == NO_LABEL, crowd_of(data, data.answers).consensus)
             refuse_unused_sections(request, choices.with_parts())
@@ -104,51 +100,40 @@ def audit_data(
                 verdict = read_model(*own_model, labels, count, choices.run.seed)
             else:
                 verdict = read_outside(read_probabilities(probs, ids_of(data.train), data.classes), labels)
-            held_out = HeldOut(verdict, labels[labels != NO_LABEL], verdict.matrix)
+            held_out, encoded = HeldOut(verdict, labels[labels != NO_LABEL], verdict.matrix), data
         else:
-            choices, held_out = _trained(choices, data, hardware, observer)
+            choices, held_out, encoded = trained(choices, data, hardware, observer)
         record = _record(choices, data, probs, own_model[0] if own_model else None, hardware)
         result, report = judge(data, held_out, classes or data.classes, record)
-        for warning in result.warnings:
+        tested, inspection = judge_test(data, held_out.test_logits), DataInspection(data, encoded)
+        findings, failures = findings_of(detectors if _has_inputs(data) else {}, inspection)
+        warnings = (*result.warnings, *broken, *failures)
+        for warning in warnings:
             observer.warned(warning)
-        seconds = {**report.scores(clean), "seconds": round(time.perf_counter() - started, 2)}
-        result = attrs.evolve(result, out=Path(out) if out else None, record={**result.record, **seconds})
+        record = {
+            **result.record,
+            **report.scores(clean),
+            "test_flagged": int(tested.doubts.flagged.sum()) if tested else None,
+            "findings": dict(Counter(each.kind for each in findings)),
+            "warnings": list(warnings),
+            "seconds": round(time.perf_counter() - started, 2),
+        }
+        result = attrs.evolve(
+            result,
+            findings=listed(findings, data),
+            test_issues=tested.issues() if tested else None,
+            warnings=warnings,
+            out=Path(out) if out else None,
+            record=record,
+        )
         if folder:
-            _write(result, report, folder)
+            write_audit(folder, result, [report, *filter(None, [tested])], held_out, inspection, findings)
         return result
 
 
-def _trained(choices: Choices, data: Data, hardware: Hardware, observer: Observer) -> tuple[Config, HeldOut]:
-    """By the panel, unless a method, a network or its training is named, or the panel cannot read the inputs."""
-    own, rows = audit_defaults(choices, data), labelled_rows(data)
-    backbone_trains = choices.request.named("backbone") and not (own["run.freeze"] or choices.run.freeze)
-    networks = bool(backbone_trains) or asks_for_networks(choices.request)
-    config = resolve(choices, data, hardware.on_cpu, hardware.best_precision, own, stand_in=networks)
-    copied = copies(data.train, hardware)
-    groups = folds.groups_of(data.train, copied)[rows]
-    if len(groups.unique()) < _FEWEST_SAMPLES:
-        raise UsageError(
-            f"An audit needs at least {_FEWEST_SAMPLES} different samples with a label. Add more."
-        )
-    prepared = with_consensus(
-        prepare(config, data, hardware, observer), hardware, config.run.seed, consult=False
-    )
-    labels, notes = prepared.splits.labels[rows], prepared.splits.data.notes[len(data.notes) :]
-    for note in notes:
-        observer.noted(note)
-    config = attrs.evolve(config, notes=tuple(notes))
-    if is_default(config.chosen["strategy"]):
-        observer.pass_started("folds", 1)
-        verdict = Consultant(prepared, hardware, config.run.seed, copied).verdict()
-        observer.advanced(1)
-        unused = {"utilizer", "head" if config.run.freeze else "backbone"}
-        used = {kind: each for kind, each in config.chosen.items() if kind not in unused}
-        return attrs.evolve(config, chosen=used), HeldOut(verdict, labels, verdict.matrix)
-    fold_of, sizes = (
-        folds.assign(groups, labels, config.run.seed),
-        distinct_samples(groups, labels, len(data.classes)),
-    )
-    return config, cross_validate(config, prepared, hardware, fold_of, sizes, observer)
+def _has_inputs(data: Data) -> bool:
+    """Beside outside probabilities, one column of zeros may stand in for them."""
+    return tuple(data.train.shape) != (1,) or bool(data.train.read(torch.arange(len(data.train))).any())
 
 
 def _for_probs(request: Request) -> Request:
@@ -160,18 +145,17 @@ def _for_probs(request: Request) -> Request:
     return attrs.evolve(request, plugin_flags={"data": {**request.plugin_flags["data"], "labels_only": True}})
 
 
-def _audited(data: Data, observer: Observer) -> tuple[Data, Tensor | None]:
-    """The training and validation samples, and apart from them their clean labels.
-
-    Test labels stay out, so that they still test the corrected model.
-    """
+def _audited(data: Data, outside: bool, observer: Observer) -> tuple[Data, Tensor | None]:
+    """The data, with its validation samples among the others; and apart from it, its clean labels."""
     notes = list(data.notes)
-    if data.test:
-        notes.append(f"The {len(data.test):,} test samples are not audited. To audit them, give them alone.")
+    if data.test and outside:
+        notes.append(
+            f"The labels of the {len(data.test):,} test samples are not audited, as they have no probabilities."
+        )
     for note in notes:
         observer.noted(note)
-    train = attrs.evolve(data.train, clean=None)
-    return attrs.evolve(data, train=train, test=None, validation_rows=None, notes=notes), data.train.clean
+    train, test = (each and attrs.evolve(each, clean=None) for each in (data.train, data.test))
+    return attrs.evolve(data, train=train, test=test, validation_rows=None, notes=notes), data.train.clean  # type: ignore[arg-type]
 
 
 def _require_room(data: Data) -> None:
@@ -198,13 +182,3 @@ def _record(choices: Choices, data: Data, probs: Any, model: Any, hardware: Hard
         "versions": versions(),
         "hardware": hardware.describe(),
     }
-
-
-def _write(result: Audit, report: LabelReport, folder: RunFolder) -> None:
-    folder.require_unused()
-    report.write(folder)
-    transition = torch.from_numpy(result.transition)
-    folder.write_transition(transition, report.data.classes)
-    page = discover().view("an audit")(shareable(result.record), result, report.data, **report.columns())
-    folder.write_text(REPORT, page)
-    folder.finish(result.record)

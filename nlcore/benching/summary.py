@@ -11,6 +11,7 @@ from scipy.stats import t as student
 from nlcore.benching import peer
 from nlcore.benching.grid import Cell, Grid, Run, named
 from nlcore.benching.runner import FAILURE, folder_of
+from nlcore.store import REPORT
 
 Record = Mapping[str, Any]
 _BESIDE_THE_PEER = (
@@ -57,7 +58,17 @@ class Outcome:
     def for_a_view(self, row: Record) -> dict[str, Any]:
         facts = {name: getattr(self.cell, name) for name in ("column", "method", "family", "swept")}
         axes = {key: (value, named({key: value})) for key, value in self.cell.axes.items()}
-        return facts | {"row": row, "axes": axes, "error_curves": self.error_curves}
+        runs = [
+            {
+                "seed": seed,
+                "page": f"runs/{Run(self.cell, seed).folder}/{REPORT if seed in self.records else FAILURE}",
+                "warnings": self.records[seed]["warnings"]
+                if seed in self.records
+                else [f"It failed: {self.failures[seed]}"],
+            }
+            for seed in sorted(self.records | self.failures)
+        ]
+        return facts | {"row": row, "axes": axes, "error_curves": self.error_curves, "runs": runs}
 
     def values(self, key: str, scale: float = 1) -> dict[int, float]:
         """A key such as `peer/test_accuracy` is the peer's."""

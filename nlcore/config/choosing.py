@@ -9,7 +9,6 @@ from typing import Any
 import attrs
 
 from nlcore.api.errors import UsageError
-from nlcore.api.hooks import HOOKS
 from nlcore.api.methods import Estimator, Method, Strategy, Utilizer
 from nlcore.api.sources import Backbone, DataSource, NoiseModel
 from nlcore.config.building import Chosen, build_plugin, choose_plugin, refuse_unused_sections
@@ -55,8 +54,8 @@ class Choices:
 
 
 def choose(request: Request) -> Choices:
-    refuse_unknown("run", request.values("run"), [*HOOKS, *options_of(Run)])
-    values = {key: value for key, value in request.values("run").items() if key not in (*HOOKS, "unlabelled")}
+    refuse_unknown("run", request.values("run"), [*KINDS, *options_of(Run)])
+    values = {key: value for key, value in request.values("run").items() if key not in (*KINDS, "unlabelled")}
     run = build(Run, "run", values)
     if no_label := request.setting("run", "unlabelled"):  # as typed, since a label may well be "none"
         run = attrs.evolve(run, unlabelled=str(no_label.value))

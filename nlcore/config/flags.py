@@ -54,6 +54,9 @@ class Learning(Reading, total=False):
         "Data", "C", "Who gave the label, where each answer has a row.", kind="data", bench=True)]
     unlabelled: Annotated[str | int | None, Flag(
         "Data", "VALUE", "Samples with this label, or a blank one, have none.", "run", bench=True)]
+    labels: Annotated["AnyPath | Sequence[AnyPath] | None", Flag(
+        "Data", "FILE", "Reviewed labels, as a CSV of id,label. Repeat it for more; the later file wins.", "run",
+        repeats=True)]
     image_size: Annotated[int | None, Flag("Data", "N", "Resize images to this side.", "data")]
     estimator: Annotated["str | Estimator | None", Flag("Method", "E", "How T is estimated.", "run")]
     utilizer: Annotated["str | Utilizer | None", Flag("Method", "U", "How T and the labels become a loss.", "run")]
@@ -69,7 +72,6 @@ class Arguments(Learning, total=False):
 
     data: Annotated["AnyPath | DataSource | Data | Dataset[Any] | None", Flag(
         "Data", "NAME|PATH", "A data set or a path. Default: a small example, with noise.", "run", bench=True)]
-    labels: Annotated[AnyPath | None, Flag("Data", "FILE", "A CSV of id,label that overrides labels.", "run")]
     noise: Annotated["str | NoiseModel | None", Flag("Data", "NAME:RATE", "Noise to add.", "run", bench=True)]
     revise: Annotated[bool | None, Flag("Method", None, "Add a last stage that revises T.", "run")]
     strategy: Annotated["str | Strategy | None", Flag("Method", "S", "Which networks train on which samples.", "run")]

@@ -13,7 +13,7 @@ from nlcore.api import Optimiser, option
 class Run:
     """The section `run`, less the plugins that it names. The flags of these names say what each is for."""
 
-    labels: Path | None = None
+    labels: Path | tuple[Path, ...] | None = None
     revise: bool = False
     freeze: bool = False
     head: str | None = None

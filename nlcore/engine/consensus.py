@@ -9,7 +9,7 @@ from nlcore.engine.consulting import Consultant
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.preparing import Prepared
 from nlcore.panel.crowd import Crowd, pool
-from nlcore.panel.fitting import Verdict
+from nlcore.panel.verdict import Verdict
 
 
 def crowd_of(

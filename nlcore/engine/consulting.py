@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d
 
-from nlcore.api import MOST_CLASSES_FOR_PANEL, Network, Panel, UsageError, evaluating, ids_of
+from nlcore.api import MOST_CLASSES_FOR_PANEL, Network, Panel, UsageError, before_review, evaluating, ids_of
 from nlcore.engine.copies import copies
 from nlcore.engine.feed import open_store
 from nlcore.engine.hardware import Hardware, seed_of
 from nlcore.engine.preparing import Prepared
-from nlcore.panel.fitting import Verdict, fit_panel
+from nlcore.panel.fitting import fit_panel
 from nlcore.panel.sampling import numbered
+from nlcore.panel.verdict import Verdict
 
 _MOST_LEARNED_FEATURES = 1024
 _MOST_KEPT = 2**25  # bytes
@@ -99,12 +100,14 @@ class Consultant:
             self._copies = copies(self._prepared.original.data.train, self._hardware)
         groups = numbered(self._copies[rows].tolist()) if splits.answers else self._copies[rows]
         others = inputs_of(splits.unlabelled_rows) if len(splits.unlabelled_rows) else None
-        asked, classes = (inputs_of(rows), splits.labels[rows], groups), len(splits.data.classes)
+        labels, clean = before_review(splits.data, splits.labels)
+        asked, classes = (inputs_of(rows), labels[rows], groups), len(splits.data.classes)
+        clean = None if clean is None else clean[rows]
         digest = hashlib.sha256(repr((asked[0].shape, classes, self._seed)).encode())
-        for tensor in (*asked, rows.argsort(), *([] if others is None else [others])):
+        for tensor in (*asked, rows.argsort(), *(each for each in (others, clean) if each is not None)):
             digest.update(tensor.contiguous().numpy().data)
         if (key := digest.digest()) not in _recent:
-            fitted = fit_panel(*asked[:2], classes, groups, seed_of(self._seed, "folds"), others)
+            fitted = fit_panel(*asked[:2], classes, groups, seed_of(self._seed, "folds"), others, clean)
             _recent[key] = fitted.of_rows(rows.argsort())
         verdict = _recent[key] = _recent.pop(key)
         while sum(max(each.logits.nbytes, 2**22) for each in _recent.values()) > _MOST_KEPT:

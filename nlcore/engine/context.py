@@ -56,6 +56,7 @@ class RunContext(Context):
             network=verdict.network if self._consultant.reads_inputs else None,
             shares=verdict.shares,
             uncopied=self._consultant.uncopied(verdict),
+            taught=verdict.taught,
             unlabelled=None if verdict.unlabelled is None else verdict.unlabelled.to(self.labels.device),
         )
 

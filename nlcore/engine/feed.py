@@ -72,6 +72,21 @@ class _Streamed:
 
 
 @attrs.frozen(eq=False)
+class Reviews:
+    """By row of the data, as `before_review` gives them."""
+
+    former: Tensor
+    clean: Tensor
+    num_classes: int
+
+    def of(self, rows: Tensor) -> dict[str, Tensor]:
+        """For a `Batch`."""
+        clean = self.clean[rows].unsqueeze(1)
+        known = (clean < 0) | (clean == torch.arange(self.num_classes, device=rows.device))
+        return {"former": self.former[rows], "known": known.float()}
+
+
+@attrs.frozen(eq=False)
 class Feed:
     """One split: `rows[id]` is where a sample's input is stored, and `labels[id]` is its label."""
 
@@ -82,6 +97,7 @@ class Feed:
     pass_size: int
     """The batch size of a pass that trains nothing."""
     trust: Tensor | None = None
+    reviews: Reviews | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -109,9 +125,16 @@ class Feed:
     ) -> Iterator[Batch]:
         stored = self.store([self.rows[ids] for ids in batches])
         for step, (ids, inputs) in enumerate(zip(batches, stored, strict=True)):
+            reviewed = self.reviews.of(self.rows[ids]) if self.reviews else {}
             trust = None if self.trust is None else self.trust[ids]
             yield Batch(
-                prepare(inputs), self.labels[ids], ids, progress(step), partial(prepare, inputs), trust=trust
+                prepare(inputs),
+                self.labels[ids],
+                ids,
+                progress(step),
+                partial(prepare, inputs),
+                trust=trust,
+                **reviewed,
             )
 
     def outputs(self, network: Network, ids: Tensor | None = None) -> Iterator[tuple[Batch, Output]]:

@@ -10,11 +10,11 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import Batch, Epoch, Learner, Method, Stage, Strategy, Trainable, UsageError
+from nlcore.api import Batch, Epoch, Learner, Method, Stage, Strategy, Trainable, UsageError, before_review
 from nlcore.config import Config, Layer, discover
 from nlcore.engine.consulting import Consultant
 from nlcore.engine.context import TRUE_T, RunContext, RunLearner
-from nlcore.engine.feed import Feed, open_store
+from nlcore.engine.feed import Feed, Reviews, open_store
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.networks import NetworkMaker
 from nlcore.engine.observer import Observer
@@ -43,8 +43,17 @@ class Job:
         roomy = min(2**18 // math.prod(maker.shape), 2**24 // len(data.classes) ** 2, 2048)
         pass_size = max(settings.train.batch_size, roomy * hardware.processes)
         store = open_store(data.train, hardware, settings.data.workers)
+        former, clean = before_review(data, splits.labels)
+        reviews = None if clean is None else Reviews(former.to(device), clean.to(device), len(data.classes))
         self.train, self.validation = (
-            Feed(store, rows.to(device), splits.labels[rows].to(device), data.train.kind, pass_size)
+            Feed(
+                store,
+                rows.to(device),
+                splits.labels[rows].to(device),
+                data.train.kind,
+                pass_size,
+                reviews=reviews,
+            )
             for rows in (splits.train_rows, splits.validation_rows)
         )
         self.trainable = self.train.with_unlabelled(splits.unlabelled_rows)

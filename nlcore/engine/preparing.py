@@ -41,7 +41,8 @@ def load_data(choices: Choices, hardware: Hardware) -> Data:
             "Check that the labels are classes, and not ids or measurements."
         )
     data = with_unlabelled(data, choices.run.unlabelled, ask=not choices.request.stored)
-    data = relabelled(data, choices.run.labels) if choices.run.labels else data
+    if files := choices.run.labels:
+        data = relabelled(data, files if isinstance(files, tuple) else [files])
     return attrs.evolve(data, notes=[*data.notes, *_about_labels(data)])
 
 
@@ -60,6 +61,7 @@ def prepare(
     hardware.use_precision(settings.train.precision)
     data = attrs.evolve(data, notes=[*data.notes, *config.plugin("backbone").notes_on(data.train)])
     splits = split(data, config.plugin("noise"), settings.validation.fraction, config.run.seed)
+    data = splits.data
     if not config.run.freeze:
         return Prepared(splits, splits)
     hardware.seed(config.run.seed, "encoder")

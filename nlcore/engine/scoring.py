@@ -6,7 +6,7 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import Learner
+from nlcore.api import Learner, Transition
 from nlcore.engine.feed import open_store
 from nlcore.engine.job import Job
 from nlcore.engine.splits import spread
@@ -32,22 +32,28 @@ class Scorer:
             labels = test.labels if test.clean is None else test.clean
             store = open_store(test, job.hardware, job.settings.data.workers)
             rows = torch.arange(len(test), device=device)
-            self._test = attrs.evolve(job.train, store=store, rows=rows, labels=labels.to(device))
+            self._test = attrs.evolve(
+                job.train, store=store, rows=rows, labels=labels.to(device), reviews=None
+            )
 
     def test_accuracy(self) -> float | None:
         return self._test.accuracy(self._job.strategy.predictors()) if self._test else None
 
-    def test_results(self) -> tuple[float | None, dict[str, list[int]]]:
-        """The accuracy, and each class's counts: training labels, test samples, predictions and hits."""
-        context, accuracy = self._job.context, None
+    def test_logits(self) -> Tensor | None:
+        return torch.cat([*self._test.logits(self._job.strategy.predictors())]).cpu() if self._test else None
+
+    def test_results(self) -> tuple[float | None, dict[str, list[int]], Tensor | None]:
+        """The accuracy; each class's training labels, test samples, predictions and hits; and the confusion matrix."""
+        context, accuracy, confusion = self._job.context, None, None
         counted = {"train": context.labels}
         if self._test:
             guesses, labels = self._test.guesses(self._job.strategy.predictors()), self._test.labels.cpu()
             counted |= {"test": labels, "predicted": guesses, "right": labels[guesses == labels]}
             accuracy = len(counted["right"]) / len(labels)
-        return accuracy, {
-            name: ids.bincount(minlength=context.num_classes).tolist() for name, ids in counted.items()
-        }
+            tested = labels.bincount(minlength=context.num_classes).unsqueeze(1) > 0
+            confusion = Transition.counted(labels, guesses, context.num_classes).matrix.mul_(tested)
+        counts = {name: ids.bincount(minlength=context.num_classes).tolist() for name, ids in counted.items()}
+        return accuracy, counts, confusion
 
     @torch.no_grad()
     def estimate(self, most_samples: int | None = None) -> Estimate | None:

@@ -116,7 +116,7 @@ def split(data: Data, noise_model: NoiseModel | None, fraction: float, seed: int
                 "noise to the noisy ones. Leave out --noise, or give only the clean labels."
             )
         torch.default_generator.manual_seed(seed_of(seed, "noise"))
-        noise = noise_model.corrupt(data)
+        noise, data = noise_model.corrupt(data), attrs.evolve(data, reviews={})
         labels, truth = noise.labels, _truth(data, labels, noise.labels, noise.truth, noise.rate)
         if answers := noise.answers:
             given = (given_labels(data) >= 0)[answers.rows]

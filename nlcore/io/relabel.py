@@ -8,10 +8,21 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import NO_LABEL, Data, Samples, UsageError, filled, given_labels, ids_of, select, suggestion
+from nlcore.api import (
+    NO_LABEL,
+    Data,
+    Samples,
+    UsageError,
+    filled,
+    given_labels,
+    ids_of,
+    ids_of_test,
+    select,
+    suggestion,
+)
 from nlcore.io.table import Table
 
-_LEFT_OUT = -2
+LEFT_OUT = -2
 
 
 class Names:
@@ -46,45 +57,69 @@ def rows_by_id(table: Table, ids: Sequence[str], strict: bool) -> dict[int, int]
     return rows
 
 
-def relabelled(data: Data, path: Path) -> Data:
+def _decisions(path: Path, ids: Sequence[str], classes: Sequence[str], given: list[int]) -> dict[int, int]:
+    """By position in `ids`."""
     table = Table.read(path, ["id", "label"])
-    test, count = data.test if data.test and data.test.ids else None, len(data.train)
-    given = torch.cat([given_labels(data), *([test.labels] if test else [])])
-    labels, classes, cells = given.tolist(), Names(data.classes), table.text("label")
-    ids, reviews = [*ids_of(data.train), *(ids_of(test) if test else ())], dict(data.reviews)
+    names, cells, decisions = Names(classes), table.text("label"), {}
     for position, row in rows_by_id(table, ids, strict=True).items():
-        if (label := classes.find(cells[row]) if cells[row].strip() else _LEFT_OUT) is None:
+        if (label := names.find(cells[row]) if cells[row].strip() else LEFT_OUT) is None:
             raise UsageError(
                 f"The label '{cells[row]}' in {table.place(row)} is no class of the data. "
-                + suggestion(cells[row], data.classes)
+                + suggestion(cells[row], classes)
             )
-        reviews.setdefault(position, labels[position])
-        labels[position] = label
-    new = torch.tensor(labels)
-    left_out = int((new == _LEFT_OUT).sum())
-    note = f"{path.name} changes {int((new != given).sum()) - left_out:,} labels and leaves out {left_out:,} samples."
-    if table.find("suggested_label") and new.clamp_min(NO_LABEL).equal(given):
-        raise UsageError(
-            f"{path} is an audit's list, whose 'label' column repeats the given labels, so it would change "
-            "nothing. Use the decisions that report.html downloads, or the audit's suggestions.csv."
-        )
+        decisions[position] = label
+    # Taken for reviews, an audit's rows would confirm every label.
+    if table.find("suggested_label"):
+        decisions = {
+            place: label for place, label in decisions.items() if max(label, NO_LABEL) != given[place]
+        }
+        if not decisions:
+            raise UsageError(
+                f"{path} is an audit's list, whose 'label' column repeats the given labels, so it would change "
+                "nothing. Use the decisions that report.html downloads, or the audit's suggestions.csv."
+            )
+    return decisions
+
+
+def decided(data: Data, paths: Sequence[Path]) -> tuple[Tensor, Tensor, Tensor]:
+    """For the training and then the test samples: the given labels, the new ones, and which the files name."""
+    given = torch.cat([given_labels(data), *([data.test.labels] if data.test else [])])
+    ids, decisions = [*ids_of(data.train), *ids_of_test(data)], dict[int, int]()
+    for path in paths:
+        decisions |= _decisions(path, ids, data.classes, given.tolist())
+    named, labels = torch.tensor([*decisions.items()], dtype=torch.long).view(-1, 2).T
+    return given, given.index_put((named,), labels), named
+
+
+def relabelled(data: Data, paths: Sequence[Path]) -> Data:
+    (given, new, named), test, count = decided(data, paths), data.test, len(data.train)
+    reviews, left_out = (
+        dict(zip(named.tolist(), given[named].tolist(), strict=True)),
+        int((new == LEFT_OUT).sum()),
+    )
+    changed, confirmed = int((new != given).sum()) - left_out, int((new == given)[named].sum())
+    note = (
+        f"{' with '.join(path.name for path in paths)} changes {changed:,} labels and leaves out {left_out:,} samples."
+        + (f" It confirms {confirmed:,} labels." if confirmed else "")
+    )
     trained, tested = new.tensor_split([count])
-    kept, rows = trained != _LEFT_OUT, data.validation_rows
-    places = kept.cumsum(0) - 1
+    kept, rows = trained != LEFT_OUT, data.validation_rows
+    places, test_places = kept.cumsum(0) - 1, (tested != LEFT_OUT).cumsum(0) - 1
     return attrs.evolve(
         data,
         train=_with_labels(data.train, trained),
-        test=_with_labels(test, tested) if test else data.test,
+        test=_with_labels(attrs.evolve(test, ids=ids_of_test(data)), tested) if test else None,
         validation_rows=None if rows is None else places[rows[kept[rows]]],
         unlabelled_rows=filled(trained[kept])[1],
         answers=data.answers and data.answers.of_rows(kept),
         reviews={int(places[row]): label for row, label in reviews.items() if row < count and kept[row]},
+        test_reviews=[
+            int(test_places[row - count]) for row in reviews if row >= count and new[row] != LEFT_OUT
+        ],
         notes=[*data.notes, note],
     )
 
 
 def _with_labels(samples: Samples, labels: Tensor) -> Samples:
     changed = attrs.evolve(samples, labels=labels.clamp_min(0))
-    return (
-        changed if labels.min() > _LEFT_OUT else select(changed, (labels != _LEFT_OUT).nonzero().squeeze(1))
-    )
+    return changed if labels.min() > LEFT_OUT else select(changed, (labels != LEFT_OUT).nonzero().squeeze(1))

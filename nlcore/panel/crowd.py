@@ -133,7 +133,7 @@ def pool(
     prior = torch.zeros(count, num_classes) if logits is None else logits
     joint, certain = prior + (votes + 0.1).log(), torch.zeros_like(votes)
     if known:
-        certain[known[0]] = one_hot(known[1], num_classes).float().log()
+        certain[known[0]] = one_hot(known[1], num_classes).float().log().clamp_min(-1e4)
     shrinkage, odds, power = float(num_classes), 0.0, 1.0
     for step in range(_STEPS):
         posterior = (joint + certain).softmax(1)

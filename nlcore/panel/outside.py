@@ -15,9 +15,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from nlcore.api import UsageError
-from nlcore.panel.fitting import Verdict, judged
+from nlcore.panel.fitting import judged
 from nlcore.panel.judge import read
 from nlcore.panel.sampling import distinct_samples, folds_of, groups_of, numbered
+from nlcore.panel.verdict import Verdict
 
 _FLOOR, _FOLDS = 1e-6, 5
 _FEW_MISTAKES = 0.05

@@ -33,18 +33,37 @@ class Round:
         return self.reading.blend(self.scores)
 
 
-def rounds(features: Tensor, labels: Tensor, folds: Tensor, unlabelled: Tensor | None) -> Iterator[Round]:
-    """Every class has a sample, and the samples are in random order."""
-    given, rows = one_hot(labels).float(), torch.arange(len(labels))
-    used = folds != torch.arange(int(folds.max()) + 2).unsqueeze(1)
+def _members(features: Tensor, used: Tensor, given: Tensor, unlabelled: Tensor | None) -> tuple[Member, ...]:
     linear = Linear(features, used, given)
-    members: tuple[Member, ...] = (
+    members = (
         linear.gaussian,
         linear.logistic,
         KernelRidge(features, used, given),
         Neighbours(features, linear),
-        *([] if unlabelled is None else [SelfTaught(features, unlabelled)]),
     )
+    return members if unlabelled is None else (*members, SelfTaught(features, unlabelled))
+
+
+def _used(folds: Tensor) -> Tensor:
+    """(F, N): the samples that each chain sees."""
+    return folds != torch.arange(int(folds.max()) + 2).unsqueeze(1)
+
+
+def round_on(
+    features: Tensor, targets: Tensor, folds: Tensor, unlabelled: Tensor | None
+) -> tuple[Tensor, dict[str, Term]]:
+    """The held-out scores and the terms, from these (N, K) chances of the clean class."""
+    used = _used(folds)
+    fits = [member(targets * used.unsqueeze(2)) for member in _members(features, used, targets, unlabelled)]
+    scores = torch.stack([chains[folds, torch.arange(len(folds))] for chains, _ in fits])
+    return scores, {name: term for name, (_, term) in zip(_MEMBERS, fits, strict=False)}
+
+
+def rounds(features: Tensor, labels: Tensor, folds: Tensor, unlabelled: Tensor | None) -> Iterator[Round]:
+    """Every class has a sample, and the samples are in random order."""
+    given, rows = one_hot(labels).float(), torch.arange(len(labels))
+    used = _used(folds)
+    members = _members(features, used, given, unlabelled)
     targets = given * used.unsqueeze(2)
     for _ in range(_ROUNDS):
         chains, terms = zip(*(member(targets) for member in members), strict=True)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from nlcore.api import Transition
 from nlcore.engine import TRUE_T, WARM_UP, Estimate, Job, spread
-from nlcore.panel.fitting import Verdict
+from nlcore.panel.verdict import Verdict
 from nlcore.runs.run_verdicts import uses_panel
 from nlcore.runs.verdicts import FEWEST_TO_JUDGE, Doubts
 

@@ -1,12 +1,14 @@
 """What a run or an audit says of each label, and the tables that hold it."""
 
+from typing import Any
+
 import attrs
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from nlcore.api import NO_LABEL, Data, ids_of
+from nlcore.api import NO_LABEL, Data, ids_of, ids_of_test
 from nlcore.engine import f1_of
 from nlcore.panel.crowd import Crowd
 from nlcore.runs.verdicts import Doubts
@@ -25,6 +27,8 @@ class LabelReport:
     doubts: Doubts
     suggested: Tensor
     crowd: Crowd | None = None
+    tested: bool = False
+    """Whether the rows are those of the test split."""
 
     @classmethod
     def of(
@@ -37,6 +41,8 @@ class LabelReport:
                 pad(labels, (0, len(unlabelled)), value=NO_LABEL),
             )
             doubts = Doubts.joined([doubts, Doubts.of(unlabelled, labels[len(labels) - len(unlabelled) :])])
+        reviewed = torch.isin(rows, torch.tensor([*data.reviews], dtype=torch.long))
+        doubts = doubts.without(reviewed)
         return cls(data, rows, labels, doubts, doubts.suggestions(labels))
 
     @classmethod
@@ -61,6 +67,15 @@ class LabelReport:
     def noise_rate(self) -> float:
         return float(self.doubts.p_wrong[self.labels != NO_LABEL].mean())
 
+    def figures(self) -> dict[str, Any]:
+        """For `result.json`."""
+        left = round(float(self.doubts.p_wrong.sum()))
+        return {
+            "estimated_noise_rate": self.noise_rate,
+            "wrong_left": left,
+            "reviewed": len(self.data.reviews),
+        }
+
     def scores(self, clean: Tensor | None) -> dict[str, float | None]:
         """Against the data's clean labels, if it has them. They decide nothing."""
         if clean is None:
@@ -74,7 +89,10 @@ class LabelReport:
         )
 
     def _named(self, order: Tensor) -> list[np.ndarray]:
-        ids, names = np.array(ids_of(self.data.train), object), np.array([*self.data.classes, ""], object)
+        ids, names = (
+            np.array(ids_of_test(self.data) if self.tested else ids_of(self.data.train), object),
+            np.array([*self.data.classes, ""], object),
+        )
         return [
             ids[self.rows[order].numpy()],
             *(names[each[order].numpy()] for each in (self.labels, self.suggested)),
@@ -111,10 +129,6 @@ class LabelReport:
             "labels": counts[order],
             "accuracy": accuracy[order],
         }
-
-    def columns(self) -> dict[str, Tensor]:
-        """For a page: each sample's label and likeliest other class, as positions."""
-        return {"given": self.labels, "suggested": self.doubts.replacements}
 
     def write(self, folder: RunFolder) -> None:
         issues.write(self.issues(), folder)

@@ -10,7 +10,7 @@ from torch import Tensor
 from nlcore.api import CachedColumns, Model, Transition, UsageError, evaluating
 from nlcore.config import DEFAULT_ESTIMATOR, discover
 from nlcore.engine import Estimate, Job
-from nlcore.panel.fitting import Verdict
+from nlcore.panel.verdict import Verdict
 from nlcore.runs.label_report import LabelReport
 from nlcore.runs.transitions import unseen_transition
 from nlcore.runs.verdicts import Doubts

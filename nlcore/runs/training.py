@@ -59,13 +59,13 @@ def train(
         Loop(job, scorer, records).run(checkpoint, shared)
     finally:
         records.close()
-    estimate, (accuracy, per_class) = scorer.estimate(), scorer.test_results()
+    estimate, (accuracy, per_class, confusion) = scorer.estimate(), scorer.test_results()
     record, seconds = _record(job, accuracy, estimate), records.seconds
     transition, (report, verdict) = estimate.matrix if estimate else None, report_of(job, estimate)
     warnings = [*cautions.about_t(job, estimate, record["validation_accuracy"])] if estimate else []
     if report and (estimate or report.crowd):
         clean = job.splits.truth.clean if job.splits.truth else None
-        record |= {"estimated_noise_rate": report.noise_rate, **report.scores(clean)}
+        record |= report.figures() | report.scores(clean)
     if report and verdict:
         judged = torch.arange(len(verdict.logits))
         warnings += cautions.about_labels(
@@ -90,7 +90,9 @@ def train(
             writable.write(ESTIMATOR, estimators.stored.write)
         if report:
             report.write(writable)
-        page = discover().view("a run")(shareable(record), progress.metrics, saved.classes, transition)
+        page = discover().view("a run")(
+            shareable(record), progress.metrics, saved.classes, transition, confusion, writable.tables()
+        )
         writable.write_text(REPORT, page)
         writable.finish(record)
     return result_of(saved, folder, record, progress.metrics, report.issues() if report else None, estimators)

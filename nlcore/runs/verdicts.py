@@ -6,8 +6,7 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import Transition
-from nlcore.panel.fitting import Verdict
+from nlcore.panel.verdict import Verdict
 
 FEWEST_TO_JUDGE = 5
 
@@ -39,12 +38,16 @@ class Doubts:
     def joined(cls, parts: Iterable["Doubts"]) -> "Doubts":
         return cls(*map(torch.cat, zip(*map(attrs.astuple, parts), strict=True)))
 
+    def without(self, reviewed: Tensor) -> "Doubts":
+        """A reviewed label is never doubted."""
+        return attrs.evolve(self, log_odds=self.log_odds.index_put((reviewed,), torch.tensor(-torch.inf)))
+
     def of_rows(self, rows: Tensor) -> "Doubts":
         return Doubts(*(each[rows] for each in attrs.astuple(self)))
 
     @classmethod
     def held_out(cls, verdict: Verdict, labels: Tensor) -> "Doubts":
-        doubts = cls.of(Transition(verdict.matrix).posterior_logits(verdict.logits, labels), labels)
+        doubts = cls.of(verdict.posterior_for(labels), labels)
         log_odds = doubts.log_odds
         if verdict.order is not None:
             places = torch.searchsorted(verdict.order.sort().values, verdict.order, right=True) - 1

@@ -8,10 +8,12 @@ from nlcore.store.folder import (
     CONFIG,
     CONSENSUS,
     ESTIMATOR,
+    FINDINGS,
     ISSUES,
     MODEL,
     REPORT,
     SUGGESTIONS,
+    TEST_ISSUES,
     RunFolder,
 )
 from nlcore.store.model_file import ModelFile

@@ -21,6 +21,7 @@ CONFIG, METRICS, RESULT = "config.toml", "metrics.jsonl", "result.json"
 TRANSITION, MODEL, CHECKPOINT = "transition.csv", "model.safetensors", "checkpoint.safetensors"
 REPORT, ISSUES, SUGGESTIONS = "report.html", "issues.csv", "suggestions.csv"
 ESTIMATOR, CONSENSUS, ANNOTATORS = "estimator.safetensors", "consensus.csv", "annotators.csv"
+FINDINGS, TEST_ISSUES = "findings.csv", "test_issues.csv"
 
 
 class RunFolder:
@@ -44,12 +45,29 @@ class RunFolder:
             SUGGESTIONS,
             CONSENSUS,
             ANNOTATORS,
+            FINDINGS,
+            TEST_ISSUES,
         ):
             if (self.path / name).exists():
                 raise UsageError(
                     f"{self.path} already holds a run or an audit ({name}), which nl never overwrites. "
                     "Name another --out, or go on with an unfinished run by `nl resume`."
                 )
+
+    def tables(self) -> list[str]:
+        """The files that a page may link to."""
+        names = (
+            ISSUES,
+            SUGGESTIONS,
+            TEST_ISSUES,
+            FINDINGS,
+            CONSENSUS,
+            ANNOTATORS,
+            TRANSITION,
+            CONFIG,
+            METRICS,
+        )
+        return [*(name for name in names if (self.path / name).exists()), RESULT]
 
     def require_run(self) -> None:
         if (self.path / CONFIG).is_file():

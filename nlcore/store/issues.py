@@ -25,17 +25,14 @@ def listed(ids: ArrayLike, labels: ArrayLike, suggested: ArrayLike, p_wrong: Arr
 
 
 def write(issues: Issues, folder: RunFolder) -> None:
-    *columns, flagged = (issues[name].tolist() for name in _COLUMNS)
-    rows = zip(*columns, ("true" if flag else "false" for flag in flagged), strict=True)
-    folder.write_text(ISSUES, csv_text([_COLUMNS, *rows]))
-    suggestions = islice(zip(issues["id"], issues["suggested_label"], strict=True), sum(flagged))
+    write_columns(issues, folder, ISSUES)
+    suggestions = islice(zip(issues["id"], issues["suggested_label"], strict=True), issues["flagged"].sum())
     folder.write_text(SUGGESTIONS, csv_text([["id", "label"], *suggestions]))
 
 
 def write_columns(columns: Columns, folder: RunFolder, name: str) -> None:
-    folder.write_text(
-        name, csv_text([[*columns], *zip(*(each.tolist() for each in columns.values()), strict=True)])
-    )
+    cells = (np.where(each, "true", "false") if each.dtype == bool else each for each in columns.values())
+    folder.write_text(name, csv_text([[*columns], *zip(*(each.tolist() for each in cells), strict=True)]))
 
 
 def read(path: Path) -> Issues | None:

@@ -1,6 +1,6 @@
 """The checks for each kind of plugin, in the order in which they run."""
 
-from nlcore.testing.checks import backbones, data, estimators, methods, noise, plugins, utilizers
+from nlcore.testing.checks import backbones, data, detectors, estimators, methods, noise, plugins, utilizers
 from nlcore.testing.promises import with_images
 
 CHECKS = {
@@ -10,4 +10,5 @@ CHECKS = {
     "noise": (*plugins.CHECKS, *noise.CHECKS),
     "backbone": (*plugins.CHECKS, *backbones.CHECKS),
     "data": (*plugins.CHECKS, *data.CHECKS),
+    "detector": (*plugins.CHECKS, *detectors.CHECKS),
 }

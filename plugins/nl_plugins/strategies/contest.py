@@ -141,7 +141,8 @@ class Contest(Strategy):
         favourite = _NETWORK if _PANEL not in hits else _BOTH if count >= _ENOUGH_TO_JUDGE else _PANEL
         # Where mistakes are uneven they may follow the inputs, and agreement flatters a model that copies them.
         even = len(panel.transition.matrix.unique()) <= 2
-        self.winner = winner_of(hits, favourite, 2 if count < _ENOUGH_TO_JUDGE else 1 if even else 3)
+        needed = 2 if count < _ENOUGH_TO_JUDGE else 1 if even else 3
+        self.winner = favourite if panel.taught else winner_of(hits, favourite, needed)
         members = sorted(panel.shares.items(), key=lambda member: -member[1])
         said = ", ".join(f"{name} {share:.0%}" for name, share in members if share >= 0.005)
         makeup = f" In the panel: {said}." if said and self.winner in (_PANEL, _BOTH) else ""
@@ -151,6 +152,7 @@ class Contest(Strategy):
             if count
             else "No held-out labels could judge."
         )
+        grounds = "Reviewed labels have taught it, so noisy ones do not judge." if panel.taught else grounds
         context.note(f"The model is {self.winner.replace(_PLAIN, 'the plain one')}. {grounds}{makeup}")
         if self.winner == _PLAIN:
             context.warn(

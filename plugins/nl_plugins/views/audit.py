@@ -1,119 +1,138 @@
 """An audit's report: the suspects as a gallery, in which a reviewer decides on each."""
 
-import base64
 import hashlib
-import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
+import attrs
 import torch
-from PIL import Image
 from torch import Tensor
 
 from nl_plugins.views.page import as_json, heat_map, known, page, percent, settings
-from nlcore import Audit, Data, Samples
+from nl_plugins.views.samples import samples_for_page
+from nlcore import Audit, Data, Finding
 
 MOST_LISTED = 50_000
 _PAGE_BYTES = 18_000_000
-_DOUBTFUL, _MOST_DOUBTFUL, _FEWEST_LISTED = 0.1, 2000, 50
-_LONGEST_TEXT, _MOST_ANSWERS = 2000, 30
-_SIDES = (160, 112, 80, 56, 40, 32, 24, 16)
+_DOUBTFUL, _MOST_OF_A_GROUP, _FEWEST_LISTED = 0.1, 2000, 300
+_MOST_ANSWERS, _CLASSES_SHOWN = 30, 3
+_NEIGHBOURS_SHOWN, _MOST_WITH_NEIGHBOURS = 4, 2000
 
 
-def audit_page(
-    record: Mapping[str, Any], audit: Audit, audited: Data, given: Tensor, suggested: Tensor
-) -> str:
-    """It lists the flagged samples, then the next most doubtful, and then the least sure of those without a label."""
-    samples, flagged, p_wrong = audited.train, record["flagged"], torch.from_numpy(audit.p_wrong)
-    doubtful = min(int((p_wrong > _DOUBTFUL).sum()), flagged + _MOST_DOUBTFUL)
-    ranking, confidence = torch.from_numpy(audit.ranking), torch.as_tensor(audit.confidence)
-    unlabelled = confidence.argsort(stable=True)
-    rows = ranking[given[ranking] >= 0][: min(max(doubtful, _FEWEST_LISTED), MOST_LISTED)]
-    rows = torch.cat([rows, unlabelled[given[unlabelled] < 0][:_MOST_DOUBTFUL]])
-    ids = [audit.ids[row] for row in rows.tolist()]
-    listed = {"ids": ids, "given": given[rows].tolist(), "suggested": suggested[rows].tolist()}
+@attrs.frozen(kw_only=True, eq=False)
+class _Findings:
+    """Rows are the training samples' and then the test samples', which the three judgements may lack."""
+
+    record: Mapping[str, Any]
+    audit: Audit
+    data: Data
+    ids: Sequence[str]
+    given: Tensor
+    suggested: Tensor
+    log_odds: Tensor
+    logits: Tensor
+    neighbours: Tensor | None
+    findings: Sequence[Finding]
+    files: Sequence[str]
+
+    def queues(self) -> dict[str, list[int]]:
+        """Each in the order in which a review gains most."""
+        count, p_wrong = len(self.data.train), self.log_odds.double().sigmoid().round(decimals=10)
+        order = self.log_odds.argsort(descending=True, stable=True)
+        trained, tested = order[(order < count) & (self.log_odds[order] > -torch.inf)], order[order >= count]
+        flagged = int(self.audit.flagged.sum())
+        doubtful = max(
+            _FEWEST_LISTED, min(int((p_wrong[:count] > _DOUBTFUL).sum()), flagged + _MOST_OF_A_GROUP)
+        )
+        unsure = torch.as_tensor(self.audit.confidence).argsort(stable=True)
+        queues = {
+            "flagged": trained[: min(flagged, MOST_LISTED)].tolist(),
+            "doubtful": trained[flagged : min(doubtful, MOST_LISTED)].tolist(),
+            "test": tested[p_wrong[tested] > 0.5][:_MOST_OF_A_GROUP].tolist(),
+            "unlabelled": unsure[self.given[unsure] < 0][:_MOST_OF_A_GROUP].tolist(),
+        }
+        for each in self.findings:
+            if len(queue := queues.setdefault(f"found: {each.kind}", [])) < _MOST_OF_A_GROUP:
+                queue.append(each.row)
+        return queues
+
+    def judgements(self, rows: list[int]) -> dict[str, Any]:
+        judged = torch.tensor(rows, dtype=torch.long).clamp_max(len(self.logits) - 1)
+        p, known = self.logits[judged].softmax(1).double(), [row < len(self.logits) for row in rows]
+        likeliest = p.topk(min(_CLASSES_SHOWN, p.shape[1])).indices
+        chances = zip(likeliest.tolist(), p.gather(1, likeliest).round(decimals=3).tolist(), strict=True)
+        columns = {
+            "suggested": self.suggested[judged].tolist(),
+            "wrong": self.log_odds[judged].double().sigmoid().round(decimals=3).tolist(),
+            "chances": [[pair for pair in zip(*each, strict=True) if pair[1]] for each in chances],
+        }
+        return {
+            name: [cell if ok else None for cell, ok in zip(cells, known, strict=True)]
+            for name, cells in columns.items()
+        }
+
+    def answers(self, rows: list[int]) -> dict[str, Any]:
+        """The annotators, and each listed sample's answers as pairs of an annotator and a class."""
+        if not ((answers := self.data.answers) and (annotators := self.audit.annotators)):
+            return {"annotators": [], "answers": []}
+        places = {name: place for place, name in enumerate(annotators["annotator"])}
+        found: dict[int, list[tuple[int, int]]] = {row: [] for row in rows}
+        shown = torch.isin(answers.rows, torch.tensor(rows, dtype=torch.long))
+        columns = (each[shown].tolist() for each in (answers.rows, answers.annotators, answers.labels))
+        for row, annotator, label in zip(*columns, strict=True):
+            found[row].append((places[answers.names[annotator]], label))
+        table = zip(*(column.tolist() for column in annotators.values()), strict=True)
+        return {"annotators": [*table], "answers": [sorted(each)[:_MOST_ANSWERS] for each in found.values()]}
+
+
+def audit_page(**facts: Any) -> str:
+    found = _Findings(**facts)
+    record, queues = found.record, found.queues()
+    listed = [*dict.fromkeys(row for queue in queues.values() for row in queue)]
+    near = (
+        []
+        if found.neighbours is None
+        else found.neighbours[listed[:_MOST_WITH_NEIGHBOURS], :_NEIGHBOURS_SHOWN].tolist()
+    )
+    in_queues = set(listed)
+    findings = [each for each in found.findings if each.row in in_queues]
+    related = (each.related for each in findings if each.related is not None)
+    rows = [*dict.fromkeys([*listed, *related, *(row for some in near for row in some)])]
+    places, ids = {row: place for place, row in enumerate(rows)}, [found.ids[row] for row in rows]
     figures = {
-        "Flagged as likely wrong": f"{flagged:,}",
-        "Samples": f"{len(samples):,}",
-        "Estimated share of wrong labels": percent(record["estimated_noise_rate"]),
+        "Flagged as likely wrong": f"{record['flagged']:,}",
+        "Samples": f"{record['samples']:,}",
+        "Wrong labels probably left": f"{record['wrong_left']:,} ({percent(record['estimated_noise_rate'])})",
+        "Reviewed already": f"{record['reviewed']:,}" if record["reviewed"] else None,
         "Held-out predictions that agree with the labels": percent(record["held_out_accuracy"]),
     }
     parts = ("data", "probs", "backbone", "estimator", "utilizer", "strategy", "seed")
+    given, judged = found.given[rows].tolist(), found.judgements(listed)
     data = {
-        "classes": audited.classes,
+        "classes": found.data.classes,
         "figures": known(figures),
         "settings": known(settings(record, *parts)),
-        "warnings": record["warnings"],
-        "notes": record["notes"],
-        "transition": heat_map(torch.from_numpy(audit.transition)),
-        "flagged": flagged,
-        "frozen": record["frozen"],
-        **listed,
-        "wrong": p_wrong[rows].round(decimals=3).tolist(),
-        "sure": confidence[rows].round(decimals=3).tolist(),
-        "key": hashlib.sha256(as_json([audit.record["data"], *listed.values()]).encode()).hexdigest(),
-        **_answers(audit, audited, rows),
+        **{name: record[name] for name in ("warnings", "notes", "flagged", "reviewed")},
+        "files": found.files,
+        "transition": heat_map(torch.from_numpy(found.audit.transition)),
+        "queues": {name: [places[row] for row in queue] for name, queue in queues.items()},
+        "ids": ids,
+        "given": given,
+        **judged,
+        **found.answers(listed),
+        "neighbours": [[places[row] for row in some] for some in near],
+        "findings": [
+            (places[each.row], each.kind, None if each.related is None else places[each.related])
+            for each in findings
+        ],
+        # The browser files decisions by it.
+        "key": hashlib.sha256(
+            as_json([found.audit.record["data"], ids, given, judged["suggested"]]).encode()
+        ).hexdigest(),
     }
-    room = _PAGE_BYTES - len(as_json(data))
-    first = samples.kind.shown(samples.read(rows[:1])[0])
-    data["pictures"] = (
-        _pictures(samples, rows, room, max(first.size)) if isinstance(first, Image.Image) else []
+    return page(
+        "audit",
+        data | samples_for_page(found.data, rows, _PAGE_BYTES - len(as_json(data))),
+        "decisions",
+        "cards",
     )
-    data["texts"] = _texts(samples, rows, room) if samples.captions or isinstance(first, str) else []
-    return page("audit", data)
-
-
-def _answers(audit: Audit, audited: Data, rows: Tensor) -> dict[str, Any]:
-    """The annotators, and each listed sample's answers as pairs of an annotator and a class."""
-    if not ((answers := audited.answers) and audit.annotators):
-        return {"annotators": [], "answers": []}
-    places = {name: place for place, name in enumerate(audit.annotators["annotator"])}
-    found: dict[int, list[tuple[int, int]]] = {row: [] for row in rows.tolist()}
-    shown = torch.isin(answers.rows, rows)
-    columns = (each[shown].tolist() for each in (answers.rows, answers.annotators, answers.labels))
-    for row, annotator, label in zip(*columns, strict=True):
-        found[row].append((places[answers.names[annotator]], label))
-    table = zip(*(column.tolist() for column in audit.annotators.values()), strict=True)
-    return {"annotators": [*table], "answers": [sorted(each)[:_MOST_ANSWERS] for each in found.values()]}
-
-
-def _texts(samples: Samples, rows: Tensor, room: int) -> list[str]:
-    """As long as the room that is left allows. The first suspects get more."""
-    texts: list[str] = []
-    for row in rows.tolist():
-        whole = (
-            samples.captions[row]
-            if samples.captions
-            else samples.kind.shown(samples.read(torch.tensor([row]))[0])
-        )
-        share = room // (len(rows) - len(texts)) * (3 if len(texts) < len(rows) / 10 else 1)
-        text = str(whole)[:_LONGEST_TEXT]
-        text = text[: max(0, len(text) * share // len(as_json(text)))]
-        texts.append(text if text == whole else f"{text}…")
-        room -= len(as_json(texts[-1]))
-    return texts
-
-
-def _pictures(samples: Samples, rows: Tensor, room: int, own_side: int) -> list[str]:
-    """As large as the room that is left allows. The first suspects, which people really look at, get more."""
-    pictures: list[str] = []
-    sides = [side for side in _SIDES if side < own_side]
-    sides = sides if len(sides) == len(_SIDES) else [own_side, *sides]
-    for chunk in rows.split(64):
-        share = room / (len(rows) - len(pictures)) * (3 if len(pictures) < len(rows) / 10 else 1)
-        images: list[Any] = [samples.kind.shown(stored) for stored in samples.read(chunk)]
-        while len(sides) > 1 and np.mean([len(_encoded(image, sides[0])) for image in images[:4]]) > share:
-            sides.pop(0)
-        for image in images:
-            pictures.append(_encoded(image, sides[0]))
-            if (room := room - len(pictures[-1]) - 3) < 0:
-                return pictures[:-1]
-    return pictures
-
-
-def _encoded(image: Image.Image, side: int) -> str:
-    small, content = image.copy(), io.BytesIO()
-    small.thumbnail((side, side))
-    small.save(content, "WEBP", quality=80 if side <= 32 and small.size == image.size else 60, method=2)
-    return base64.b64encode(content.getvalue()).decode()

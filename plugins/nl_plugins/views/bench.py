@@ -13,7 +13,7 @@ def bench_files(
 ) -> dict[str, bytes | None]:
     """By path within `out`. None stands for a plot of runs that the bench no longer asks for."""
     sheets, plots = [formats.Sheet(**table) for table in tables], plots_of([Cell(**cell) for cell in cells])
-    page = formats.page(name, about, sheets, {plot: svg for plot, (_, svg) in plots.items()})
+    page = formats.page(name, about, sheets, {plot: svg for plot, (_, svg) in plots.items()}, cells)
     texts = {"table.md": formats.markdown(sheets), "table.tex": formats.latex(sheets), "report.html": page}
     files: dict[str, bytes | None] = {
         f"plots/{path.name}": None for path in out.glob("plots/*") if is_plot(path)

@@ -4,10 +4,13 @@ import base64
 import html
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from nl_plugins.views.page import static_page
 
+_WARNINGS_SHOWN = 4
+_FILES = ("table.csv", "table.md", "table.tex", "records.jsonl")
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -71,7 +74,44 @@ def latex(sheets: Sequence[Sheet]) -> str:
     return "\n".join(lines)
 
 
-def page(title: str, about: str, sheets: Sequence[Sheet], plots: Mapping[str, bytes]) -> str:
+def _link(path: str, text: str) -> str:
+    return f'<a href="{html.escape(quote(path))}">{html.escape(text)}</a>'
+
+
+def _warnings(cells: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The first of each method under each condition. Its runs' own pages have the rest."""
+    lines = []
+    for cell in cells:
+        if warned := [run for run in cell["runs"] if run["warnings"]]:
+            seeds = ", ".join(_link(run["page"], f"seed {run['seed']}") for run in warned)
+            where, text = (
+                html.escape(each)
+                for each in (f"{cell['method']}, {cell['column']}", warned[0]["warnings"][0])
+            )
+            lines.append(f'<p class="warning"><b>{where}</b> ({seeds}): {text}</p>')
+    rest = lines[_WARNINGS_SHOWN:]
+    return lines[:_WARNINGS_SHOWN] + (
+        [f"<details><summary>{len(rest)} more</summary>{''.join(rest)}</details>"] if rest else []
+    )
+
+
+def _runs(cells: Sequence[Mapping[str, Any]]) -> str:
+    items = (
+        html.escape(f"{cell['method']}, {cell['column']}: ")
+        + ", ".join(_link(run["page"], f"seed {run['seed']}") for run in cell["runs"])
+        for cell in cells
+        if cell["runs"]
+    )
+    return f"<h2>Runs</h2><ul>{''.join(f'<li>{item}</li>' for item in items)}</ul>"
+
+
+def page(
+    title: str,
+    about: str,
+    sheets: Sequence[Sheet],
+    plots: Mapping[str, bytes],
+    cells: Sequence[Mapping[str, Any]],
+) -> str:
     def line(tag: str, cells: Sequence[str]) -> str:
         first, *rest = map(html.escape, cells)
         return f'<tr><{tag} class="name">{first}</{tag}>{"".join(f"<{tag}>{cell}</{tag}>" for cell in rest)}</tr>'
@@ -87,5 +127,10 @@ def page(title: str, about: str, sheets: Sequence[Sheet], plots: Mapping[str, by
         f'src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"></p>'
         for name, svg in plots.items()
     ]
-    heading = f"<h1>{html.escape(title)}</h1><p>{html.escape(about)}</p>"
-    return static_page("bench", "\n".join([heading, tables[0], *pictures, *tables[1:]]))
+    files = " ".join(_link(name, name) for name in (*_FILES, *(f"plots/{name}.pdf" for name in plots)))
+    heading = [f"<h1>{html.escape(title)}</h1>", *_warnings(cells), f"<p>{html.escape(about)}</p>"]
+    heading.append(f'<p class="faint files">Files: {files}</p>')
+    pictures += [
+        '<p class="faint">Marks are means, and error bars one standard deviation, over the seeds.</p>'
+    ] * bool(plots)
+    return static_page("bench", "\n".join([*heading, tables[0], *pictures, *tables[1:], _runs(cells)]))

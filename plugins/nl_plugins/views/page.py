@@ -46,8 +46,8 @@ def static_page(kind: str, body: str, scripts: str = "'none'") -> str:
     return _PAGE.format(policy=policy, kind=kind, style=_asset("style.css"), body=body)
 
 
-def page(kind: str, data: Mapping[str, Any]) -> str:
-    script = "\n".join(map(_asset, ("shared.js", f"{kind}.js")))
+def page(kind: str, data: Mapping[str, Any], *helpers: str) -> str:
+    script = "\n".join(_asset(f"{name}.js") for name in ("shared", *helpers, kind))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return static_page(kind, _SCRIPTED_BODY.format(data=as_json(data), script=script), f"'sha256-{digest}'")
 

@@ -39,6 +39,8 @@ class Cell:
     error_curves: Sequence[Sequence[float]]
     method: str
     column: str
+    runs: Sequence[Mapping[str, Any]]
+    """Each with its `seed`, the path of its `page`, and its `warnings`."""
 
 
 Lines = list[tuple[Cell, Mapping[str, Any]]]

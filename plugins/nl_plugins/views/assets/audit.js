@@ -1,213 +1,250 @@
 const PAGE_SIZE = 60;
-const LEFT_OUT = -1;
-const NO_LABEL = -1;
-const STORE = `nl-audit-${data.key}`;
-const view = { rows: [], position: 0, pair: null };
+// `position` is the current card's, or null once the list is done. `page` outlives it.
+const view = { rows: [], position: 0, page: 0, selected: new Set(), anchor: 0 };
+const rowOf = new Map(data.ids.map((id, row) => [id, row]));
+const isDecided = (row) => decisions.has(data.ids[row]);
+const currentRow = () => view.rows[view.position];
 
-// Decisions map a suspect's row to a class, or to LEFT_OUT.
-const storageWarning = el("p", { className: "warning", hidden: true },
-  "This browser does not keep your decisions. Download them before you close the page.");
-let decisions = storedDecisions() ?? new Map();
+const TITLES = { flagged: "Flagged", doubtful: "Doubtful, not flagged", test: "Flagged in the test split", unlabelled: "Without a label" };
+const queues = Object.entries(data.queues).filter(([name, rows]) => rows.length || name === "flagged");
+const chooser = (id, ariaLabel, options) => el("select", { id, ariaLabel, onchange: filter }, options);
+const classOptions = (all) => [option("", all), ...data.classes.map((name, k) => option(k, name))];
+const kindFilter = chooser("kind", "Which samples", [
+  ...queues.map(([name, rows]) => option(name, `${TITLES[name] ?? name.replace(/^f/, "F")} (${count(rows.length)})`)),
+  option("all", "All on this page")]);
+const stateFilter = chooser("state", "Decided or not", [option("", "Decided or not"), option("open", "Undecided"), option("decided", "Decided")]);
+const givenFilter = chooser("given", "Given label", classOptions("Any given label"));
+const suggestedFilter = chooser("suggested", "Suggested label", classOptions("Any suggested label"));
+const search = el("input", { id: "search", type: "search", placeholder: "Search ids and text", ariaLabel: "Search", oninput: filter });
+const queue = () => data.queues[kindFilter.value] ?? [...data.suggested.keys()];
 
-function storedDecisions() {
-  try {
-    return storageWarning.hidden ? new Map(JSON.parse(localStorage.getItem(STORE))) : null;
-  } catch {
-    storageWarning.hidden = false;
-    return null;
-  }
-}
-
-function decide(rows, classOf) {
-  decisions = storedDecisions() ?? decisions; // another tab may have added some
-  for (const row of rows) classOf ? decisions.set(row, classOf(row)) : decisions.delete(row);
-  try {
-    localStorage.setItem(STORE, JSON.stringify([...decisions]));
-  } catch {
-    storageWarning.hidden = false;
-  }
-}
-
-// The same guard as in nl's own CSV files: a spreadsheet shows such a name, and does not run it.
-function csvCell(text) {
-  const formula = /^[=+\-@\t\r']/.test(text) && !/^[+-]\d+(\.\d+)?$/.test(text);
-  return `"${formula ? "'" : ""}${text.replaceAll('"', '""')}"`;
-}
-
-function download() {
-  const lines = [...decisions].sort((a, b) => a[0] - b[0])
-    .map(([row, k]) => `${csvCell(data.ids[row])},${k === LEFT_OUT ? "" : csvCell(data.classes[k])}\r\n`);
-  const href = URL.createObjectURL(new Blob(["id,label\r\n", lines.join("")], { type: "text/csv" }));
-  el("a", { href, download: "decisions.csv" }).click();
-}
-
-const option = (value, text) => el("option", { value }, text);
-const classFilter = el("select", { id: "class", ariaLabel: "Class", onchange: () => filter(null) },
-  option("", "All classes"), data.classes.map((name, k) => option(k, name)));
-const kindFilter = el("select", { id: "kind", ariaLabel: "Which samples", onchange: () => filter(view.pair) },
-  option("flagged", "Flagged"), option("open", "Flagged, undecided"), option("decided", "Decided"),
-  option("doubtful", "Doubtful, not flagged"), data.given.includes(NO_LABEL) && option("unlabelled", "Without a label"));
-const KINDS = {
-  flagged: (row) => row < data.flagged,
-  open: (row) => row < data.flagged && !decisions.has(row),
-  decided: (row) => decisions.has(row),
-  doubtful: (row) => row >= data.flagged && data.given[row] !== NO_LABEL,
-  unlabelled: (row) => data.given[row] === NO_LABEL,
-};
-
-function filter(pair) {
-  if (pair) classFilter.value = "";
-  if (pair !== view.pair) document.querySelector(".picked")?.classList.remove("picked");
-  const chosen = classFilter.value === "" ? null : Number(classFilter.value);
-  const matches = (row) => pair
-    ? data.given[row] === pair[1] && (pair[0] === pair[1] || data.suggested[row] === pair[0])
-    : chosen === null || data.given[row] === chosen || data.suggested[row] === chosen;
-  Object.assign(view, { pair, position: 0, rows: [...data.ids.keys()].filter(KINDS[kindFilter.value]).filter(matches) });
+function filter() {
+  const typed = search.value.trim().toLowerCase();
+  const fits = (select, k) => select.value === "" || Number(select.value) === k;
+  view.rows = queue().filter((row) => fits(givenFilter, data.given[row]) && fits(suggestedFilter, data.suggested[row])
+    && (!stateFilter.value || isDecided(row) === (stateFilter.value === "decided"))
+    && (!typed || `${data.ids[row]}\n${data.texts[row] ?? ""}`.toLowerCase().includes(typed)));
+  Object.assign(view, { position: view.rows.length ? 0 : null, page: 0, selected: new Set(), anchor: 0 });
+  document.querySelector(".picked")?.classList.remove("picked");
   draw();
 }
 
-function act(action, position = view.position) {
-  if (!view.rows.length) return;
-  view.position = position;
-  action(view.rows[position]);
+// Each gives a sample's new label, or undefined if it does not apply to it.
+const accept = (row) => data.classes[data.suggested[row]];
+const keep = (row) => data.classes[data.given[row]];
+const leaveOut = () => "";
+const changesOf = (rows, labelOf) => rows.map((row) => [data.ids[row], labelOf(row)]).filter(([, label]) => label !== undefined);
+
+function settle(position, labelOf) {
+  const changes = changesOf([view.rows[position]], labelOf);
+  if (!changes.length) return;
+  record(changes);
+  const next = view.rows.findIndex((row, other) => other > position && !isDecided(row));
+  if (next < 0) view.page = Math.floor(position / PAGE_SIZE);
+  if (next < 0 || detail.menu) detail.close();
+  go(next < 0 ? null : next);
 }
 
-function settle(row, classOf) {
-  decide([row], classOf);
-  move(classOf ? 1 : 0);
+function settleSelected(labelOf) {
+  record(changesOf([...view.selected], labelOf));
+  view.selected.clear();
+  detail.close();
+  draw();
 }
 
-const accept = (row) => settle(row, () => data.suggested[row]);
-const reject = (row) => settle(row, () => data.given[row]);
-const leaveOut = (row) => settle(row, () => LEFT_OUT);
-const undo = (row) => settle(row, null);
-
-function relabel(row) {
-  const list = el("select", { size: 10, ariaLabel: "Classes", onclick: () => list.value && choose() });
-  const search = el("input", { placeholder: "Type a class, then Enter", ariaLabel: "Search", oninput: narrow });
-  const dialog = el("dialog", { onclose: () => dialog.remove(), onkeydown: key },
-    el("h3", { className: "name" }, `Label of ${data.ids[row]}`), search, list,
-    el("p", {}, el("button", { onclick: () => dialog.close() }, "Cancel")));
-
-  function narrow() {
-    const typed = search.value.toLowerCase();
-    const rank = (k) => (data.classes[k] === search.value ? -1 : data.classes[k].toLowerCase().indexOf(typed));
-    const found = [...data.classes.keys()].filter((k) => data.classes[k].toLowerCase().includes(typed));
-    list.replaceChildren(...found.sort((a, b) => rank(a) - rank(b)).map((k) => option(k, data.classes[k])));
-    list.selectedIndex = 0;
-  }
-
-  function choose() {
-    dialog.close();
-    settle(row, () => Number(list.value));
-  }
-
-  function key(event) {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    event.stopPropagation();
-    if (step) list.selectedIndex = Math.min(list.length - 1, Math.max(0, list.selectedIndex + step));
-    else if (event.key === "Enter" && event.target.tagName !== "BUTTON" && list.value) choose();
-    else return;
-    event.preventDefault();
-  }
-
-  narrow();
-  document.body.append(dialog);
-  dialog.showModal();
+function undo() {
+  const id = takeBack();
+  const position = view.rows.indexOf(rowOf.get(id));
+  if (id !== undefined) message.textContent = `Took back the last decision, on ${id}.`;
+  position < 0 ? draw() : go(position);
 }
 
-function acceptAll() {
-  const open = view.rows.filter((row) => !decisions.has(row));
-  if (confirm(`Accept the suggested label of ${count(open.length)} undecided samples?`)) {
-    decide(open, (row) => data.suggested[row]);
-    draw();
-  }
-}
-
-function verdict(row) {
-  const k = decisions.get(row);
-  if (k === undefined) return "";
-  return k === LEFT_OUT ? "Left out" : `${k === data.given[row] ? "Stays" : "Now"} ${data.classes[k]}`;
-}
-
-function card(row, position) {
-  const line = (className, text, k) =>
-    el("div", { className }, text, el("b", {}, data.classes[k] ?? "none"));
-  const button = (action, text, title) => el("button", {
-    title, className: action.name, onclick: (event) => { event.stopPropagation(); act(action, position); },
-  }, text);
-  return el("article", {
-    className: `box card${position === view.position ? " current" : ""}${decisions.has(row) ? " decided" : ""}`,
-    tabIndex: -1,
-    onclick: () => move(position - view.position),
-  },
-  row < data.pictures.length && el("img", { src: `data:image/webp;base64,${data.pictures[row]}`, alt: data.ids[row] }),
-  row < data.texts.length && el("p", { className: "sample" }, data.texts[row]),
-  el("div", { className: "name faint id", title: data.ids[row] }, data.ids[row]),
-  line("given", "Given: ", data.given[row]),
-  line("suggested", "Suggested: ", data.suggested[row]),
-  el("div", { className: "faint" }, data.given[row] === NO_LABEL
-    ? `${percent(Math.min(0.99, data.sure[row]))} sure` : `${percent(Math.min(0.99, data.wrong[row]))} likely wrong`),
-  row < data.answers.length && el("div", { className: "faint answers" },
-    data.answers[row].map(([who, k]) => `${data.annotators[who][0]}: ${data.classes[k]}`).join(" · ")),
-  el("div", { className: "name verdict" }, verdict(row)),
-  el("div", { className: "actions" },
-    button(accept, "Accept", "Take the suggested label (A)"), button(reject, "Reject", "Keep the given label (R)"),
-    button(relabel, "Relabel", "Choose another class (L)"),
-    decisions.has(row) ? button(undo, "Undo", "Take the decision back (U)") : button(leaveOut, "Leave out", "Do not train on it (X)")));
-}
-
-const gallery = el("div", { className: "gallery" });
-const summary = el("p", { id: "summary" });
-const pager = el("div", { className: "row" });
-const save = el("button", { id: "download", className: "main", onclick: download });
-
-function draw() {
-  const { rows, pair } = view;
-  const start = view.position - (view.position % PAGE_SIZE);
-  const end = Math.min(start + PAGE_SIZE, rows.length);
-  gallery.replaceChildren(...rows.slice(start, end).map((row, index) => card(row, start + index)));
-  summary.replaceChildren(el("span", {},
-    rows.length ? `${count(start + 1)} to ${count(end)} of ${count(rows.length)} samples` : "No samples",
-    pair && ` labelled “${data.classes[pair[1]]}”`,
-    pair && pair[0] !== pair[1] && ` that look like “${data.classes[pair[0]]}”`, " ",
-    pair && el("button", { id: "clear", onclick: () => filter(null) }, "Show all")));
-  pager.replaceChildren(
-    el("button", { disabled: !start, onclick: () => move(start - PAGE_SIZE - view.position) }, "Previous page"),
-    el("button", { id: "next", disabled: end === rows.length, onclick: () => move(end - view.position) }, "Next page"));
-  save.textContent = `Download ${count(decisions.size)} decision${decisions.size === 1 ? "" : "s"}`;
-  save.disabled = !decisions.size;
-}
-
-function move(step) {
-  view.position = Math.max(0, Math.min(view.rows.length - 1, view.position + step));
+function go(position) {
+  view.position = position === null || !view.rows.length ? null : Math.max(0, Math.min(view.rows.length - 1, position));
+  if (view.position !== null) view.page = Math.floor(view.position / PAGE_SIZE);
   draw();
   const current = gallery.querySelector(".current");
-  current?.focus({ preventScroll: true });
+  if (!detail.open) current?.focus({ preventScroll: true });
   current?.scrollIntoView({ block: "nearest" });
 }
 
+function actions(position) {
+  const row = view.rows[position];
+  const button = (className, text, key, action) => el("button", {
+    className: `name ${className}`, title: `${text} (${key})`, onclick: (event) => { event.stopPropagation(); action(); },
+  }, text);
+  const clear = () => { record([[data.ids[row], undefined]]); go(position); };
+  return el("div", { className: "actions" },
+    accept(row) !== undefined && button("accept wide", `Change to ${accept(row)}`, "A", () => settle(position, accept)),
+    keep(row) !== undefined && button("keep wide", `Keep ${keep(row)}`, "R", () => settle(position, keep)),
+    button("relabel", "Other…", "L", () => inspect(position, true)),
+    isDecided(row) ? button("clear", "Undecide", "U takes back the last", clear) : button("leave-out", "Leave out", "X", () => settle(position, leaveOut)));
+}
+
+function select(position, event) {
+  event.stopPropagation();
+  const from = event.shiftKey ? view.anchor : position;
+  const chosen = !view.selected.has(view.rows[position]);
+  for (const row of view.rows.slice(Math.min(from, position), Math.max(from, position) + 1)) {
+    chosen ? view.selected.add(row) : view.selected.delete(row);
+  }
+  view.anchor = position;
+  go(position);
+}
+
+function card(row, position) {
+  const shown = content(row);
+  if (shown) shown.onclick = (event) => { event.stopPropagation(); inspect(position, false); };
+  return el("article", {
+    className: `box card${position === view.position ? " current" : ""}${isDecided(row) ? " decided" : ""}`,
+    tabIndex: -1,
+    onclick: () => go(position),
+  },
+  el("div", { className: "top" },
+    el("input", { type: "checkbox", ariaLabel: "Select", checked: view.selected.has(row), onclick: (event) => select(position, event) }),
+    el("button", { className: "why", onclick: (event) => { event.stopPropagation(); inspect(position, false); } }, "Why?")),
+  shown, facts(row), actions(position));
+}
+
+const detail = el("dialog", { id: "detail", tabIndex: -1, onclose: () => gallery.querySelector(".current")?.focus({ preventScroll: true }) });
+const closer = () => el("button", { className: "close", onclick: () => detail.close() }, "Close");
+
+function drawDetail() {
+  const row = currentRow();
+  const menu = detail.menu && classMenu((k) => settle(view.position, () => data.classes[k]));
+  detail.replaceChildren(closer(), el("div", { className: "halves" },
+    el("div", { className: "large" }, content(row)), el("div", { className: "card" }, facts(row), menu || actions(view.position))),
+  ...reasons(row).filter(Boolean));
+}
+
+function show(withMenu, drawn) {
+  detail.menu = withMenu;
+  drawn();
+  if (!detail.open) detail.showModal();
+  (detail.querySelector(".menu input") ?? detail).focus({ preventScroll: true });
+}
+
+function inspect(position, withMenu) {
+  detail.close();
+  go(position);
+  show(withMenu, drawDetail);
+}
+
+const relabelSelected = () => show(true, () => detail.replaceChildren(closer(),
+  el("h3", {}, `The label of ${count(view.selected.size)} samples`), classMenu((k) => settleSelected(() => data.classes[k]))));
+
+async function load({ target }) {
+  const [file] = target.files;
+  try {
+    const pairs = parsed(await file.text());
+    record(pairs);
+    message.textContent = `Loaded ${count(pairs.length)} decisions, of which ${count(pairs.filter(([id]) => rowOf.has(id)).length)} are on this page.`;
+  } catch (error) {
+    message.textContent = `${file.name} was not loaded. ${error.message}`;
+  }
+  target.value = "";
+  draw();
+}
+
+const button = (id, text, onclick, more) => el("button", { id, onclick, ...more }, text);
+const gallery = el("div", { className: "gallery" });
+const summary = el("span", { id: "summary" });
+const message = el("p", { id: "message", className: "faint", role: "status" });
+const pager = el("div", { className: "row" });
+const bar = el("div", { className: "row bar" });
+const picker = el("input", { id: "load", type: "file", accept: ".csv,.tsv,.txt", hidden: true, onchange: load });
+
+function drawBar() {
+  const [all, chosen] = [queue(), view.selected.size];
+  const done = all.filter(isDecided).length;
+  bar.replaceChildren(...(chosen ? [
+    el("b", {}, `${count(chosen)} selected:`),
+    button("accept-selected", "Take suggested labels", () => settleSelected(accept)),
+    button("keep-selected", "Keep given labels", () => settleSelected(keep)),
+    button("relabel-selected", "Other…", relabelSelected),
+    button("leave-out-selected", "Leave out", () => settleSelected(leaveOut)),
+    button("unselect", "Cancel", () => { view.selected.clear(); draw(); }),
+  ] : [
+    el("label", { id: "progress" }, el("progress", { value: done, max: all.length || 1 }), ` ${count(done)} of ${count(all.length)} decided`),
+    button("undo", `Undo${undoable.length ? ` (${count(undoable.length)})` : ""}`, undo, { disabled: !undoable.length }),
+    button("download", `Download ${count(decisions.size)} decision${decisions.size === 1 ? "" : "s"}`, download, { className: "main", disabled: !decisions.size }),
+  ]));
+}
+
+function draw() {
+  const start = view.page * PAGE_SIZE;
+  const end = Math.min(start + PAGE_SIZE, view.rows.length);
+  gallery.replaceChildren(...view.rows.slice(start, end).map((row, index) => card(row, start + index)));
+  summary.textContent = view.rows.length ? `${count(start + 1)} to ${count(end)} of ${count(view.rows.length)} samples` : "No samples";
+  pager.replaceChildren(
+    button("previous", "Previous page", () => go(start - PAGE_SIZE), { disabled: !start }),
+    button("next", "Next page", () => go(end), { disabled: end === view.rows.length }));
+  drawBar();
+  if (detail.open && !detail.menu) show(false, drawDetail);
+}
+
+function currentIsInView() {
+  const box = gallery.querySelector(".current")?.getBoundingClientRect();
+  if (!box) return false;
+  const top = Math.max(0, bar.getBoundingClientRect().bottom);
+  const seen = Math.min(box.bottom, innerHeight) - Math.max(box.top, top);
+  return detail.open || seen >= Math.min(box.height, innerHeight - top) / 2;
+}
+
+function arrow(step) {
+  const cards = [...gallery.children];
+  const firstInView = cards.findIndex((card) => card.getBoundingClientRect().top >= bar.getBoundingClientRect().bottom);
+  go(currentIsInView() ? view.position + step : view.page * PAGE_SIZE + (firstInView < 0 ? cards.length - 1 : firstInView));
+}
+
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select, input")) return;
-  const across = getComputedStyle(gallery).gridTemplateColumns.split(" ").length;
-  const step = { ArrowRight: 1, ArrowLeft: -1, ArrowDown: across, ArrowUp: -across }[event.key];
-  const action = { a: accept, r: reject, l: relabel, x: leaveOut, u: undo }[event.key.toLowerCase()];
-  if (step) move(step);
-  else if (action) act(action);
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select, input:not([type=checkbox])")) return;
+  if (detail.open && detail.menu) return event.key.length === 1 && detail.querySelector(".menu input").focus();
+  const key = event.key.toLowerCase();
+  const across = detail.open ? 1 : getComputedStyle(gallery).gridTemplateColumns.split(" ").length;
+  const step = { arrowright: 1, arrowleft: -1, arrowdown: across, arrowup: -across }[key];
+  const onCard = !event.target.matches("button, a, summary");
+  const action = {
+    a: () => settle(view.position, accept),
+    r: () => settle(view.position, keep),
+    x: () => settle(view.position, leaveOut),
+    l: () => inspect(view.position, true),
+    s: () => select(view.position, event),
+    enter: onCard && (() => inspect(view.position, false)),
+  }[key];
+  if (step) arrow(step);
+  else if (event.repeat) return;
+  else if (key === "u") undo();
+  else if (action && currentIsInView()) action();
   else return;
   event.preventDefault();
 });
-for (const select of [classFilter, kindFilter]) select.addEventListener("change", () => select.blur());
+addEventListener("storage", () => { reload(); draw(); });
 
-const KEYS = [["←↑↓→", "move"], ["A", "accept"], ["R", "reject"], ["L", "relabel"], ["X", "leave out"], ["U", "undo"]];
+function pickPair(clean, noisy) {
+  givenFilter.value = noisy;
+  suggestedFilter.value = clean === noisy ? "" : clean;
+  filter();
+  go(0);
+}
+
+const KEYS = [["←↑↓→", "move"], ["A", "take the suggestion"], ["R", "keep the label"], ["L", "other label"], ["X", "leave out"],
+  ["Enter", "enlarge"], ["S", "select"], ["U", "undo"]];
+const selectAll = () => { view.selected = new Set(view.rows.filter((row) => !isDecided(row))); draw(); };
 document.body.append(opening("Label audit"), storageWarning, el("div", { className: "review" },
   el("main", {},
-    el("div", { className: "row bar" }, kindFilter, classFilter,
-      el("button", { id: "accept-all", onclick: acceptAll }, "Accept all suggestions in this list"), save),
-    el("p", { className: "faint" }, KEYS.flatMap(([key, meaning]) => [el("kbd", {}, key), ` ${meaning}  `])),
-    el("p", { className: "faint" }, "Train on the download: ", el("code", {}, `nl run --data ORIGINAL --labels decisions.csv${data.frozen ? " --freeze" : ""}`), ", with the audited path for ORIGINAL."),
-    data.flagged > data.ids.length && el("p", { className: "faint" },
-      `This page holds the first ${count(data.ids.length)} suspects. issues.csv has all.`),
-    summary, gallery, pager),
-  heatMap((clean, noisy) => filter([clean, noisy]))));
-filter(null);
+    el("div", { className: "row filters" }, kindFilter, stateFilter, givenFilter, suggestedFilter, search),
+    el("p", { className: "faint keys" }, KEYS.flatMap(([key, meaning]) => [el("kbd", {}, key), ` ${meaning}  `])),
+    bar,
+    el("div", { className: "row filters" }, summary, button("select-all", "Select all undecided", selectAll),
+      button("pick", "Load decisions…", () => picker.click()), picker),
+    message,
+    data.flagged > data.queues.flagged.length && el("p", { className: "faint" },
+      `This page holds the first ${count(data.queues.flagged.length)} suspects. issues.csv has all.`),
+    gallery, pager,
+    el("p", { className: "faint" }, "Give the download to ", el("code", {}, "nl audit"), ", ", el("code", {}, "nl apply"), " or ",
+      el("code", {}, "nl run"), " as ", el("code", {}, "--labels FILE"), data.reviewed > 0 && ", after those of earlier rounds",
+      ". Labels that you keep teach the next audit as much as those that you change.")),
+  el("aside", {}, heatMap(pickPair), annotatorTable())), detail);
+reload();
+filter();

@@ -36,9 +36,13 @@ function curve([key, title, format]) {
   const dots = points.slice(0, 1000).map((line) =>
     svg("circle", { cx: x(line.index), cy: y(line[key]), r: 2.5, fill: colourOf(line.stage) },
       svg("title", {}, `${line.stage} ${line.epoch}: ${format(line[key])}`)));
+  const mark = data.keptEpoch === null ? [] : [
+    svg("line", { class: "kept", x1: x(data.keptEpoch), x2: x(data.keptEpoch), y1: 12, y2: height - bottom, stroke: "var(--ink)", "stroke-dasharray": "4 3" }),
+    svg("text", { x: x(data.keptEpoch), y: 9, "text-anchor": "end" }, `kept: ${data.keptEpoch + 1}`),
+  ];
   const axis = svg("text", { x: (left + width) / 2, y: height - 2, "text-anchor": "middle" }, "epochs, over all stages");
   return el("div", { className: "box" }, el("h3", {}, title),
-    svg("svg", { width, height, role: "img", "aria-label": title }, levels, ticks, axis, lines, dots));
+    svg("svg", { width, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title }, levels, ticks, axis, mark, lines, dots));
 }
 
 function classResults() {
@@ -74,4 +78,5 @@ document.body.append(
   el("p", { className: "faint" }, stages.slice(0, 24).map((stage) =>
     el("span", {}, el("span", { style: `color: ${colourOf(stage)}` }, " ● "), stage))),
   el("div", { className: "row" }, CURVES.map(curve)),
-  el("div", { className: "row", style: "gap: 0 32px" }, data.transition && heatMap(), classResults()));
+  el("div", { className: "row", style: "gap: 0 32px" }, data.transition && heatMap(),
+    data.confusion && heatMap(null, data.confusion, "Confusions on the test split", "predicted"), classResults()));

@@ -5,7 +5,7 @@ const CLASSES_AT_FIRST = 24;
 // Strings become text nodes, so a name is never read as markup.
 function el(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children.flat().filter((child) => child !== null && child !== false));
+  element.append(...children.flat().filter((child) => child !== null && child !== false && child !== undefined));
   return element;
 }
 
@@ -15,28 +15,27 @@ const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 function opening(title) {
   return el("header", {},
     el("h1", {}, title),
+    data.warnings.map((warning) => el("p", { className: "warning" }, warning)),
     el("p", { className: "faint" }, data.settings.map(([name, value]) => `${name}: ${value}`).join(" · ")),
     el("div", { className: "row" }, data.figures.map(([name, value]) =>
       el("div", { className: "box figure" }, el("b", {}, value), el("span", { className: "faint" }, name)))),
-    data.warnings.map((warning) => el("p", { className: "warning" }, warning)),
-    data.notes.map((note) => el("p", { className: "faint note" }, note)));
+    data.notes.length > 0 && el("details", { className: "faint" }, el("summary", {}, `Notes on the data and the method (${data.notes.length})`),
+      data.notes.map((note) => el("p", { className: "note" }, note))),
+    el("p", { className: "faint files" }, "Files: ", data.files.flatMap((name) => [el("a", { href: name }, name), " "])));
 }
 
-function sentence(clean, noisy, thousandths) {
-  return `${percent(thousandths / 1000, 1)} of “${data.classes[clean]}” is labelled “${data.classes[noisy]}”`;
-}
-
-function largestConfusions() {
-  const { classes, rows } = data.transition;
+function largestConfusions({ classes, rows }) {
   return rows
     .flatMap((row, i) => row.map((value, j) => [classes[i], classes[j], value]).filter((cell, j) => i !== j && cell[2]))
     .sort((a, b) => b[2] - a[2]);
 }
 
 // `onPick(clean, noisy)` makes the cells and the list clickable.
-function heatMap(onPick) {
-  const { classes, rows } = data.transition;
-  const confusions = largestConfusions();
+function heatMap(onPick, matrix = data.transition, title = "Transition matrix", verb = "labelled") {
+  const { classes, rows } = matrix;
+  const confusions = largestConfusions(matrix);
+  const sentence = (clean, noisy, thousandths) =>
+    `${percent(thousandths / 1000, 1)} of “${data.classes[clean]}” is ${verb} “${data.classes[noisy]}”`;
   const strongest = Math.max(50, confusions[0]?.[2] ?? 0);
   const holder = el("div", { className: "box scroll" });
 
@@ -66,10 +65,10 @@ function heatMap(onPick) {
   }
 
   draw(CLASSES_AT_FIRST);
-  const widen = el("input", { type: "checkbox", id: "widen", onchange: () => draw(widen.checked ? Infinity : CLASSES_AT_FIRST) });
+  const widen = el("input", { type: "checkbox", className: "widen", onchange: () => draw(widen.checked ? Infinity : CLASSES_AT_FIRST) });
   return el("section", {},
-    el("h2", {}, "Transition matrix"),
-    el("p", { className: "faint" }, "Each row is a true class, and shows the percentage that gets each label.",
+    el("h2", {}, title),
+    el("p", { className: "faint" }, `Each row is a true class, and shows the percentage that is ${verb} as each column.`,
       onPick ? " Click a cell to see its samples." : ""),
     classes.length > CLASSES_AT_FIRST && el("p", { className: "faint" },
       `These are the ${CLASSES_AT_FIRST} most confused classes of ${count(data.classes.length)}. `,

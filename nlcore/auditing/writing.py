@@ -1,0 +1,58 @@
+"""An audit's folder."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from nlcore.api import Finding, Inspection, ids_of_test, labelled_rows
+from nlcore.auditing.findings import Audit, HeldOut
+from nlcore.config import discover
+from nlcore.runs import LabelReport
+from nlcore.store import FINDINGS, REPORT, TEST_ISSUES, RunFolder, issues, shareable
+
+
+def _held_out_logits(report: LabelReport, held_out: HeldOut) -> Tensor:
+    data, verdict = report.data, held_out.verdict
+    if report.tested and held_out.test_logits is not None:
+        return held_out.test_logits
+    logits = torch.zeros(len(data.train), len(data.classes)).index_put_(
+        (labelled_rows(data),), verdict.logits
+    )
+    if data.unlabelled_rows is not None and verdict.unlabelled is not None:
+        logits[data.unlabelled_rows] = verdict.unlabelled
+    return logits
+
+
+def write_audit(
+    folder: RunFolder,
+    audit: Audit,
+    reports: Sequence[LabelReport],
+    held_out: HeldOut,
+    inspection: Inspection,
+    findings: Sequence[Finding],
+) -> None:
+    """`reports` are of the training samples and, if they were audited, of the test samples."""
+    data = reports[0].data
+    folder.require_unused()
+    reports[0].write(folder)
+    for name, columns in ((FINDINGS, audit.findings), (TEST_ISSUES, audit.test_issues)):
+        if columns:
+            issues.write_columns(columns, folder, name)
+    folder.write_transition(torch.from_numpy(audit.transition), data.classes)
+    searched = inspection.features is not None and bool(inspection.features.any())
+    page = discover().view("an audit")(
+        record=shareable(audit.record),
+        audit=audit,
+        data=data,
+        ids=[*audit.ids, *ids_of_test(data)],
+        given=torch.cat([reports[0].labels, inspection.labels[len(data.train) :]]),
+        suggested=torch.cat([each.doubts.replacements for each in reports]),
+        log_odds=torch.cat([each.doubts.log_odds for each in reports]),
+        logits=torch.cat([_held_out_logits(each, held_out) for each in reports]),
+        neighbours=inspection.neighbours()[0] if searched else None,
+        findings=findings,
+        files=folder.tables(),
+    )
+    folder.write_text(REPORT, page)
+    folder.finish(audit.record)

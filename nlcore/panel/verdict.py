@@ -1,0 +1,61 @@
+"""What held-out predictions say of some samples' labels."""
+
+from typing import Any
+
+import attrs
+import torch
+from torch import Tensor
+
+from nlcore.api import Transition
+from nlcore.panel.network import PanelNetwork
+from nlcore.panel.reviews import taught, teaches
+
+
+@attrs.frozen(eq=False)
+class Verdict:
+    logits: Tensor
+    """(N, K): ln p of each sample's clean class, from models that did not train on it."""
+    matrix: Tensor
+    least_rate: float
+    """The least share of wrong labels that would explain them, were the rest overlap."""
+    sizes: Tensor
+    """(K,): how many samples have each label, with copies counted once."""
+    network: PanelNetwork | None = None
+    shares: dict[str, float] = attrs.Factory(dict)
+    """Each member's say."""
+    guesses: Tensor = attrs.Factory(lambda self: self.logits.argmax(1), takes_self=True)
+    """Of the held-out models, as they gave them."""
+    groups: Tensor | None = None
+    """(N,): copies, which shared a fold, share a number."""
+    order: Tensor | None = None
+    """(N,): if given, the lower this is, the more a label is doubted."""
+    unlabelled: Tensor | None = None
+    """(U, K): ln p of the samples that have no label."""
+    posterior: Tensor | None = None
+    """(N, K): its ln, where reviews have made it more than p and T."""
+    taught: bool = False
+    """Whether those reviews say how often labels are wrong."""
+
+    def posterior_for(self, labels: Tensor) -> Tensor:
+        """As logits."""
+        if self.posterior is not None:
+            return self.posterior
+        return Transition(self.matrix).posterior_logits(self.logits, labels)
+
+    def of_rows(self, rows: Tensor) -> "Verdict":
+        names = ("logits", "guesses", "groups", "order", "posterior")
+        own: dict[str, Any] = {
+            name: each[rows] for name in names if (each := getattr(self, name)) is not None
+        }
+        return attrs.evolve(self, **own)
+
+    def reviewed(self, labels: Tensor, clean: Tensor | None) -> "Verdict":
+        """`clean` has each reviewed sample's class, and else -1. `labels` are those that the models learned."""
+        if clean is None:
+            return self
+        posterior, classes = taught(self.logits, self.matrix, labels, clean), len(self.matrix)
+        if not teaches(labels, clean):
+            order = None if self.order is None else self.order.masked_fill(clean >= 0, torch.inf)
+            return attrs.evolve(self, posterior=posterior, order=order)
+        matrix = Transition.counted(posterior.exp(), labels, classes, smoothing=1).matrix
+        return attrs.evolve(self, posterior=posterior, matrix=matrix, least_rate=1, order=None, taught=True)
