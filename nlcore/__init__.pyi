@@ -19,7 +19,7 @@ from .auditing.workflow import audit
 from .benching.workflow import Comparison, bench
 from .classifier import NoisyLabelClassifier
 from .io import Table
-from .runs import Prediction, load, plan, predict, resume, run
+from .runs import Prediction, apply, export, load, plan, predict, resume, run
 from .store import Plan, Result
 
 __all__ = [
@@ -27,6 +27,6 @@ __all__ = [
     "Epoch", "Estimator", "Finding", "InputKind", "InputSpec", "Inspection", "Labels", "Learner", "Network",
     "Noise", "NoiseModel", "NoisyLabelClassifier", "Optimiser", "Output", "Panel", "Plan", "Prediction",
     "Registration", "Result", "Samples", "Stage", "Strategy", "Table", "Trainable", "TrainingError",
-    "Transition", "Unlabelled", "UsageError", "Utilizer", "WarmUp", "audit", "bench", "hookimpl", "load",
-    "option", "part", "plan", "predict", "resume", "run", "state", "suggestion",
+    "Transition", "Unlabelled", "UsageError", "Utilizer", "WarmUp", "apply", "audit", "bench", "export",
+    "hookimpl", "load", "option", "part", "plan", "predict", "resume", "run", "state", "suggestion",
 ]  # fmt: skip

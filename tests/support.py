@@ -108,3 +108,21 @@ def picture_folder(root, classes=("red", "blue"), each=12, side=8):
 def rows_of(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+WORDS = ["[UNK]", "good", "bad", "film", "this", "is", "a"]
+
+
+def tiny_text_model(folder):
+    """BERT with random weights, which knows `WORDS` and reads ten of them."""
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    config = transformers.BertConfig(vocab_size=len(WORDS), max_position_embeddings=10, **sizes)
+    transformers.BertModel(config).save_pretrained(folder)
+    words = Tokenizer(models.WordLevel({word: index for index, word in enumerate(WORDS)}, "[UNK]"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
+    return folder

@@ -13,7 +13,7 @@ import typer
 from nl_cli import terminal
 from nl_cli.flags import option, settings_of, takes
 from nlcore.api import HOOKS, UsageError
-from nlcore.config import FLAGS, Arguments, Learning, Reading, flags_of
+from nlcore.config import FLAGS, Arguments, Labelling, Learning, Reading, flags_of
 
 app = typer.Typer(
     help="Train classifiers on wrong labels. Start with: nl run",
@@ -97,6 +97,31 @@ def predict(
 
     flags |= {"data": _path_or_name(path), "out": out}
     summaries.show_prediction(training.watched(lambda observer: classify(folder, flags, observer)), out)
+
+
+@app.command()
+@takes(flags_of(Labelling))
+def apply(
+    flags: dict[str, Any],
+    path: Annotated[Path, typer.Argument(help="The data that was audited. It stays as it is.")],
+    out: Annotated[Path, option("Run", "The new file or folder.", metavar="NEW")],
+) -> None:
+    """Write a copy of the data with its reviewed labels, in the form that it came in."""
+    from nl_cli import summaries
+    from nlcore.runs import applying
+
+    summaries.show_changes(applying.apply(path, out=out, **flags), path, out)
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run's folder.")],
+    out: Annotated[Path, option("Run", "The new file.", metavar="FILE.onnx")],
+) -> None:
+    """Write a run's model as one ONNX file, which gives probabilities."""
+    from nlcore.runs import exporting
+
+    terminal.out.print(terminal.text("\n".join([f"Wrote {out}.", *exporting.export(folder, out=out)])))
 
 
 @app.command()

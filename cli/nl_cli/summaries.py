@@ -168,6 +168,20 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
     out.print(text(steps), soft_wrap=True)
 
 
+def show_changes(changes: Mapping[str, str | None], path: Path, written: Path) -> None:
+    left_out = sum(label is None for label in changes.values())
+    rows = [
+        ("Relabelled", f"{len(changes) - left_out:,}"),
+        ("Left out", f"{left_out:,}"),
+        ("Saved in", str(written)),
+    ]
+    out.print(facts(rows))
+    if path.is_dir() or left_out:
+        out.print(text("Samples that go by their path or row number may have new ids in the copy."))
+    if path.is_file() and path.suffix.lower() != ".npz" and path.resolve().parent != written.resolve().parent:
+        out.print(text(f"Any image paths in it still start from {path.resolve().parent}."))
+
+
 def show_prediction(prediction: Prediction, written: Path | None) -> None:
     if written is None:
         table = as_csv(prediction)

@@ -1,6 +1,7 @@
 """The interfaces that supply a run: data, noise and the backbone."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import attrs
@@ -15,6 +16,8 @@ from nlcore.api.inputs.kind import InputKind
 from nlcore.api.network import InputSpec
 from nlcore.api.plugin import Plugin
 
+Changes = Mapping[str, str | None]
+"""By the id of a sample in its split: its new class, or None if it is left out."""
 RowsOfT = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -45,6 +48,10 @@ class DataSource(Plugin):
         data = self.load()
         samples = data.test or data.train
         return Unlabelled(samples.inputs, samples.ids)
+
+    def write_corrected(self, train: Changes, test: Changes, out: Path) -> None:
+        """For `nl apply`: a copy of the files at `out`, which does not exist yet, with these changes and no others."""
+        raise UsageError("This data cannot be written back. Train on it with `nl run --labels`.")
 
 
 @attrs.frozen(eq=False)

@@ -142,7 +142,7 @@ def _for_probs(request: Request) -> Request:
             raise UsageError(
                 f"With --probs or a model, nl trains nothing, so --{kind} would be ignored. Leave one out."
             )
-    return attrs.evolve(request, plugin_flags={"data": {**request.plugin_flags["data"], "labels_only": True}})
+    return request.without_inputs()
 
 
 def _audited(data: Data, outside: bool, observer: Observer) -> tuple[Data, Tensor | None]:

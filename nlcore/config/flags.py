@@ -43,20 +43,25 @@ class Reading(TypedDict, total=False):
         "Run", "KEY=VALUE", "Any setting or option, as in train.lr=0.01.", bench=True)]
 
 
-class Learning(Reading, total=False):
-    """The flags of an audit, which a run has too."""
+class Labelling(Reading, total=False):
+    """The flags of every command that reads labels."""
 
     label_column: Annotated["str | Sequence[str] | None", Flag(
         "Data", "C", "The column of labels, or a,b,c for one each annotator. Default: label.", kind="data", bench=True)]
-    clean_column: Annotated[str | None, Flag(
-        "Data", "C", "Right labels, only ever used for scoring.", kind="data", bench=True)]
-    annotator_column: Annotated[str | None, Flag(
-        "Data", "C", "Who gave the label, where each answer has a row.", kind="data", bench=True)]
     unlabelled: Annotated[str | int | None, Flag(
         "Data", "VALUE", "Samples with this label, or a blank one, have none.", "run", bench=True)]
     labels: Annotated["AnyPath | Sequence[AnyPath] | None", Flag(
         "Data", "FILE", "Reviewed labels, as a CSV of id,label. Repeat it for more; the later file wins.", "run",
         repeats=True)]
+
+
+class Learning(Labelling, total=False):
+    """The flags of an audit, which a run has too."""
+
+    clean_column: Annotated[str | None, Flag(
+        "Data", "C", "Right labels, only ever used for scoring.", kind="data", bench=True)]
+    annotator_column: Annotated[str | None, Flag(
+        "Data", "C", "Who gave the label, where each answer has a row.", kind="data", bench=True)]
     image_size: Annotated[int | None, Flag("Data", "N", "Resize images to this side.", "data")]
     estimator: Annotated["str | Estimator | None", Flag("Method", "E", "How T is estimated.", "run")]
     utilizer: Annotated["str | Utilizer | None", Flag("Method", "U", "How T and the labels become a loss.", "run")]

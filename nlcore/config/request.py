@@ -74,6 +74,10 @@ class Request:
                 values[name] = Setting(value, layer)
         return attrs.evolve(self, sections=sections)
 
+    def without_inputs(self) -> "Request":
+        """For a job that needs only the labels, if the data's source can spare itself the rest."""
+        return attrs.evolve(self, plugin_flags={"data": {**self.plugin_flags["data"], "labels_only": True}})
+
     def setting(self, section: str, name: str) -> Setting | None:
         return self.sections.get(section, {}).get(name)
 

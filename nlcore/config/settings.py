@@ -21,6 +21,10 @@ class Run:
     unlabelled: str | None = None
     seed: int = attrs.field(default=0, validator=ge(0))
 
+    @property
+    def label_files(self) -> tuple[Path, ...]:
+        return (self.labels,) if isinstance(self.labels, Path) else self.labels or ()
+
 
 @attrs.frozen
 class Train(Optimiser):

@@ -26,7 +26,8 @@ class Prepared:
     """Several annotators' answers, pooled. The labels of `splits` are then the consensus."""
 
 
-def load_data(choices: Choices, hardware: Hardware) -> Data:
+def load_data(choices: Choices, hardware: Hardware, *, reviewed: bool = True) -> Data:
+    """Without `reviewed`, the files of `--labels` are not read."""
     with hardware.accelerator.local_main_process_first():  # one download a machine
         hardware.seed(choices.run.seed, "data")
         choices.plugin("data").no_label = choices.run.unlabelled
@@ -41,8 +42,8 @@ def load_data(choices: Choices, hardware: Hardware) -> Data:
             "Check that the labels are classes, and not ids or measurements."
         )
     data = with_unlabelled(data, choices.run.unlabelled, ask=not choices.request.stored)
-    if files := choices.run.labels:
-        data = relabelled(data, files if isinstance(files, tuple) else [files])
+    if reviewed and (files := choices.run.label_files):
+        data = relabelled(data, files)
     return attrs.evolve(data, notes=[*data.notes, *_about_labels(data)])
 
 

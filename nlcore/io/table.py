@@ -5,7 +5,7 @@ import io
 import re
 import statistics
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nlcore.api import UsageError, suggestion
-from nlcore.io.cells import Cells, read_cells
+from nlcore.io.cells import Cells, read_bytes, read_cells
+from nlcore.io.editing import edited_csv, edited_json, edited_sheet
 from nlcore.io.frames import JSON_SUFFIXES, SHEET_SUFFIXES, columns_of, read_json, read_sheet
 
 _FORMULA = r"[=+\-@\t\r']"
@@ -57,6 +58,7 @@ class Table:
     names: tuple[str, ...]
     _cells: Cells
     _place: Callable[[int], str] | None = None
+    _sheet: str | None = None
 
     @staticmethod
     def read(path: Path, expected: Iterable[str] = ()) -> "Table":
@@ -64,7 +66,12 @@ class Table:
         suffix, wanted = path.suffix.lower(), {_folded(name) for name in expected}
         if suffix in JSON_SUFFIXES:
             columns, lines = read_json(path)
-            return Table.of(columns, path, partial(_line, path, lines) if lines else None)
+            table = Table.of(columns, path, partial(_line, path, lines) if lines else None)
+            return (
+                attrs.evolve(table, cells=attrs.evolve(table._cells, records=np.array(lines)))
+                if lines
+                else table
+            )
         content, sheet = read_sheet(path, wanted) if suffix in SHEET_SUFFIXES else (None, None)
         cells = read_cells(path, "," if sheet else ",;\t|", partial(_header_among, wanted), content)
         if cells is None:
@@ -81,7 +88,7 @@ class Table:
             headers = headers[pc.equal(column.take(headers), name).to_numpy()]
         body = cells.part(np.isin(np.arange(len(cells.columns[0])), headers, invert=True))
         place = partial(_row_of_sheet, path, sheet, body.records) if sheet else None
-        return Table(path, tuple(_unguarded(name).strip() for name in header), body, place)
+        return Table(path, tuple(_unguarded(name).strip() for name in header), body, place, sheet)
 
     @staticmethod
     def of(frame: Any, path: Path, place: Callable[[int], str] | None = None) -> "Table":
@@ -106,6 +113,19 @@ class Table:
     def place(self, row: int) -> str:
         """Where a row is, in words for a message."""
         return self._place(row) if self._place else _line(self.path, self._cells.lines, row)
+
+    def edited(self, name: str, cells: Mapping[int, str | None]) -> bytes:
+        """The file that it was read from, with these rows' cells in one column changed. None drops a row."""
+        self._column(name)
+        column, as_json = self._position(name) or 0, self.path.suffix.lower() in JSON_SUFFIXES
+        lines = self._cells.records if as_json or self._sheet else self._cells.lines
+        edits = {int(lines[row]): cell for row, cell in cells.items()}
+        if self._sheet:
+            return edited_sheet(self.path, self._sheet, column, edits)
+        if as_json:
+            return edited_json(read_bytes(self.path), self.names[column], edits)
+        guarded = {line: cell and _guarded(cell) for line, cell in edits.items()}
+        return edited_csv(read_bytes(self.path), self._cells.separator, column, guarded)
 
     def cell(self, name: str, row: int) -> str:
         return _unguarded(self._column(name)[row].as_py())

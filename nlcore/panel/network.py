@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nlcore.api import Network, Output
-from nlcore.panel.terms import TERMS, Term
+from nlcore.panel.terms import TERMS, Term, in_parts
 
 _CHUNK = 4096
 
@@ -35,11 +35,11 @@ class PanelNetwork(Network):
         self.blend, self.offsets, self.present = blend, offsets, present
 
     def forward(self, inputs: Tensor) -> Output:
-        logits = torch.cat([self._logits(part.flatten(1)) for part in inputs.split(_CHUNK)])
+        logits = torch.cat([self._logits(part.flatten(1)) for part in in_parts(inputs, _CHUNK)])
         return Output(logits, logits)
 
     def _logits(self, inputs: Tensor) -> Tensor:
-        logits = self.offsets.repeat(len(inputs), 1)
+        logits = self.offsets.repeat(inputs.shape[0], 1)
         if len(self.blend):
             scaling, *members = self.terms.values()
             scaled = scaling(inputs)

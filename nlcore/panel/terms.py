@@ -1,13 +1,19 @@
 """What a fitted panel keeps of each member: tensors, which turn features into scores without scikit-learn."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag, normalize, pad
+from torch.nn.functional import normalize, one_hot
 
 _LINKS = 12
 _SQUASH = 4  # standard deviations, beyond which a feature grows like its logarithm
+
+
+def in_parts(rows: Tensor, size: int) -> Sequence[Tensor]:
+    """To bound the memory. An exported model takes any number of rows, so it cannot split them."""
+    return [rows] if torch.compiler.is_exporting() else rows.split(size)
 
 
 class Term(nn.Module):
@@ -48,7 +54,13 @@ class Affine(Term):
 
 def likeness(features: Tensor, landmarks: Tensor, reach: Tensor) -> Tensor:
     """The Matérn kernel of order 3/2."""
-    distances = torch.cdist(features, landmarks).div_(reach)
+    if torch.compiler.is_exporting():  # ONNX has no distances of its own
+        squares = (
+            features.square().sum(1, keepdim=True) + landmarks.square().sum(1) - 2 * features @ landmarks.T
+        )
+        distances = squares.clamp_min(0).sqrt() / reach
+    else:
+        distances = torch.cdist(features, landmarks).div_(reach)
     return (-distances).exp_().mul_(distances.add_(1))
 
 
@@ -62,12 +74,14 @@ class Kernel(Affine):
 
 def on_sphere(points: Tensor, height: Tensor) -> Tensor:
     """The added coordinate keeps a point's distance from the centre, which matters among few features."""
-    return normalize(pad(points, (0, 1), value=float(height)))
+    return normalize(torch.cat([points, height.expand(points.shape[0], 1)], 1))
 
 
 def links(points: Tensor, landmarks: Tensor) -> tuple[Tensor, Tensor]:
     """Each point's nearest landmarks, and their weights."""
-    nearest = [(chunk @ landmarks.T).topk(min(_LINKS + 1, len(landmarks))) for chunk in points.split(2048)]
+    nearest = [
+        (chunk @ landmarks.T).topk(min(_LINKS + 1, len(landmarks))) for chunk in in_parts(points, 2048)
+    ]
     alike, positions = (
         torch.cat([each.values for each in nearest]),
         torch.cat([each.indices for each in nearest]),
@@ -87,7 +101,7 @@ class Votes(Affine):
 
     def forward(self, features: Tensor) -> Tensor:
         positions, weights = links(on_sphere(super().forward(features), self.height), self.landmarks)
-        return log_shares(embedding_bag(positions, self.tallies, per_sample_weights=weights, mode="sum"))
+        return log_shares((weights.unsqueeze(1) @ self.tallies[positions]).squeeze(1))
 
 
 class Forest(Term):
@@ -103,14 +117,20 @@ class Forest(Term):
     bias: Tensor
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.cat([self._scores(part) for part in inputs.split(max(1, 2**20 // len(self.roots)))])
+        return torch.cat([self._scores(part) for part in in_parts(inputs, max(1, 2**20 // len(self.roots)))])
+
+    def __init__(self, **tensors: Tensor) -> None:
+        super().__init__(**tensors)
+        self._depth, nodes = 0, self.roots
+        while len(nodes := self.children_of[nodes[self.children_of[nodes, 0] != nodes]].flatten()):
+            self._depth += 1
 
     def _scores(self, inputs: Tensor) -> Tensor:
-        nodes, before = self.roots.expand(len(inputs), -1), None
-        while before is None or not nodes.equal(before):
+        nodes = self.roots.expand(inputs.shape[0], -1)
+        for _ in range(self._depth):
             right = inputs.gather(1, self.columns[nodes]) > self.thresholds[nodes]
-            before, nodes = nodes, self.children_of[nodes, right.long()]
-        return self.bias.repeat(len(inputs), 1).index_add_(1, self.classes, self.values[nodes])
+            nodes = self.children_of.flatten()[2 * nodes + right]
+        return self.bias + self.values[nodes] @ one_hot(self.classes, len(self.bias)).to(self.values.dtype)
 
 
 TERMS = {term.__name__: term for term in (Scaling, Affine, Kernel, Votes, Forest)}

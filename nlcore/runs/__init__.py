@@ -1,6 +1,8 @@
 """`run`, `resume`, `plan`, `load` and `predict`: put a job together, train it, store it and open it."""
 
+from nlcore.runs.applying import apply
 from nlcore.runs.arrays import is_mixed, joined
+from nlcore.runs.exporting import export
 from nlcore.runs.label_report import LabelReport
 from nlcore.runs.loading import load
 from nlcore.runs.prediction import Prediction, as_csv, classify, predict, predicted

@@ -1,6 +1,7 @@
 """Run folders, checkpoints, model files and caches. Every released format opens here."""
 
 from nlcore.store.checkpoint import Checkpoint, Progress
+from nlcore.store.creating import created
 from nlcore.store.estimator_file import EstimatorFile
 from nlcore.store.feature_cache import FeatureCache, digests
 from nlcore.store.folder import (

@@ -57,7 +57,12 @@ def main():
         def report(pick, rows, **more):
             (after, p_wrong), rest = reviewed(data, rows, folder), np.setdiff1d(np.arange(len(labels)), rows)
             f1 = [round(f1_score((labels != clean)[rest], p[rest] > 0.5), 3) for p in (first, p_wrong)]
-            record = {"data": Path(flags["data"]).name, "labels": flags["label_column"], "pick": pick, "f1": f1}
+            record = {
+                "data": Path(flags["data"]).name,
+                "labels": flags["label_column"],
+                "pick": pick,
+                "f1": f1,
+            }
             record |= {"accuracy": [accuracy, after], "corrected": int((labels != clean)[rows].sum()), **more}
             append_record(records, record | {"hardware": hardware()})
             print(json.dumps(record), flush=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, normalizers
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
@@ -52,7 +52,7 @@ def pooled(mode: str, states: Tensor, mask: Tensor) -> Tensor:
     if mode == "cls":
         return states[:, 0]
     if mode == "lasttoken":
-        return states[torch.arange(len(states)), lengths - 1]
+        return states[torch.arange(states.shape[0]), lengths - 1]
     if mode == "max":
         return states.masked_fill(~mask.unsqueeze(2), -torch.inf).amax(1)
     weights = weights.cumsum(1) * weights if mode == "weightedmean" else weights
@@ -66,6 +66,18 @@ class Tokens:
         self._tokeniser.no_padding()
         self._tokeniser.enable_truncation(settings["tokens"])
 
+    def as_json(self) -> str:
+        """A tokeniser that also lowers and pads as the model needs."""
+        own = Tokenizer.from_str(self._tokeniser.to_str())
+        steps = [
+            normalizers.Strip(),
+            *[normalizers.Lowercase()] * self._lower,
+            *filter(None, [own.normalizer]),
+        ]
+        own.normalizer = normalizers.Sequence(steps)
+        own.enable_padding()
+        return str(own.to_str())
+
     def __call__(self, stored: Tensor) -> Sequence[Any]:
         texts = [str(self._kind.shown(row)).strip() for row in stored.cpu()]
         return list(self._tokeniser.encode_batch([text.lower() if self._lower else text for text in texts]))
@@ -76,25 +88,26 @@ class TextEncoder(nn.Module):
 
     def __init__(self, model: Any, settings: Mapping[str, Any], shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.model, self._tokens = model, Tokens(settings, shape)
+        self.model, self.tokens = model, Tokens(settings, shape)
         self._pooling, self._normalise = settings["pooling"], settings["normalise"]
         # Cached features go by the module's tensors, and so must change with these settings too.
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).digest()
         self.register_buffer("settings", torch.tensor(list(digest), dtype=torch.uint8))
 
     def forward(self, stored: Tensor) -> Tensor:
-        ids = [torch.tensor(each.ids or [0]) for each in self._tokens(stored)]
+        ids = [torch.tensor(each.ids or [0]) for each in self.tokens(stored)]
         order, parts, done = sorted(range(len(ids)), key=lambda row: -len(ids[row])), [], 0
         while done < len(order):
             rows = order[done : done + max(1, _TOKENS_A_PASS // len(ids[order[done]]))]
-            parts.append(self._encoded([ids[row] for row in rows], stored.device))
+            padded = pad_sequence([ids[row] for row in rows], batch_first=True, padding_value=-1).to(
+                stored.device
+            )
+            parts.append(self.encode(padded.clamp_min(0), padded >= 0))
             done += len(rows)
-        features = torch.cat(parts)[torch.tensor(order).argsort()]
-        return normalize(features) if self._normalise else features
+        return torch.cat(parts)[torch.tensor(order).argsort()]
 
-    def _encoded(self, ids: list[Tensor], device: torch.device) -> Tensor:
-        padded = pad_sequence(ids, batch_first=True).to(device)
-        mask = (torch.arange(padded.shape[1]) < torch.tensor([*map(len, ids)]).unsqueeze(1)).to(device)
+    def encode(self, ids: Tensor, mask: Tensor) -> Tensor:
         encoder = self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model
-        states = encoder(input_ids=padded, attention_mask=mask.long()).last_hidden_state.float()
-        return torch.cat([pooled(mode, states, mask) for mode in self._pooling], 1)
+        states = encoder(input_ids=ids, attention_mask=mask.long()).last_hidden_state.float()
+        features = torch.cat([pooled(mode, states, mask) for mode in self._pooling], 1)
+        return normalize(features) if self._normalise else features

@@ -91,7 +91,18 @@ class ColumnReader:
         pairs = {*zip(values, self.labels.tolist(), strict=True)}
         as_label = enough and len(counts) == len(set(self.labels.tolist())) == len(pairs)
         commonest = sorted(counts, key=lambda value: (-counts[value], value))[:MOST_CATEGORIES]
-        return {"kind": "category", "values": commonest, "as_label": as_label, "sentences": sentences}
+        places, cells = {value: place for place, value in enumerate(commonest)}, table.text(name)
+        # For an exported model, which cannot fold the case.
+        spellings = {
+            cells[row]: places[value] for row, value in zip(rows, values, strict=True) if value in places
+        }
+        return {
+            "kind": "category",
+            "spellings": spellings,
+            "values": commonest,
+            "as_label": as_label,
+            "sentences": sentences,
+        }
 
     @staticmethod
     def only_texts(found: Readings) -> list[str]:

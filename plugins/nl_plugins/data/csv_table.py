@@ -4,7 +4,9 @@ from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
+from nl_plugins.data.copying import Changes, by_row, copy_without
 from nl_plugins.data.image_paths import ImageFinder
 from nl_plugins.data.images import is_image
 from nl_plugins.data.labelling import LabelledRows, Rows
@@ -61,11 +63,7 @@ class Csv(TableSource):
 
     def load(self) -> Data:
         table = self._table()
-        splits = (
-            split_names(table.text("split"), table.place)
-            if table.find("split")
-            else np.full(len(table), "train")
-        )
+        splits = _splits(table)
         if "train" not in splits:
             raise UsageError(f"{table.path} has no row whose split is 'train'. Mark the training rows so.")
 
@@ -106,6 +104,22 @@ class Csv(TableSource):
                 self._new_images(self._files(table, column), self._ids(table, column), shape)
             )
         return self._once_each(Unlabelled(self._new_rows(table, shape, columns), self._ids(table, None)))
+
+    def write_corrected(self, train: Changes, test: Changes, out: Path) -> None:
+        table = self._table()
+        ids, (column,) = (
+            self._ids(table, self._image_column(table)),
+            column_names(self.label_column, table.find),
+        )
+        cells, start = by_row(ids, (_splits(table) == "test").tolist(), train, test), 0
+        if not table.path.is_dir():
+            out.write_bytes(table.edited(column, cells))
+            return
+        copy_without(table.path, paths := tables_in(table.path), out)
+        for part in (Table.read(path, [column]) for path in paths):
+            own = {row - start: cell for row, cell in cells.items() if 0 <= row - start < len(part)}
+            content, start = part.edited(column, own) if own else part.path.read_bytes(), start + len(part)
+            (out / part.path.relative_to(table.path)).write_bytes(content)
 
     def _ids(self, table: Table, image_column: str | None) -> list[str]:
         if self.id_column or table.find(self._id_name):
@@ -158,6 +172,12 @@ class Csv(TableSource):
                 "the table's own, name it with --data-dir."
             )
         return files
+
+
+def _splits(table: Table) -> NDArray[np.str_]:
+    return (
+        split_names(table.text("split"), table.place) if table.find("split") else np.full(len(table), "train")
+    )
 
 
 def _holds_paths(table: Table, column: str, finder: ImageFinder) -> bool:

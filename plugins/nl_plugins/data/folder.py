@@ -1,4 +1,6 @@
+import itertools
 import os
+import shutil
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from nl_plugins.data.copying import Changes, copy_without
 from nl_plugins.data.image_source import ImageSource
 from nl_plugins.data.images import is_image
 from nl_plugins.data.listing import SPLITS, Listing
@@ -94,6 +97,23 @@ class Folder(ImageSource):
             return listing.with_inputs(_texts(paths), folder=root, notes=notes)
         return self._with_images(listing, paths, folder=root, notes=notes)
 
+    def write_corrected(self, train: Changes, test: Changes, out: Path) -> None:
+        root, images, _ = self._images()
+        found, changes = _sort_out(root, images), {**train, **test}
+        changed = {parts: changes[_id(parts)] for parts in found if _id(parts) in changes}
+        depth = _depth_of_classes(found)
+        spellings = {name: parts[depth] for parts, (_, name) in found.items()}
+        copy_without(root, {root.joinpath(*parts) for parts in changed}, out)
+        for parts, label in changed.items():
+            if label is not None:
+                first = target = out.joinpath(*parts[:depth], spellings[label], *parts[depth + 1 :])
+                for number in itertools.count(2):  # classes often number their files alike
+                    if not target.exists():
+                        break
+                    target = first.with_stem(f"{first.stem}-{number}")
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(root.joinpath(*parts), target)
+
     def unlabelled(self, shape: tuple[int, ...], columns: object) -> Unlabelled:
         root, images, notes = self._images()
         paths, ids = [root.joinpath(*parts) for parts in images], [*map(_id, images)]
@@ -167,6 +187,14 @@ def _sort_out(root: Path, images: list[Parts]) -> dict[Parts, tuple[str, str]]:
         for parts in inside
         if len(parts) > depth + 2
     }
+
+
+def _depth_of_classes(found: dict[Parts, tuple[str, str]]) -> int:
+    """The part of every path that names its class."""
+    depths = range(min(map(len, found)) - 1)
+    return next(
+        depth for depth in depths if all(_text(parts[depth]) == name for parts, (_, name) in found.items())
+    )
 
 
 def _text(name: str) -> str:

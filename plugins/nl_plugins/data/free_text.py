@@ -15,7 +15,7 @@ from nlcore import Table
 
 _MOST_WORDS, _MOST_TOPICS, _MOST_FITTED = 10_000, 100, 50_000
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese, where each letter counts
-_WORD = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]{{2,}}"
+WORD = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]{{2,}}"
 
 
 def usual_words(cells: Sequence[str]) -> float:
@@ -31,7 +31,7 @@ def joined_texts(table: Table, names: Sequence[str]) -> NDArray[np.object_]:
 
 
 def _vectoriser(**options: Any) -> Any:
-    return TfidfVectorizer(token_pattern=_WORD, sublinear_tf=True, dtype=np.float32, **options)
+    return TfidfVectorizer(token_pattern=WORD, sublinear_tf=True, dtype=np.float32, **options)
 
 
 def fitted_topics(texts: Sequence[str]) -> dict[str, Any] | None:
@@ -54,8 +54,15 @@ def fitted_topics(texts: Sequence[str]) -> dict[str, Any] | None:
     }
 
 
+def topic_matrix(fitted: Mapping[str, Any]) -> NDArray[np.float32]:
+    return (
+        np.frombuffer(base64.b64decode(fitted["topics"]), "<f2")
+        .reshape(-1, len(fitted["words"]))
+        .astype(np.float32)
+    )
+
+
 def topics_of(texts: Sequence[str], fitted: Mapping[str, Any]) -> NDArray[np.float32]:
     vectoriser = _vectoriser(vocabulary=fitted["words"])
     vectoriser.idf_ = np.array(fitted["rarity"], np.float32)
-    topics = np.frombuffer(base64.b64decode(fitted["topics"]), "<f2").reshape(-1, len(fitted["words"]))
-    return np.asarray(vectoriser.transform(texts) @ topics.T.astype(np.float32))
+    return np.asarray(vectoriser.transform(texts) @ topic_matrix(fitted).T)

@@ -10,6 +10,7 @@ from numpy.lib.format import read_array
 from numpy.typing import NDArray
 
 from nl_plugins.data.confusions import cifar10_confusions
+from nl_plugins.data.copying import Changes
 from nl_plugins.data.listing import LABELS_ONLY_HELP, no_inputs
 from nl_plugins.data.messages import Place, listed, reading
 from nlcore import Answers, Data, DataSource, Labels, Samples, Unlabelled, UsageError, option, suggestion
@@ -50,6 +51,27 @@ class Npz(DataSource):
         with self._opened() as archive:
             return Unlabelled(archive.array("x_test" if archive.keys == ["x_test"] else "x"))
 
+    def write_corrected(self, train: Changes, test: Changes, out: Path) -> None:
+        """A row that is left out goes from every array of its split's length."""
+        with self._opened() as archive:
+            arrays = {key: archive.array(key, required=False) for key in archive.keys}
+            packed = any(member.compress_type for member in archive.file.infolist())
+        given = arrays[self.label_column]
+        names = Labels.of_array(given, str, self.no_label).names
+        values = dict(zip(names, given.reshape(-1), strict=True))
+        for key, changes, tested in ((self.label_column, train, False), ("y_test", test, True)):
+            if not changes:
+                continue
+            labels = arrays[key].astype(np.result_type(arrays[key], given))
+            for row, label in changes.items():
+                labels[int(row)] = labels[int(row)] if label is None else values[label]
+            dropped = [int(row) for row, label in changes.items() if label is None]
+            for name, array in (arrays | {key: labels}).items():
+                if ("test" in name) == tested and array.shape[:1] == labels.shape[:1]:
+                    arrays[name] = np.delete(array, dropped, 0)
+        with out.open("wb") as file:
+            (np.savez_compressed if packed else np.savez)(file, **arrays)  # type: ignore[arg-type]
+
     def load(self) -> Data:
         with self._opened() as archive:
             array = archive.array(self.label_column)
@@ -77,7 +99,7 @@ class _Archive:
     def keys(self) -> list[str]:
         return [name.removesuffix(".npy") for name in self.file.namelist()]
 
-    def array(self, key: str) -> NDArray[Any]:
+    def array(self, key: str, required: bool = True) -> NDArray[Any]:
         if key not in self.keys:
             advice = suggestion(key, self.keys)
             if key in ("x", "y", "x_test", "y_test"):
@@ -93,7 +115,7 @@ class _Archive:
                 f"'{key}' in {self.path} is an array of Python objects, which could run code if it were read. "
                 "Save numbers of one shape, or text by way of .astype(str)."
             ) from None
-        if not array.ndim or not array.size:
+        if required and not (array.ndim and array.size):
             raise UsageError(f"'{key}' in {self.path} holds no rows. Save one row for each sample.")
         return array
 

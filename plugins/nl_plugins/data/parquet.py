@@ -11,9 +11,11 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from nl_plugins.data import images
+from nl_plugins.data.copying import Changes, by_row, copy_without
 from nl_plugins.data.labelling import LabelledRows
 from nl_plugins.data.listing import no_inputs, split_names, split_of_file, unique_ids
 from nl_plugins.data.messages import Place, listed
+from nl_plugins.data.shard_editing import write_edited
 from nl_plugins.data.shards import Rows, Shard, holds_features, holds_images
 from nl_plugins.data.spool import Spool
 from nl_plugins.data.table_source import TableSource, column_names
@@ -112,6 +114,25 @@ class Parquet(TableSource):
         if holds_images(shards[0].schema.field(column).type):
             return self._once_each(self._new_images(_files(rows, column), ids, shape, rows.place))
         return self._once_each(Unlabelled(rows.features(column), ids))
+
+    def write_corrected(self, train: Changes, test: Changes, out: Path) -> None:
+        (shards, splits), start = self._shards(), 0
+        cells = by_row(self._ids(Rows(shards), splits), (splits == "test").tolist(), train, test)
+        (column,), folder = (
+            column_names(self.label_column, shards[0].column),
+            self.path if self.path and self.path.is_dir() else None,
+        )
+        if folder:
+            copy_without(folder, {shard.path for shard in shards}, out)
+        for shard in shards:
+            own = {row - start: cell for row, cell in cells.items() if 0 <= row - start < len(shard.rows)}
+            declared, start = (
+                shard.class_names(column) or shards[0].class_names(column),
+                start + len(shard.rows),
+            )
+            write_edited(
+                shard, column, own, declared, out / shard.path.relative_to(folder) if folder else out
+            )
 
     def _whole_input(self, shard: Shard) -> str | None:
         """The column of images or embeddings, if there is one, and no other is asked for."""

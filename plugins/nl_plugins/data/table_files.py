@@ -25,9 +25,14 @@ def _entries(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def tables_in(folder: Path) -> dict[Path, str]:
-    """Each with its split: `train.csv` and the like, or a `metadata.csv` beside images that are in no class folders."""
+    """Each with its split, and the training split's first."""
+    return dict(sorted(_tables_in(folder).items(), key=lambda item: item[1] != "train"))
+
+
+def _tables_in(folder: Path) -> dict[Path, str]:
+    """`train.csv` and the like, or a `metadata.csv` beside images that are in no class folders."""
     folders, files = _entries(folder)
-    if [path.name for path in folders] == ["data"] and (inner := tables_in(folders[0])):
+    if [path.name for path in folders] == ["data"] and (inner := _tables_in(folders[0])):
         return inner
     if not folders:
         named = {path: split_of_file(path.name) for path in files if path.suffix.lower() in SUFFIXES}
@@ -46,7 +51,7 @@ def tables_in(folder: Path) -> dict[Path, str]:
 def joined_table(folder: Path, expected: Sequence[str]) -> Table:
     """With a `split` column, and images' names as paths from the folder."""
     splits = tables_in(folder)
-    tables = [Table.read(path, expected) for path in sorted(splits, key=lambda path: splits[path] != "train")]
+    tables = [Table.read(path, expected) for path in splits]
     ends, columns = np.cumsum([len(table) for table in tables]), dict[str, list[str]]()
     for name in filter(None, tables[0].names):
         for table in tables:

@@ -8,29 +8,20 @@ import pandas as pd
 import pytest
 import torch
 import transformers
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 import nlcore
 from nl_plugins.backbones.hf import HuggingFace
 from nl_plugins.backbones.hf_text import pooled
 from nlcore import Samples, UsageError
-from support import close, job_for
+from support import WORDS, close, job_for, tiny_text_model
 
-WORDS = ["[UNK]", "good", "bad", "film", "this", "is", "a"]
 TEXTS = [f"this is a {WORDS[1 + row % 2]} film {row}" for row in range(40)]
 LABELS = [["yes", "no"][row % 2] for row in range(40)]
 
 
 @pytest.fixture
 def model(tmp_path):
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
-    config = transformers.BertConfig(vocab_size=len(WORDS), max_position_embeddings=10, **sizes)
-    transformers.BertModel(config).save_pretrained(tmp_path / "model")
-    words = Tokenizer(models.WordLevel({word: index for index, word in enumerate(WORDS)}, "[UNK]"))
-    words.pre_tokenizer = pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(tmp_path / "model")
-    return tmp_path / "model"
+    return tiny_text_model(tmp_path / "model")
 
 
 def features(name, texts):

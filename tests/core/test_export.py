@@ -1,0 +1,111 @@
+"""onnxruntime beside `nl predict`."""
+
+import json
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+import torch
+import transformers
+from PIL import Image
+from tokenizers import Tokenizer
+
+import nlcore
+from nl_plugins.views.onnx_model import write_onnx
+from nlcore import UsageError
+from nlcore.api import Model
+from nlcore.panel.network import PanelNetwork
+from nlcore.panel.rounds import round_on
+from nlcore.panel.scaling import fitted_scaling
+from nlcore.panel.trees import boosted
+from support import blobs, picture_folder, tiny_text_model
+
+
+def exported(tmp_path, **flags):
+    nlcore.run(out=tmp_path / "run", epochs=1, **flags)
+    nlcore.export(tmp_path / "run", out=tmp_path / "m.onnx")
+    return onnxruntime.InferenceSession(tmp_path / "m.onnx")
+
+
+def assert_matches(session, inputs, tmp_path, data):
+    predicted = nlcore.predict(tmp_path / "run", data)
+    assert session.run(None, inputs)[0] == pytest.approx(predicted.probabilities, abs=1e-3)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == list(predicted.classes)
+
+
+def test_every_member_of_the_panel(tmp_path):
+    train = blobs(300, distance=2).train
+    inputs, folds, given = (
+        train.inputs.index_put((torch.arange(20), torch.tensor(0)), torch.tensor(-999.0)),
+        torch.arange(300) % 5,
+        torch.eye(3)[train.labels],
+    )
+    scaling, network = fitted_scaling(inputs, given), PanelNetwork((8,), 4)
+    terms = [
+        *round_on(scaling(inputs), given, folds, None)[1].values(),
+        boosted(inputs, train.labels, folds, lambda *_: True)[1],
+    ]
+    network.hold([scaling, *terms], torch.full((5,), 0.3), torch.zeros(4), torch.tensor([0, 1, 3]))
+    write_onnx(model := Model([network]), (8,), "abcd", {}, tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    for some in (inputs[:1], inputs[10:200] + 0.1 * (inputs[10:200] > -999)):
+        assert session.run(None, {"inputs": some.numpy()})[0] == pytest.approx(
+            model(some).softmax(1).numpy(), abs=1e-3
+        )
+    assert b"nlcore/panel" not in (tmp_path / "m.onnx").read_bytes()
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_table_goes_in_as_its_columns(mixed, tmp_path):
+    train = blobs(60).train
+    frame = pd.DataFrame(
+        {"inputs": train.inputs[:, 0], "gappy": train.inputs[:, 1].where(train.inputs[:, 2] < 1, torch.nan)}
+    )
+    inputs = {"inputs": frame.to_numpy()}
+    if mixed:
+        frame = frame.assign(plan=np.array(["Free", "PRO ", ""])[train.labels], day="2000-01-03")
+        inputs = {name: frame[[name]].to_numpy() for name in frame} | {
+            "day": np.tile(np.float32([2, 1, 0, 0]), (60, 1))
+        }
+    session = exported(tmp_path, data=frame.assign(label=train.labels), backbone="linear")
+    assert_matches(session, inputs, tmp_path, frame)
+    assert (tmp_path / "m.columns.json").exists() == mixed
+
+
+@pytest.mark.parametrize("frozen", [False, True], ids=["small-cnn", "frozen"])
+def test_pictures(frozen, tmp_path):
+    root, flags = picture_folder(tmp_path / "in", side=20), {"backbone": "small-cnn"}
+    if frozen:
+        sizes = {
+            "hidden_size": 8,
+            "num_hidden_layers": 1,
+            "num_attention_heads": 1,
+            "image_size": 16,
+            "patch_size": 4,
+        }
+        transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained(tmp_path / "model")
+        flags = {"backbone": f"hf:{tmp_path / 'model'}", "freeze": True, "image_size": 24}
+    session = exported(tmp_path, data=root, precision="fp32", **flags)
+    pixels = np.stack([Image.open(path) for path in sorted(root.glob("*/*"))]).transpose(0, 3, 1, 2)
+    assert_matches(session, {"inputs": pixels.astype(np.float32) / 255}, tmp_path, root)
+
+
+def test_a_tokeniser_is_written_beside_a_text_model(tmp_path):
+    texts = [f"{'this is ' * (row % 5)}{['good', 'bad'][row % 2]} film" for row in range(40)]
+    frame = pd.DataFrame({"text": texts, "label": [0, 1] * 20})
+    session = exported(
+        tmp_path,
+        data=frame,
+        backbone=f"hf:{tiny_text_model(tmp_path / 'model')}",
+        freeze=True,
+        precision="fp32",
+    )
+    tokens = Tokenizer.from_file(str(tmp_path / "m.tokenizer.json")).encode_batch(texts)
+    inputs = {
+        "input_ids": [each.ids for each in tokens],
+        "attention_mask": [each.attention_mask for each in tokens],
+    }
+    assert_matches(session, inputs, tmp_path, texts)
+    with pytest.raises(UsageError, match="never overwrites"):
+        nlcore.export(tmp_path / "run", out=tmp_path / "m.onnx")
