@@ -12,6 +12,7 @@ validation:
   anchors: warn
 nav:
   - First run: index.md
+  - From wrong labels to a model: tutorial.md
   - Your own files: data.md
   - Several annotators, or no label: annotators.md
   - Training: running.md

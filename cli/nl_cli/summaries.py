@@ -161,10 +161,12 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
     ]
     if record["frozen"]:
         command += ["--freeze", *(["--backbone", arguments["backbone"]] if arguments["backbone"] else [])]
-    steps = f"\nReview them in {audit.out / REPORT}."
+    steps = (
+        f"\nReview them in {audit.out / REPORT}. Give its download to audit, apply or run, as --labels FILE."
+    )
     if record["flagged"] and record["trusted"]:
         command += ["--labels", str(audit.out / SUGGESTIONS)]
-        steps += f" Then train on the decisions that it downloads, or on every suggestion:\n  {shlex.join(command)}"
+        steps += f" Or train on every suggestion:\n  {shlex.join(command)}"
     out.print(text(steps), soft_wrap=True)
 
 

@@ -17,6 +17,7 @@ TITLES = {
     "noise": "Noise models",
     "backbone": "Backbones",
     "data": "Data sources",
+    "detector": "Detectors",
 }
 OPENING = f"""\
 # Method reference

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from nlcore.api import NO_LABEL, Data, Transition, before_review, ids_of, labelled_rows
 from nlcore.engine import crowd_of
-from nlcore.panel.outside import read_outside
+from nlcore.panel.outside import read_unseen
 from nlcore.panel.verdict import Verdict
 from nlcore.runs import FEWEST_TO_JUDGE, Doubts, LabelReport, cautions
 
@@ -67,7 +67,7 @@ def judge_test(data: Data, logits: Tensor | None) -> LabelReport | None:
     if not data.test or logits is None:
         return None
     labels, rows = data.test.labels, torch.arange(len(data.test))
-    doubts = Doubts.held_out(read_outside(logits.softmax(1), labels), labels).without(
+    doubts = Doubts.held_out(read_unseen(logits, labels), labels).without(
         torch.tensor(data.test_reviews, dtype=torch.long)
     )
     return LabelReport(data, rows, labels, doubts, doubts.suggestions(labels), tested=True)

@@ -48,6 +48,13 @@ def read_outside(q: Tensor, labels: Tensor) -> Verdict:
     )
 
 
+def read_unseen(logits: Tensor, labels: Tensor) -> Verdict:
+    """For labels that a model's training had no part in. They set its temperature, and have a T of their own."""
+    found = judged(scores := logits.unsqueeze(0), labels, read(scores, labels), None, wary=True)
+    sizes = labels.bincount(minlength=logits.shape[1])
+    return Verdict(found.blend(scores).log_softmax(1), found.matrix, found.least_rate, sizes)
+
+
 def inputs_and_model(inputs: Any, model: Any) -> tuple[Any, Any]:
     """Sparse inputs are made dense or, if those would be too large, get a model that reads them as they are."""
     if model is not None or not sparse.issparse(inputs):

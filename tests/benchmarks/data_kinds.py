@@ -32,7 +32,6 @@ from cleanlab.classification import CleanLearning
 from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
 rows = pandas.read_csv(sys.argv[2])
-rows = rows if sys.argv[1] == "run" else rows[rows.split == "train"]
 x = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode(rows.text.tolist())
 y, train = rows.label.astype("category").cat.codes.to_numpy(), (rows.split == "train").to_numpy()
 model = CleanLearning(LogisticRegression(), find_label_issues_kwargs={"n_jobs": 1})
