@@ -35,6 +35,7 @@ def write_package(name: str, kind: str, out: Path) -> Path:
         # The kind keeps a name such as `batch` from shadowing an import.
         "cls": f"{name}-{kind}".title().replace("-", ""),
         "hook": HOOKS[kind],
+        "use": "nl audit YOUR-DATA" if kind == "detector" else f"nl run --{kind} {name}",
         "summary": _SUMMARIES[kind],
         "api_version": API_VERSION,
     }

@@ -247,8 +247,12 @@ def filled(labels: Any) -> tuple[Tensor, Tensor | None]:
 
 
 def before_review(data: Data, labels: Tensor) -> tuple[Tensor, Tensor | None]:
-    """These training labels as they were, and the class that a review gave each sample that had one, or else -1."""
-    if not data.reviews or data.answers:
+    """These training labels as they were, and the class that a review gave each sample that had one, or else -1.
+
+    Where the reviews have nothing to teach, they are just labels.
+    """
+    # A list of changes alone was picked by its outcome, and says nothing of how often labels are wrong.
+    if data.answers or not any(labels[row] == former for row, former in data.reviews.items()):
         return labels, None
     rows, former = torch.tensor([*data.reviews.items()]).T
     rows, former = rows[former != NO_LABEL], former[former != NO_LABEL]

@@ -79,7 +79,7 @@ def judge(
     """`classes` are what the caller calls them."""
     labels, verdict, transition = held_out.labels, held_out.verdict, held_out.transition
     rows, (former, clean) = labelled_rows(data), before_review(data, data.train.labels)
-    if clean is not None and verdict.posterior is None:
+    if clean is not None and not verdict.taught:
         verdict = verdict.reviewed(former[rows], clean[rows])
         transition = verdict.matrix if verdict.taught else transition
     labels = labels if clean is None else data.train.labels[rows]

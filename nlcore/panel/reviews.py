@@ -18,18 +18,13 @@ _FEWEST_IMAGINED, _MOST_ROWS = 50, 4000
 _SHARED_SPREAD, _OWN_SPREAD = 2.0, 0.5  # of the priors, on the weights of all classes and on those of one
 
 
-def teaches(labels: Tensor, clean: Tensor) -> bool:
-    """A list of changes alone was picked by its outcome, and says nothing of how often labels are wrong."""
-    return bool((clean == labels).any())
-
-
-def with_certain(logits: Tensor, clean: Tensor) -> Tensor:
+def _with_certain(logits: Tensor, clean: Tensor) -> Tensor:
     """ln of the posterior, where `clean` has each reviewed sample's class and else -1."""
     return (logits + _CERTAIN * (clean.unsqueeze(1) == torch.arange(logits.shape[1]))).log_softmax(1)
 
 
 @torch.enable_grad()
-def minimised(loss: Callable[[], Tensor], *parameters: Tensor) -> None:
+def _minimised(loss: Callable[[], Tensor], *parameters: Tensor) -> None:
     """From their present values, in place."""
     optimiser = torch.optim.LBFGS(
         [each.requires_grad_() for each in parameters], max_iter=60, line_search_fn="strong_wolfe"
@@ -68,8 +63,6 @@ def taught(logits: Tensor, matrix: Tensor, labels: Tensor, clean: Tensor) -> Ten
         return torch.stack([gaps, evidence[labels[rows]], own, -(-gaps).log1p(), gaps.softmax(1)], 2)
 
     joint = logits + evidence[labels]
-    if not teaches(labels, clean):
-        return with_certain(joint, clean)
     generator, most = torch.Generator().manual_seed(0), max(500, min(_MOST_ROWS, 2**19 // classes))
     order = torch.randperm(len(labels), generator=generator)
     reviewed, others = order[clean[order] >= 0][:most], order[clean[order] < 0][:most]
@@ -91,9 +84,9 @@ def taught(logits: Tensor, matrix: Tensor, labels: Tensor, clean: Tensor) -> Ten
         prior = sum(each.square().sum() for each in (shared, offsets, pairs)) / 2
         return weights @ cross_entropy(corrected(rows, fitted), targets, reduction="none") + prior
 
-    minimised(loss, shared, offsets, pairs)
+    _minimised(loss, shared, offsets, pairs)
     parts = torch.arange(len(labels)).split(max(1, 2**22 // classes))
-    return with_certain(torch.cat([corrected(part, terms(part)) for part in parts]), clean)
+    return _with_certain(torch.cat([corrected(part, terms(part)) for part in parts]), clean)
 
 
 def blend_towards(scores: Tensor, targets: Tensor) -> Blend:
@@ -107,5 +100,5 @@ def blend_towards(scores: Tensor, targets: Tensor) -> Blend:
         logits = Blend(units * roots.square(), offsets)(scores)
         return cross_entropy(logits, targets) + (roots.square().sum() + offsets.var()) / len(targets)
 
-    minimised(loss, roots, offsets)
+    _minimised(loss, roots, offsets)
     return Blend(units * roots.square(), offsets)

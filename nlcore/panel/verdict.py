@@ -3,12 +3,11 @@
 from typing import Any
 
 import attrs
-import torch
 from torch import Tensor
 
 from nlcore.api import Transition
 from nlcore.panel.network import PanelNetwork
-from nlcore.panel.reviews import taught, teaches
+from nlcore.panel.reviews import taught
 
 
 @attrs.frozen(eq=False)
@@ -33,8 +32,10 @@ class Verdict:
     """(U, K): ln p of the samples that have no label."""
     posterior: Tensor | None = None
     """(N, K): its ln, where reviews have made it more than p and T."""
-    taught: bool = False
-    """Whether those reviews say how often labels are wrong."""
+
+    @property
+    def taught(self) -> bool:
+        return self.posterior is not None
 
     def posterior_for(self, labels: Tensor) -> Tensor:
         """As logits."""
@@ -43,19 +44,19 @@ class Verdict:
         return Transition(self.matrix).posterior_logits(self.logits, labels)
 
     def of_rows(self, rows: Tensor) -> "Verdict":
-        names = ("logits", "guesses", "groups", "order", "posterior")
-        own: dict[str, Any] = {
-            name: each[rows] for name in names if (each := getattr(self, name)) is not None
+        by_sample = {
+            "logits": self.logits,
+            "guesses": self.guesses,
+            "groups": self.groups,
+            "order": self.order,
         }
-        return attrs.evolve(self, **own)
+        own: dict[str, Any] = {name: each[rows] for name, each in by_sample.items() if each is not None}
+        return attrs.evolve(self, posterior=None if self.posterior is None else self.posterior[rows], **own)
 
     def reviewed(self, labels: Tensor, clean: Tensor | None) -> "Verdict":
         """`clean` has each reviewed sample's class, and else -1. `labels` are those that the models learned."""
-        if clean is None:
+        if clean is None or (clean < 0).all():
             return self
         posterior, classes = taught(self.logits, self.matrix, labels, clean), len(self.matrix)
-        if not teaches(labels, clean):
-            order = None if self.order is None else self.order.masked_fill(clean >= 0, torch.inf)
-            return attrs.evolve(self, posterior=posterior, order=order)
         matrix = Transition.counted(posterior.exp(), labels, classes, smoothing=1).matrix
-        return attrs.evolve(self, posterior=posterior, matrix=matrix, least_rate=1, order=None, taught=True)
+        return attrs.evolve(self, posterior=posterior, matrix=matrix, least_rate=1, order=None)

@@ -11,6 +11,7 @@ from nlcore import UsageError
 from nlcore.api.hooks import HOOKS
 from nlcore.config.registry import discover
 from nlcore.testing import check
+from support import blobs
 
 
 @pytest.fixture
@@ -40,6 +41,11 @@ def test_each_kind_passes_the_contract_and_trains_as_it_is_written(kind, tmp_pat
     outcomes = list(check(name))
     assert {outcome.kind for outcome in outcomes} == {kind}
     assert [outcome for outcome in outcomes if outcome.status != "passed"] == []
+    if kind == "detector":
+        data = blobs(60)
+        data.train.labels[0] = (data.train.labels[0] + 1) % 3
+        assert (nlcore.audit(data).findings["kind"] == "stranger").sum() in (1, 2, 3)
+        return
     arguments = {"backbone": "linear", "epochs": 1, kind: name}
     assert nlcore.run(**arguments).record[kind].startswith(name)
 

@@ -15,7 +15,9 @@ from nlcore import (
     Backbone,
     Data,
     DataSource,
+    Detector,
     Estimator,
+    Finding,
     Noise,
     NoiseModel,
     Samples,
@@ -498,3 +500,34 @@ class RepeatsAnId(DataSource):
 class ConfusesNames(DataSource):
     def load(self):
         return Data(ROWS, "ab", confusions={"a": "b"})
+
+
+@faulty("takes_any_data", "images without features")
+class NeedsFeatures(Detector):
+    def find(self, inspection):
+        return [Finding(inspection.features.norm(dim=1).argmax(), "far", 1)]
+
+
+@faulty("findings_are_valid", "from 0 to 1")
+class ScoresInPercent(Detector):
+    def find(self, inspection):
+        return [Finding(0, "odd", 80)]
+
+
+@faulty("seed_repeats", "other findings")
+class DrawsFromPython(Detector):
+    def find(self, inspection):
+        return [Finding(0, "odd", random.random())]
+
+
+@faulty("leaves_inputs_untouched", "Work on a clone")
+class ClearsTheLabels(Detector):
+    def find(self, inspection):
+        inspection.labels.zero_()
+        return []
+
+
+@faulty("spares_clean_data", "stands out from chance")
+class FindsEveryTenth(Detector):
+    def find(self, inspection):
+        return [Finding(row, "odd", 1) for row in range(0, len(inspection.labels), 10)]

@@ -119,7 +119,7 @@ def test_clean_and_test_labels_change_nothing():
     data = nlcore.Data(Samples(inputs, labels, clean=clean), "abc", test=Samples(inputs, clean))
     found = nlcore.audit(data, set=QUICK)
     assert (found.p_wrong == nlcore.audit(inputs, labels, set=QUICK).p_wrong).all()
-    assert "100 test samples are not audited" in found.record["notes"][0]
+    assert (len(found.test_issues["id"]), found.record["flag_f1"] > 0.5) == (100, True)
 
 
 def test_the_files_agree_and_the_suggestions_train(tmp_path):

@@ -209,7 +209,13 @@ def test_names_stay_text():
     assert r"| &lt;b&gt;\|100%\\x | -1.00 |" in formats.markdown(sheets)
     assert r"\textless{}b\textgreater{}\textbar{}100\%\textbackslash{}x & $-$1.00 \\" in formats.latex(sheets)
     assert r"\#1 \& \$" in formats.latex(sheets)
-    assert "<b>" not in formats.page("<b>", "<b>", sheets, {"<b>": b""})
+    assert "<b>" not in formats.page(
+        "<b>",
+        "<b>",
+        sheets,
+        {"<b>": b""},
+        [{"method": "<b>", "column": "<b>", "runs": [{"seed": 0, "page": "<b>", "warnings": ["<b>"]}]}],
+    )
 
 
 @settings(derandomize=True, deadline=None)

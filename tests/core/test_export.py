@@ -60,7 +60,10 @@ def test_every_member_of_the_panel(tmp_path):
 def test_a_table_goes_in_as_its_columns(mixed, tmp_path):
     train = blobs(60).train
     frame = pd.DataFrame(
-        {"inputs": train.inputs[:, 0], "gappy": train.inputs[:, 1].where(train.inputs[:, 2] < 1, torch.nan)}
+        {
+            "inputs": train.inputs[:, 0].numpy(),
+            "gappy": train.inputs[:, 1].where(train.inputs[:, 2] < 1, torch.nan).numpy(),
+        }
     )
     inputs = {"inputs": frame.to_numpy()}
     if mixed:
@@ -68,7 +71,7 @@ def test_a_table_goes_in_as_its_columns(mixed, tmp_path):
         inputs = {name: frame[[name]].to_numpy() for name in frame} | {
             "day": np.tile(np.float32([2, 1, 0, 0]), (60, 1))
         }
-    session = exported(tmp_path, data=frame.assign(label=train.labels), backbone="linear")
+    session = exported(tmp_path, data=frame.assign(label=train.labels.numpy()), backbone="linear")
     assert_matches(session, inputs, tmp_path, frame)
     assert (tmp_path / "m.columns.json").exists() == mixed
 

@@ -18,7 +18,7 @@ DATA = Data(
 
 def applied(tmp_path, content, data=DATA):
     (tmp_path / "labels.csv").write_text(content, encoding="utf-8")
-    return relabelled(data, tmp_path / "labels.csv")
+    return relabelled(data, [tmp_path / "labels.csv"])
 
 
 def test_labels_change_and_blank_ones_leave_their_sample_out(tmp_path):

@@ -41,7 +41,11 @@ def test_a_reviewed_sample_s_evidence_is_its_class_s_chance_of_the_old_label():
 def test_training_sees_the_new_label_and_knows_it_for_sure(tmp_path):
     data = blobs(30)
     old, path = int(data.train.labels[2]), tmp_path / "l.csv"
-    batch = next(job_for(data=data, labels=reviews(path, [2], [(old + 1) % 3])).train.in_order(30))
+    batch = next(
+        job_for(
+            data=data, labels=reviews(path, [2, 5], [(old + 1) % 3, int(data.train.labels[5])])
+        ).train.in_order(30)
+    )
     assert (batch.labels[2], batch._former[2]) == ((old + 1) % 3, old)
     assert batch.known[1:3].tolist() == [[1, 1, 1], torch.eye(3)[(old + 1) % 3].tolist()]
 
@@ -80,10 +84,14 @@ def test_reviews_of_the_worst_suspects_are_not_stretched_to_the_rest():
     assert (found - exact).abs().index_fill(0, worst, 0).mean() < 0.02
 
 
-def test_a_list_of_changes_alone_teaches_nothing_of_the_rate():
-    logits, labels = P0.log().expand(50, 2), torch.ones(50, dtype=torch.long)
-    found = taught(logits, T0, labels, torch.where(torch.arange(50) < 40, 0, -1)).exp()
-    assert found[[0, -1]].numpy() == close([[1, 0], [0.15 / 0.325, 0.175 / 0.325]])
+def test_a_list_of_changes_alone_gives_plain_labels_that_are_not_flagged(tmp_path):
+    data = blobs(90)
+    labels = data.train.labels.index_put((torch.arange(5),), (data.train.labels[:5] + 1) % 3)
+    found = nlcore.audit(data, labels=reviews(tmp_path / "l.csv", range(5), labels[:5].tolist()))
+    plain = nlcore.audit(data.train.inputs, labels)
+    assert (found.p_wrong[5:] == plain.p_wrong[5:]).all()
+    assert plain.flagged[:5].any()
+    assert not found.flagged[:5].any()
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ def _warnings(cells: Sequence[Mapping[str, Any]]) -> list[str]:
                 html.escape(each)
                 for each in (f"{cell['method']}, {cell['column']}", warned[0]["warnings"][0])
             )
-            lines.append(f'<p class="warning"><b>{where}</b> ({seeds}): {text}</p>')
+            lines.append(f'<p class="warning"><strong>{where}</strong> ({seeds}): {text}</p>')
     rest = lines[_WARNINGS_SHOWN:]
     return lines[:_WARNINGS_SHOWN] + (
         [f"<details><summary>{len(rest)} more</summary>{''.join(rest)}</details>"] if rest else []

@@ -24,6 +24,7 @@ def staged():
         context = SimpleNamespace(
             num_classes=logits[0].shape[1],
             labels=torch.as_tensor(labels),
+            input_shape=(1,),
             warnings=[],
             predict=lambda network: network.logits.detach(),
             share_of_epochs=lambda share: max(1, round(share * 40)),
