@@ -1,4 +1,4 @@
-from .answers import NO_LABEL, Answers
+from .answers import Answers
 from .batch import Batch, Output, UnseenBatch
 from .context import Context
 from .data import (
@@ -25,7 +25,7 @@ from .hooks import (
 )
 from .inputs import FEATURES, IMAGES, TEXT
 from .inputs.kind import DEFINED, InputKind, Shape, shaped
-from .labels import MOST_CLASSES, Labels, encode_labels, names_none
+from .labels import MOST_CLASSES, NO_LABEL, Labels, encode_labels, names_none
 from .methods import Estimator, Learner, Method, Strategy, Utilizer
 from .network import Encoder, InputSpec, KeepsLayout, Model, Network, evaluating
 from .options import option, part, state

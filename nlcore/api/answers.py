@@ -9,9 +9,9 @@ from torch import Tensor
 
 from nlcore.api.errors import UsageError
 from nlcore.api.inputs.kind import as_tensor
+from nlcore.api.labels import NO_LABEL
 
 MOST_ANNOTATORS = 100_000
-NO_LABEL = -1
 
 
 def _positions(values: Any) -> Tensor:

@@ -12,11 +12,12 @@ import torch
 from attrs.converters import optional
 from torch import Tensor
 
-from nlcore.api.answers import NO_LABEL, Answers
+from nlcore.api.answers import Answers
 from nlcore.api.datasets import read_datasets
 from nlcore.api.errors import UsageError
 from nlcore.api.inputs import FEATURES, IMAGES, TEXT
 from nlcore.api.inputs.kind import InputKind, Shape, as_tensor, shaped
+from nlcore.api.labels import NO_LABEL
 
 _MOST_TEXTS_STORED = 100_000  # more are streamed, as each is filled up to one length
 
@@ -74,7 +75,11 @@ class Samples:
     def __attrs_post_init__(self) -> None:
         inputs, kind = self.inputs, self._kind
         listed = isinstance(inputs, np.ndarray | list | tuple)
-        if listed and (kind or TEXT).name == TEXT.name and len(inputs) and isinstance(inputs[0], str):
+        if (
+            listed
+            and (kind or TEXT).name == TEXT.name
+            and any(isinstance(each, str) for each in inputs[:100])
+        ):
             few = len(inputs) <= _MOST_TEXTS_STORED
             object.__setattr__(self, "_kind", TEXT)
             object.__setattr__(
@@ -192,6 +197,10 @@ class Data:
         return Data(train, classes, answers=several, unlabelled_rows=unlabelled, **facts)
 
     def __attrs_post_init__(self) -> None:
+        if not len(present := self.train.labels[labelled_rows(self)].unique()):
+            raise UsageError(
+                "No training sample has a label. Check the label column, or label some of each class."
+            )
         if repeated := [name for name, count in Counter(self.classes).items() if count > 1]:
             raise UsageError(f"The class name '{repeated[0]}' is given twice. Name each class once.")
         for samples in filter(None, (self.train, self.test)):
@@ -202,8 +211,6 @@ class Data:
                         f"Row {row} has the label {int(labels[row])}, but the {len(self.classes)} classes "
                         f"are numbered from 0 to {len(self.classes) - 1}. Correct or remove it."
                     )
-        if not len(present := self.train.labels[labelled_rows(self)].unique()):
-            raise UsageError("No training sample has a label. Label some of each class.")
         if len(present) < 2:
             raise UsageError(
                 f"Every training sample has the one class '{self.classes[present[0]]}'. "

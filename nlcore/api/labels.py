@@ -9,10 +9,10 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from nlcore.api.answers import NO_LABEL
 from nlcore.api.errors import UsageError, suggestion
 
 MOST_CLASSES = 10_000
+NO_LABEL = -1
 
 Place = Callable[[int], str]
 
@@ -135,8 +135,12 @@ def _as_it_reads(name: str) -> str:
     return re.sub(r"[\x00\u200b\ufeff]|(?<=\w)\.$", "", " ".join(words))
 
 
-def _is_blank(cell: Any) -> bool:
-    return cell is None or str(cell).strip() in ("", "<NA>") or bool(cell != cell)
+def is_blank(cell: Any) -> bool:
+    return (
+        cell is None
+        or str(cell).strip() in ("", "<NA>", "NaT")
+        or (isinstance(cell, float | np.floating) and bool(cell != cell))
+    )
 
 
 def names_none(name: str, no_label: str) -> bool:
@@ -148,7 +152,7 @@ def _means_none(cell: Any, no_label: str | None, declared: Sequence[str]) -> boo
     if no_label is None:
         return False
     withheld = bool(declared) and cell == NO_LABEL  # as Hugging Face marks it
-    return _is_blank(cell) or withheld or names_none(str(cell), no_label)
+    return is_blank(cell) or withheld or names_none(str(cell), no_label)
 
 
 def _name(cell: Any, declared: Sequence[str]) -> str:
@@ -160,7 +164,7 @@ def _name(cell: Any, declared: Sequence[str]) -> str:
         )
     if isinstance(cell, bytes):
         cell = cell.decode(errors="replace")
-    if _is_blank(cell):
+    if is_blank(cell):
         raise ValueError(
             "is missing. Fill it in, remove the sample, or keep such samples with --unlabelled ''."
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from nlcore.api import MOST_CLASSES, Data, Encoder, UsageError
+from nlcore.api import MOST_CLASSES, Data, Encoder, UsageError, ids_of
 from nlcore.config import Choices, Config
 from nlcore.engine.frozen import FeatureExtractor
 from nlcore.engine.hardware import Hardware
@@ -50,8 +50,9 @@ def load_data(choices: Choices, hardware: Hardware, *, reviewed: bool = True) ->
 def _about_labels(data: Data) -> Iterator[str]:
     if data.answers:
         yield f"{len(data.answers.names):,} annotators gave {len(data.answers.rows):,} answers."
-    if data.unlabelled_rows is not None:
-        yield f"{len(data.unlabelled_rows):,} samples have no label, and will get a suggested one."
+    if data.unlabelled_rows is not None and len(data.unlabelled_rows):
+        first = ids_of(data.train)[int(data.unlabelled_rows[0])]
+        yield f"{len(data.unlabelled_rows):,} sample(s), from '{first}' on, have no label and will get a suggested one."
 
 
 def prepare(

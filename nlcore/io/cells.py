@@ -20,7 +20,7 @@ from nlcore.api import UsageError
 MOST_ROWS = 20_000_000
 MOST_COLUMNS = 100_000
 MOST_BYTES = 8 * 2**30
-_LINES_SURVEYED = 60
+_LINES_SURVEYED, _LONGEST_SURVEYED = 60, 4000
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 
 Survey = Callable[[dict[int, list[str]]], tuple[tuple[float, ...], int]]
@@ -54,17 +54,18 @@ def read_cells(path: Path, separators: str, survey: Survey, content: bytes | Non
     """None for a file without a cell. `content` stands in for the file's own."""
     try:
         content = (read_bytes(path) if content is None else content).removeprefix(codecs.BOM_UTF8)
-        opening = list(islice(re.finditer(rb"[^\r\n]*(?:\r\n?|\n|$)", content), _LINES_SURVEYED))
-        lines = [line[0].decode() for line in opening]
-        readings = {separator: _opening_rows(lines, separator) for separator in separators}
+        records = {separator: _opening_records(content, separator) for separator in separators}
+        readings = {separator: _rows_of(records[separator], separator) for separator in separators}
         if not all(readings.values()):
             return None
         separator = max(readings, key=lambda separator: survey(readings[separator])[0])
         first = survey(readings[separator])[1]
         width = max(len(row) for line, row in readings[separator].items() if line >= first)
         require_width(width, str(path))
-        spaced = separator == " " or f"{separator} " in lines[first]
-        return _parsed(path, content[opening[first].start() :], separator, spaced, first + 1, width)
+        spaced = separator == " " or f"{separator} ".encode() in records[separator][first][0]
+        return _parsed(
+            path, content[records[separator][first].start() :], separator, spaced, first + 1, width
+        )
     except (UnicodeError, csv.Error, pa.ArrowInvalid) as error:
         what = "UTF-8 text" if re.search("(?i)utf-?8", str(error)) else f"a CSV file ({error})"
         raise UsageError(f"{path} is not {what}. Save it as 'CSV UTF-8'.") from None
@@ -89,13 +90,34 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def _opening_rows(lines: list[str], separator: str) -> dict[int, list[str]]:
-    rows = (next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines)
-    return {line: row for line, row in enumerate(rows) if "".join(row).strip()}
+def _edge(separator: str) -> bytes:
+    return re.escape(separator).encode() + rb"\r\n"
+
+
+def _opening_records(content: bytes, separator: str) -> dict[int, re.Match[bytes]]:
+    """By their first line, from 0. A quoted cell may hold line breaks."""
+    cell = rb"(?: *+%b(?![^%b])|[^%b]*+)" % (_QUOTED, _edge(separator), _edge(separator))
+    record = rb"%b(?:%b%b)*+(?:\r\n?|\n|\Z)" % (cell, re.escape(separator).encode(), cell)
+    records, line = {}, 0
+    for match in islice(re.finditer(record, content), _LINES_SURVEYED):
+        records[line], line = match, line + len(match[0].splitlines())
+    return records
+
+
+def _rows_of(records: dict[int, re.Match[bytes]], separator: str) -> dict[int, list[str]]:
+    """Those that are not blank. Python's reader refuses a long cell, so a short one stands in for it."""
+
+    def row(record: bytes) -> list[str]:
+        record = re.sub(_QUOTED, lambda cell: cell[0] if len(cell[0]) < _LONGEST_SURVEYED else b'"x"', record)
+        cells = (cell if len(cell) < _LONGEST_SURVEYED else "x" for cell in record.decode().split(separator))
+        return next(csv.reader([separator.join(cells)], delimiter=separator, skipinitialspace=True), [])
+
+    rows = {line: row(record[0]) for line, record in records.items()}
+    return {line: cells for line, cells in rows.items() if "".join(cells).strip()}
 
 
 def _parsed(path: Path, content: bytes, separator: str, spaced: bool, first_line: int, width: int) -> Cells:
-    edge = re.escape(separator).encode() + rb"\r\n"
+    edge = _edge(separator)
     if spaced:
         content = re.sub(rb"((?<![^%b ])%b)|(?<![^%b]) +" % (edge, _QUOTED, edge), rb"\1", content)
     # pyarrow would let a stray quotation mark swallow the rows after it.

@@ -15,8 +15,10 @@ def is_mixed(inputs: Any) -> bool:
     """A frame with more than plain numbers in it."""
     if not is_frame(inputs):
         return False
-    values = np.asarray(inputs)
-    return values.dtype.kind not in "buif" or bool(np.isnan(values.astype(np.float32)).any())
+    try:
+        return bool(np.isnan(np.asarray(inputs, np.float32)).any())
+    except (TypeError, ValueError):
+        return True
 
 
 def joined(inputs: Any, labels: Any, no_label: object) -> tuple[dict[str, Any], list[Any]]:
@@ -30,7 +32,11 @@ def joined(inputs: Any, labels: Any, no_label: object) -> tuple[dict[str, Any], 
     answers = Answers.wide(positions, [*map(str, labels.columns)] if is_frame(labels) else None)
     if not is_mixed(inputs):
         inputs = np.zeros((len(positions), 1)) if inputs is None else inputs
-        listed = inputs if isinstance(inputs, Tensor | list) else np.asarray(inputs)
+        listed = (
+            inputs
+            if isinstance(inputs, Tensor | list)
+            else np.asarray(inputs, np.float32 if is_frame(inputs) else None)
+        )
         samples = Samples(listed, np.zeros(len(positions), np.int64))
         return {"data": Data.from_answers(samples, answers, classes)}, classes
     columns, names = columns_of(inputs), np.array([*map(str, classes), None], object)[positions]

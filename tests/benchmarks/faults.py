@@ -3,7 +3,8 @@
     python tests/benchmarks/faults.py cifar10n/ /usr/share/datasets/fashion-mnist
     python tests/benchmarks/faults.py cifar10n-dinov2/ --scale
 
-Datalab gets the features that nl computed, and the pictures. A pair counts as found if both are reported together.
+Datalab gets the features that nl computed, and the pictures; its dark, light and low-information ones
+count as blank. A pair counts as found if both are reported together.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from nlcore.config import Request, choose
 from nlcore.engine import Hardware, Silent
 from nlcore.runs import assemble
 
+PLAIN = ("low_information", "dark", "light")
 COUNT, TESTED, EACH = 2000, 400, 30
 
 
@@ -115,14 +117,14 @@ def with_datalab(root):
     )
     lab.find_issues(
         features=features,
-        issue_types={"near_duplicate": {}, "outlier": {}, "image_issue_types": {"low_information": {}}},
+        issue_types={"near_duplicate": {}, "outlier": {}, "image_issue_types": {name: {} for name in PLAIN}},
     )
     sets = lab.get_issues("near_duplicate")["near_duplicate_sets"]
     pairs = {frozenset((ids[row], ids[other])) for row, others in enumerate(sets) for other in others}
     leaks = {pair for pair in pairs if len({name.split("/")[0] for name in pair}) > 1}
     alone = {
-        own: set(ids[lab.get_issues(theirs)[f"is_{theirs}_issue"]])
-        for own, theirs in (("outlier", "outlier"), ("blank", "low_information"))
+        own: {name for kind in theirs for name in ids[lab.get_issues(kind)[f"is_{kind}_issue"]]}
+        for own, theirs in (("outlier", ["outlier"]), ("blank", PLAIN))
     }
     return {"duplicate": pairs - leaks, "leak": leaks, **alone}
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from nlcore.api.errors import UsageError
 from nlcore.api.inputs.kind import InputKind, Readable
+from nlcore.api.labels import is_blank
 
 TEXT_BYTES = 4096
 """Of each text: about 800 English words, which is more than most encoders read."""
@@ -21,6 +22,7 @@ class Text(InputKind):
     frozen_backbone = "backbone for text"
 
     def stored(self, values: Any) -> Tensor:
+        values = ["" if is_blank(value) else value for value in values]
         if not all(isinstance(value, str) for value in values):
             raise UsageError(
                 "The model takes text, but these are no texts. Give it a list or a column of them."

@@ -26,7 +26,12 @@ _NUMBER = re.compile(
 )
 _WORDS_OF_A_SENTENCE = 4
 _USED = {"number": "Numbers", "category": "Categories", "date": "Dates", "text": "Text"}
-_LEFT_OUT = {"empty": "are empty", "remarks": "hold text in few rows", "names": "never repeat"}
+_LEFT_OUT = {
+    "empty": "are empty",
+    "remarks": "hold text in few rows",
+    "names": "never repeat",
+    "idle": "are mostly empty or never vary",
+}
 
 
 def _categories(table: Table, name: str) -> NDArray[np.object_]:
@@ -53,6 +58,12 @@ class ColumnReader:
     ) -> dict[str, dict[str, Any]]:
         """Text that the user `named`, or that is all there is, counts however short or seldom it is."""
         found = {name: self._kind(name, name in categorical) for name in names}
+        if _of(found, "text"):  # a column that says next to nothing must not cost the text its encoder
+            for name in _of(found, "category"):
+                idle = len(found[name]["values"]) == 1 or 2 * self.table.blanks(name)[self.rows].sum() > len(
+                    self.rows
+                )
+                found[name] = {"kind": "idle"} if idle and not named else found[name]
         alone = not any(reading["kind"] in _USED for reading in found.values())
         for reading in found.values():
             if reading["kind"] in ("remarks", "names") and (named or (alone and len(names) == 1)):

@@ -34,6 +34,8 @@ def _tables_in(folder: Path) -> dict[Path, str]:
     folders, files = _entries(folder)
     if [path.name for path in folders] == ["data"] and (inner := _tables_in(folders[0])):
         return inner
+    if any(path.suffix.lower() in (".parquet", ".pq") for path in files):
+        return {}
     if not folders:
         named = {path: split_of_file(path.name) for path in files if path.suffix.lower() in SUFFIXES}
         if "train" in named.values():

@@ -12,6 +12,7 @@ from nl_plugins.data.columns import ColumnReader, features_by
 from nl_plugins.data.free_text import joined_texts
 from nl_plugins.data.identifiers import is_identifier
 from nl_plugins.data.image_source import ImageSource
+from nl_plugins.data.images import is_image
 from nl_plugins.data.listing import LABELS_ONLY_HELP, Listing
 from nl_plugins.data.messages import listed
 from nlcore import Data, InputKind, Table, Unlabelled, UsageError, option, suggestion
@@ -137,6 +138,11 @@ class TableSource(ImageSource):
         reader = ColumnReader(table, rows[trained], listing.labels[trained], self.section)
         found = reader.kinds(names, self._named(table, "categories"), named=bool(self.input_column))
         if texts := reader.only_texts(found):
+            if all(is_image(cell.strip()) for cell in table.text(texts[0], 20)):
+                raise UsageError(
+                    f"The column '{texts[0]}' of {table.path} holds paths of images. Save the table as CSV, or put "
+                    "the images' bytes in it."
+                )
             notes += reader.notes(found, {})
             reading = self._remembered() | {"texts": texts}
             return listing.with_inputs(

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import nlcore
+from nl_plugins.data.csv_table import Csv
 from nl_plugins.data.folder import Folder
 from nlcore import UsageError
 from support import job_for
@@ -148,3 +149,20 @@ def test_deep_pixels_keep_their_levels_and_new_images_get_the_same_scale(dtype, 
     source = Folder(path=tmp_path / "new.tif")
     source.reading = data.reading
     assert source.unlabelled((1, 16, 16), None).inputs.max() == 64
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Hello,\n\n" + "one, two, three, four, five, six; seven; eight\n" * 9 + 'Bye, "me"',
+        'a "long", one. ' * 20_000,
+    ],
+    ids=["letter", "book"],
+)
+def test_long_texts_with_line_breaks_and_an_idle_column_stay_text(text, separator, tmp_path):
+    frame = pd.DataFrame({"body": [f"{row} {text}" for row in range(24)], "label": ["a", "b"] * 12})
+    for columns in (frame, frame.assign(source="web", Remarks=["look"] + [""] * 23)):
+        columns.to_csv(tmp_path / "a.csv", sep=separator, index=False)
+        train = Csv(path=tmp_path / "a.csv").load().train
+        assert (len(train), train.kind.shown(train.inputs[1])) == (24, f"1 {text}".strip()[:4096])
