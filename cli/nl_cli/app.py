@@ -107,10 +107,12 @@ def apply(
     out: Annotated[Path, option("Run", "The new file or folder.", metavar="NEW")],
 ) -> None:
     """Write a copy of the data with its reviewed labels, in the form that it came in."""
-    from nl_cli import summaries
-    from nlcore.runs import applying
+    from nl_cli import summaries, training
+    from nlcore.runs.applying import write_applied
 
-    summaries.show_changes(applying.apply(path, out=out, **flags), path, out)
+    summaries.show_changes(
+        training.watched(lambda observer: write_applied(path, out, flags, observer)), path, out
+    )
 
 
 @app.command()

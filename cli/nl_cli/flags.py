@@ -43,12 +43,8 @@ def takes(flags: Mapping[str, Flag]) -> Callable[[Command], Command]:
         def gathered(**given: Any) -> None:
             shared = {name: given.pop(name) for name in flags}
             shared = {name: None if value is False else value for name, value in shared.items()}
-            # One value stays text, which a bench does not take for an axis.
-            shared |= {
-                name: shared[name][0]
-                for name in flags
-                if flags[name].repeats and len(shared[name] or ()) == 1
-            }
+            for name in (name for name in flags if flags[name].repeats and shared[name]):
+                shared[name] = tuple(shared[name]) if len(shared[name]) > 1 else shared[name][0]
             command(shared | {"set": settings_of(shared["set"])}, **given)
 
         own = [*inspect.signature(command).parameters.values()][1:]

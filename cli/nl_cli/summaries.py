@@ -151,7 +151,7 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
     ]
     for name, flag in FLAGS.items():
         given = arguments.get(name) if flag.panel == "Data" and name != "data" else None
-        for value in given if isinstance(given, list) else [] if given is None else [given]:
+        for value in given if isinstance(given, tuple) else [] if given is None else [given]:
             command += [f"--{name.replace('_', '-')}", *([str(value)] if flag.metavar else [])]
     command += [
         word
@@ -160,12 +160,13 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
         for word in ("--set", "=".join(setting))
     ]
     if record["frozen"]:
-        command += ["--freeze", *(["--backbone", arguments["backbone"]] if arguments["backbone"] else [])]
+        command.append("--freeze")
+    command += ["--backbone", arguments["backbone"]] if arguments["backbone"] else []
     steps = (
         f"\nReview them in {audit.out / REPORT}. Give its download to audit, apply or run, as --labels FILE."
     )
     if record["flagged"] and record["trusted"]:
-        command += ["--labels", str(audit.out / SUGGESTIONS)]
+        command[4:4] = ["--labels", str(audit.out / SUGGESTIONS)]  # first, so that a reviewer's own file wins
         steps += f" Or train on every suggestion:\n  {shlex.join(command)}"
     out.print(text(steps), soft_wrap=True)
 

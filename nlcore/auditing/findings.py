@@ -94,7 +94,7 @@ def judge(
         transition = Transition.counted(posterior, labels, len(classes)).matrix
     sizes = dict(zip(data.classes, verdict.sizes.tolist(), strict=True))
     own = cautions.about_labels(verdict, doubts, labels, data.classes, record["probs"] is not None)
-    warnings, texts = (*own, *held_out.warnings), isinstance(classes[0], str)
+    warnings, texts = (*own, *held_out.warnings, *cautions.about_reviews(data)), isinstance(classes[0], str)
     none = [] if data.unlabelled_rows is None else ["" if texts else NO_LABEL]
     names = np.array([*classes, *none], object if texts else None)
     return Audit(

@@ -26,6 +26,8 @@ def trained(
     backbone_trains = choices.request.named("backbone") and not (own["run.freeze"] or choices.run.freeze)
     networks = bool(backbone_trains) or asks_for_networks(choices.request)
     config = resolve(choices, data, hardware.on_cpu, hardware.best_precision, own, stand_in=networks)
+    for note in config.notes if config.run.freeze else ():  # it may start a download
+        observer.noted(note)
     copied = copies(data.train, hardware)
     groups = folds.groups_of(data.train, copied)[rows]
     if len(groups.unique()) < _FEWEST_SAMPLES:

@@ -8,6 +8,7 @@ from torch import Tensor
 from nlcore.api import Finding, Inspection, ids_of_test, labelled_rows
 from nlcore.auditing.findings import Audit, HeldOut
 from nlcore.config import discover
+from nlcore.io import id_column_of
 from nlcore.runs import LabelReport
 from nlcore.store import FINDINGS, REPORT, TEST_ISSUES, RunFolder, issues, shareable
 
@@ -53,6 +54,7 @@ def write_audit(
         neighbours=inspection.neighbours()[0] if searched else None,
         findings=findings,
         files=folder.tables(),
+        id_column=id_column_of(data),
     )
     folder.write_text(REPORT, page)
     folder.finish(audit.record)

@@ -47,7 +47,8 @@ class Labelling(Reading, total=False):
     """The flags of every command that reads labels."""
 
     label_column: Annotated["str | Sequence[str] | None", Flag(
-        "Data", "C", "The column of labels, or a,b,c for one each annotator. Default: label.", kind="data", bench=True)]
+        "Data", "C", "The column of labels, or a,b,c for one each annotator. Default: label.", kind="data", bench=True,
+        repeats=True)]
     unlabelled: Annotated[str | int | None, Flag(
         "Data", "VALUE", "Samples with this label, or a blank one, have none.", "run", bench=True)]
     labels: Annotated["AnyPath | Sequence[AnyPath] | None", Flag(

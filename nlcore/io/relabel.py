@@ -23,6 +23,7 @@ from nlcore.api import (
 from nlcore.io.table import Table
 
 LEFT_OUT = -2
+ID_COLUMN = "id_column"
 
 
 class Names:
@@ -48,7 +49,8 @@ def rows_by_id(table: Table, ids: Sequence[str], strict: bool) -> dict[int, int]
             if strict:
                 raise UsageError(
                     f"The id '{name}' in {table.place(row)} is not in the data, whose ids look like '{ids[0]}'. "
-                    "Use the data that the file was made from, and keep a spreadsheet from reformatting ids."
+                    "Use the data and the --id-column that it was made with, and keep a spreadsheet from "
+                    "reformatting ids."
                 )
         elif (first := rows.setdefault(position, row)) != row:
             raise UsageError(
@@ -57,9 +59,22 @@ def rows_by_id(table: Table, ids: Sequence[str], strict: bool) -> dict[int, int]
     return rows
 
 
-def _decisions(path: Path, ids: Sequence[str], classes: Sequence[str], given: list[int]) -> dict[int, int]:
+def id_column_of(data: Data) -> str | None:
+    """The column that `--id-column` named. Files of decisions carry it along."""
+    column = (data.reading or {}).get("id")
+    return column if column and column.casefold() != "id" else None
+
+
+def _decisions(path: Path, ids: Sequence[str], data: Data, given: list[int]) -> dict[int, int]:
     """By position in `ids`."""
     table = Table.read(path, ["id", "label"])
+    # Without the flag, ids from 1 would pass for row numbers from 0, and every decision would land one row off.
+    for column in {*table.text(ID_COLUMN)} - {""} if table.find(ID_COLUMN) else ():
+        if column.casefold() != (id_column_of(data) or "").casefold():
+            raise UsageError(
+                f"The ids in {path} are those of the column '{column}'. Name it with --id-column."
+            )
+    classes = data.classes
     names, cells, decisions = Names(classes), table.text("label"), {}
     for position, row in rows_by_id(table, ids, strict=True).items():
         if (label := names.find(cells[row]) if cells[row].strip() else LEFT_OUT) is None:
@@ -81,27 +96,29 @@ def _decisions(path: Path, ids: Sequence[str], classes: Sequence[str], given: li
     return decisions
 
 
-def decided(data: Data, paths: Sequence[Path]) -> tuple[Tensor, Tensor, Tensor]:
-    """For the training and then the test samples: the given labels, the new ones, and which the files name."""
+def decided(data: Data, paths: Sequence[Path]) -> tuple[Tensor, Tensor, Tensor, str]:
+    """For the training and then the test samples: the given labels, the new ones, which the files name, and a note."""
     given = torch.cat([given_labels(data), *([data.test.labels] if data.test else [])])
     ids, decisions = [*ids_of(data.train), *ids_of_test(data)], dict[int, int]()
+    overruled = 0
     for path in paths:
-        decisions |= _decisions(path, ids, data.classes, given.tolist())
+        later = _decisions(path, ids, data, given.tolist())
+        overruled += sum(decisions.get(position, label) != label for position, label in later.items())
+        decisions |= later
     named, labels = torch.tensor([*decisions.items()], dtype=torch.long).view(-1, 2).T
-    return given, given.index_put((named,), labels), named
+    left_out, confirmed = int((labels == LEFT_OUT).sum()), int((labels == given[named]).sum())
+    note = (
+        f"{' with '.join(path.name for path in paths)} changes {len(named) - left_out - confirmed:,} labels and leaves "
+        f"out {left_out:,} samples."
+        + (f" It confirms {confirmed:,} labels." if confirmed else "")
+        + (f" A later file overrules {overruled:,} decisions of an earlier one." if overruled else "")
+    )
+    return given, given.index_put((named,), labels), named, note
 
 
 def relabelled(data: Data, paths: Sequence[Path]) -> Data:
-    (given, new, named), test, count = decided(data, paths), data.test, len(data.train)
-    reviews, left_out = (
-        dict(zip(named.tolist(), given[named].tolist(), strict=True)),
-        int((new == LEFT_OUT).sum()),
-    )
-    changed, confirmed = int((new != given).sum()) - left_out, int((new == given)[named].sum())
-    note = (
-        f"{' with '.join(path.name for path in paths)} changes {changed:,} labels and leaves out {left_out:,} samples."
-        + (f" It confirms {confirmed:,} labels." if confirmed else "")
-    )
+    (given, new, named, note), test, count = decided(data, paths), data.test, len(data.train)
+    reviews = dict(zip(named.tolist(), given[named].tolist(), strict=True))
     trained, tested = new.tensor_split([count])
     kept, rows = trained != LEFT_OUT, data.validation_rows
     places, test_places = kept.cumsum(0) - 1, (tested != LEFT_OUT).cumsum(0) - 1

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from torch import Tensor
 
 from nlcore.api import Data, UsageError, ids_of, ids_of_test
 from nlcore.config import AnyPath, Labelling, Request, choose, refuse_unused_sections, require_keywords
-from nlcore.engine import Hardware, load_data
+from nlcore.engine import Hardware, Observer, load_data
 from nlcore.io import LEFT_OUT, decided
 from nlcore.store import created
 
@@ -25,7 +25,12 @@ def apply(data: AnyPath, /, *, out: AnyPath, **flags: Unpack[Labelling]) -> Mapp
         nlcore.apply("photos", labels="decisions.csv", out="photos-corrected")
     """
     require_keywords(flags, Labelling)
-    path, new = Path(data).expanduser(), Path(out).expanduser()
+    return write_applied(Path(data).expanduser(), Path(out).expanduser(), flags, Observer())
+
+
+def write_applied(
+    path: Path, new: Path, flags: Mapping[str, Any], observer: Observer
+) -> dict[str, str | None]:
     request = Request.of({**flags, "data": path})
     choices = choose(request.without_inputs())
     refuse_unused_sections(request, choices.with_parts())
@@ -41,7 +46,8 @@ def apply(data: AnyPath, /, *, out: AnyPath, **flags: Unpack[Labelling]) -> Mapp
             raise UsageError(
                 "Several annotators' answers have no one label to correct. An audit's consensus.csv has one."
             )
-        given, labels, _ = decided(loaded, choices.run.label_files)
+        given, labels, _, note = decided(loaded, choices.run.label_files)
+        observer.noted(note)
         count = len(loaded.train)
         train = _changes(loaded, ids_of(loaded.train), given[:count], labels[:count])
         test = _changes(loaded, ids_of(loaded.test) if loaded.test else (), given[count:], labels[count:])

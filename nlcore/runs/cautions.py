@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 from torch import Tensor
 
-from nlcore.api import Transition
+from nlcore.api import Data, Transition, before_review
 from nlcore.engine import TRUE_T, WARM_UP, Estimate, Job, spread
 from nlcore.panel.verdict import Verdict
 from nlcore.runs.run_verdicts import uses_panel
@@ -86,6 +86,14 @@ def _swapped(guesses: Tensor, labels: Tensor, sizes: Tensor, classes: Sequence[s
             f"{len(lost):,} label(s) are mostly taken for one other class, as '{classes[lost[0]]}' is for "
             f"'{classes[int(taken_for[lost[0]])]}'. Check whether such classes are one, whether such a "
             "label is mostly a mistake and, with --probs, the order of its columns."
+        )
+
+
+def about_reviews(data: Data) -> Iterator[str]:
+    if data.reviews and not data.answers and before_review(data, data.train.labels)[1] is None:
+        yield (
+            "--labels confirms no label, so it teaches nothing. If it holds an audit's own suggestions, more wrong "
+            "labels are left than now show. Review some labels, and keep the right ones in the file."
         )
 
 

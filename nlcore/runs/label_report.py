@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from nlcore.api import NO_LABEL, Data, ids_of, ids_of_test
 from nlcore.engine import f1_of
+from nlcore.io import id_column_of
 from nlcore.panel.crowd import Crowd
 from nlcore.runs.verdicts import Doubts
 from nlcore.store import ANNOTATORS, CONSENSUS, RunFolder, issues
@@ -131,7 +132,7 @@ class LabelReport:
         }
 
     def write(self, folder: RunFolder) -> None:
-        issues.write(self.issues(), folder)
+        issues.write(self.issues(), folder, id_column_of(self.data))
         for name, columns in ((CONSENSUS, self.consensus()), (ANNOTATORS, self.annotators())):
             if columns:
                 issues.write_columns(columns, folder, name)

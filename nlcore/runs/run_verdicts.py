@@ -69,6 +69,10 @@ def report_of(job: Job, estimate: Estimate | None) -> tuple[LabelReport | None, 
         return LabelReport.of(
             data, consultant.rows, labels, Doubts.held_out(verdict, labels), verdict.unlabelled
         ), verdict
+    if not own_p:
+        job.context.note(
+            "The list of wrong labels rests on a model that trained on them. `nl audit` finds more."
+        )
     rows, parts, done = torch.cat([splits.train_rows, splits.validation_rows]), [], 0
     for posterior in _posteriors(job, estimate):
         parts.append(Doubts.of(posterior, splits.labels[rows[done : done + len(posterior)]]))

@@ -1,14 +1,13 @@
 """The ranked list of labels that an audit writes, and so does a run whose strategy gives T."""
 
 from collections.abc import Mapping
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nlcore.io import Table, csv_text
+from nlcore.io import ID_COLUMN, Table, csv_text
 from nlcore.store.folder import ISSUES, SUGGESTIONS, RunFolder
 
 Columns = Mapping[str, NDArray[Any]]
@@ -24,10 +23,13 @@ def listed(ids: ArrayLike, labels: ArrayLike, suggested: ArrayLike, p_wrong: Arr
     return dict(zip(_COLUMNS, (*texts, chances, chances > 0.5), strict=True))
 
 
-def write(issues: Issues, folder: RunFolder) -> None:
+def write(issues: Issues, folder: RunFolder, id_column: str | None) -> None:
     write_columns(issues, folder, ISSUES)
-    suggestions = islice(zip(issues["id"], issues["suggested_label"], strict=True), issues["flagged"].sum())
-    folder.write_text(SUGGESTIONS, csv_text([["id", "label"], *suggestions]))
+    flagged = int(issues["flagged"].sum())
+    suggestions = {"id": issues["id"][:flagged], "label": issues["suggested_label"][:flagged]}
+    write_columns(
+        suggestions | ({ID_COLUMN: np.full(flagged, id_column)} if id_column else {}), folder, SUGGESTIONS
+    )
 
 
 def write_columns(columns: Columns, folder: RunFolder, name: str) -> None:

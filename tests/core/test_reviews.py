@@ -1,6 +1,7 @@
 """Reviewed labels as evidence."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.metrics import f1_score
@@ -121,3 +122,16 @@ def test_the_test_split_is_audited_apart_and_its_labels_can_be_reviewed(tmp_path
     flagged = {row["id"] for row in rows_of(tmp_path / "a/test_issues.csv") if row["flagged"] == "true"}
     assert flagged == {f"test/{row}" for row in range(1, 20)}
     assert (len(found.ids), rows_of(tmp_path / "a/suggestions.csv")) == (300, [])
+
+
+def test_decisions_remember_their_id_column_and_suggestions_are_no_review(tmp_path):
+    train = blobs(90).train
+    labels = train.labels.index_put((torch.arange(6),), (train.labels[:6] + 1) % 3)
+    frame = (
+        pd.DataFrame(train.inputs.numpy()).add_prefix("x").assign(number=range(1, 91), label=labels.numpy())
+    )
+    nlcore.audit(frame, id_column="number", out=tmp_path)
+    with pytest.raises(nlcore.UsageError, match=r"column 'number'\. Name it with --id-column"):
+        nlcore.audit(frame, labels=tmp_path / "suggestions.csv")
+    again = nlcore.audit(frame, id_column="Number", labels=tmp_path / "suggestions.csv")
+    assert "confirms no label" in again.warnings[0]

@@ -86,7 +86,7 @@ class Csv(TableSource):
             facts: dict[str, Any] = {"folder": self._home(table), "reading": self._remembered()}
             return self._with_images(listing, [files[row] for row in rows], **facts)
         if self.labels_only:
-            return listing.with_inputs(no_inputs(len(rows)))
+            return listing.with_inputs(no_inputs(len(rows)), reading=self._remembered())
         return self._with_columns(table, listing, rows, folder=self._home(table))
 
     def unlabelled(self, shape: tuple[int, ...], columns: Sequence[str] | None) -> Unlabelled:

@@ -94,7 +94,7 @@ class Parquet(TableSource):
             "folder": self.path if self.path and self.path.is_dir() else first.path.parent
         }
         if self.labels_only and not any(holds_images(field.type) for field in first.schema):
-            return listing.with_inputs(no_inputs(len(rows)), **facts)
+            return listing.with_inputs(no_inputs(len(rows)), reading=self._remembered(), **facts)
         if not (column := self._whole_input(first)):
             return self._with_columns(self._table(rows), listing, np.arange(len(rows)), **facts)
         facts["reading"] = self._remembered()

@@ -34,6 +34,7 @@ class _Findings:
     neighbours: Tensor | None
     findings: Sequence[Finding]
     files: Sequence[str]
+    id_column: str | None
 
     def queues(self) -> dict[str, list[int]]:
         """Each in the order in which a review gains most."""
@@ -114,6 +115,7 @@ def audit_page(**facts: Any) -> str:
         "settings": known(settings(record, *parts)),
         **{name: record[name] for name in ("warnings", "notes", "flagged", "reviewed")},
         "files": found.files,
+        "idColumn": found.id_column,
         "transition": heat_map(torch.from_numpy(found.audit.transition)),
         "queues": {name: [places[row] for row in queue] for name, queue in queues.items()},
         "ids": ids,

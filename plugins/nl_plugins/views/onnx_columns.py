@@ -92,8 +92,8 @@ def with_columns(model: onnx.ModelProto, readings: Readings, out: Path) -> list[
         ]
         columns = [*readings]
         notes = [
-            "It has an input of N x 1 for each column, by its name: float32 with NaN for a blank, or a category as a "
-            "string, spelt as in the training data."
+            "It has an input for each column, by its name. A number is N x 1 float32, with NaN for a blank. A category "
+            "is N x 1 strings, spelt as in the training data, with '' for a blank."
         ]
         model.opset_import.append(helper.make_opsetid(_ML, 2))
     # A column may have any name, so the model's own values make way.
@@ -109,8 +109,9 @@ def with_columns(model: onnx.ModelProto, readings: Readings, out: Path) -> list[
     graph.input.extend(inputs)
     if left := {name: _described(each) for name, each in readings.items() if each["kind"] in _STEPS}:
         (beside := out.with_suffix(".columns.json")).write_text(json.dumps(left, ensure_ascii=False), "utf-8")
+        sizes = (f"{name} (N x {each['width']})" for name, each in left.items())
         notes.append(
-            f"Reading dates and words cannot go into ONNX, so {beside.name} says how to compute: {', '.join(left)}."
+            f"Reading dates and words cannot go into ONNX, so {beside.name} says how to compute: {', '.join(sizes)}."
         )
     return notes
 

@@ -46,8 +46,9 @@ function csvCell(text) {
 
 function download() {
   reload();
-  const lines = [...decisions].map((cells) => `${cells.map(csvCell).join(",")}\r\n`);
-  const href = URL.createObjectURL(new Blob(["id,label\r\n", lines.join("")], { type: "text/csv" }));
+  const [header, more] = data.idColumn ? ["id,label,id_column", [data.idColumn]] : ["id,label", []];
+  const lines = [...decisions].map((cells) => `${[...cells, ...more].map(csvCell).join(",")}\r\n`);
+  const href = URL.createObjectURL(new Blob([`${header}\r\n`, lines.join("")], { type: "text/csv" }));
   el("a", { href, download: data.reviewed ? `decisions-after-${data.reviewed}.csv` : "decisions.csv" }).click();
 }
 
