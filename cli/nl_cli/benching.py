@@ -8,6 +8,7 @@ from typing import Any
 from rich.table import Table
 
 from nl_cli.display import Display
+from nl_cli.journal import Journal
 from nl_cli.terminal import duration, facts, out, say, text
 from nl_cli.training import watched
 from nlcore import Comparison
@@ -24,8 +25,13 @@ class _BenchDisplay(Display):
     def run_started(self, name: str, number: int, count: int) -> None:
         super().run_started(name, number, count)
         self._last_line = time.monotonic()
+        Journal().mark(name)
+
+    def bench_noted(self, message: str) -> None:
+        say(message)
 
     def run_ended(self, outcome: str) -> None:
+        Journal().mark()
         for task in self._bars.task_ids:
             self._bars.remove_task(task)
         say(f"{self._run}: {outcome}")
@@ -43,9 +49,13 @@ class _BenchDisplay(Display):
 def show(
     source: str, overrides: Mapping[str, Any], folder: Path | None, shard: str | None, dry_run: bool
 ) -> None:
-    comparison, sheets = watched(
-        lambda display: compare(source, overrides, folder, shard, dry_run, display), _BenchDisplay()
-    )
+    try:
+        comparison, sheets = watched(
+            lambda display: compare(source, overrides, folder, shard, dry_run, display, Journal().crashed()),
+            _BenchDisplay(),
+        )
+    finally:
+        Journal().mark()  # an interruption is no run's fault
     if sheets:
         out.print(_table(sheets[0]), crop=False)
         out.print(text("\n".join(sheets[0].notes) + "\n", "dim"))
@@ -61,8 +71,12 @@ def _table(sheet: Sheet) -> Table:
     )
     for index, name in enumerate(sheet.header):
         table.add_column(text(name), justify="right" if index else "left", overflow="fold")
-    for row in sheet.rows:
-        table.add_row(*map(text, row))
+    for row, cells in enumerate(sheet.rows):
+        styles = (
+            {"best": "bold", "tied": "italic"}.get(sheet.marks.get((row, index), ""), "")
+            for index in range(len(cells))
+        )
+        table.add_row(*map(text, cells, styles))
     return table
 
 

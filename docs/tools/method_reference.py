@@ -43,7 +43,7 @@ a flag < `--set`.
 Several defaults follow the data and the backbone ([defaults](running.md#defaults));
 `nl run --dry-run` shows them, and a run's `config.toml` holds them all.
 The warm-up trains as `train.*` says,
-unless `warmup.algorithm`, `lr`, `momentum`, `weight_decay`, `schedule` or `milestones` says otherwise.
+unless `warmup.algorithm`, `lr`, `momentum`, `weight_decay`, or another of its settings says otherwise.
 """
 
 

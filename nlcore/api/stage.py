@@ -27,6 +27,8 @@ class Optimiser:
     milestones: tuple[float, ...] = option(
         (0.5, 0.75), "Shares of the stage, for step and linear.", deep_iterable([ge(0), le(1)])
     )
+    nesterov: bool = option(False, "Nesterov's momentum, for sgd.")
+    clip: float | None = option(None, "The largest norm of each network's gradient.", gt(0))
 
     def lr_at(self, progress: float) -> float:
         match self.schedule:

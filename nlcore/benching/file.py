@@ -15,7 +15,17 @@ Settings = dict[str, Any]
 """By `section.option`, or by a flag's name if it has no section. A list is an axis of the grid."""
 
 _FLAGS = sorted(FLAGS.keys() - {"out", "seed", "set"})
-_OWN_KEYS = ("about", "extends", "methods", "seeds", "baseline", "published", "cleanlab", "set_aside")
+_OWN_KEYS = (
+    "about",
+    "extends",
+    "methods",
+    "seeds",
+    "baseline",
+    "published",
+    "cleanlab",
+    "set_aside",
+    "maths",
+)
 _METHOD_KINDS = ("estimator", "utilizer", "strategy")
 _PUBLISHED_COLUMNS = ("paper", "data", "noise", "method", "accuracy", "std")
 MOST_RUNS = 100_000
@@ -45,6 +55,7 @@ class BenchFile:
     peer: bool
     set_aside: list[str]
     """The data that is reported apart, beside the peer."""
+    maths: bool = False
 
     @classmethod
     def read(cls, source: str, overrides: Mapping[str, object]) -> "BenchFile":
@@ -72,7 +83,11 @@ class BenchFile:
             raise UsageError(
                 f"In {path}, write cleanlab = true, and set_aside as a list of some of the data."
             )
-        return cls(path.stem, about, shared, methods, seeds, baseline, published, overridden, peer, set_aside)
+        if not isinstance(maths := tables.get("maths", False), bool):
+            raise UsageError(f"In {path}, write maths = true, or leave it out.")
+        return cls(
+            path.stem, about, shared, methods, seeds, baseline, published, overridden, peer, set_aside, maths
+        )
 
 
 def _located(source: str, folder: Path) -> Path:

@@ -1,21 +1,25 @@
 """Does the runs that a bench's folder lacks. Each is an ordinary run folder, claimed by its lock."""
 
 import gc
+import shutil
+import tempfile
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 
 from nlcore.api import Data, TrainingError, UsageError
-from nlcore.benching import peer
+from nlcore.benching import freshness, peer
 from nlcore.benching.grid import Run
 from nlcore.config import Choices, Request, choose
 from nlcore.engine import Hardware, Job, Observer, Silent, cost, load_data
 from nlcore.runs import assemble, train
 from nlcore.store import CONFIG, Checkpoint, RunFolder
 
+_WARM_UPS = "warm-ups"
 FAILURE = "failure.txt"
 """Its first paragraph is the reason; a traceback may follow."""
 
@@ -33,20 +37,62 @@ class _Jobs:
         self._data: Data | None = None
         self._errors: dict[object, UsageError] = {}
 
-    def make(
-        self, choices: Choices, observer: Observer, checkpoint: Checkpoint | None = None, *, dry: bool = False
-    ) -> Job:
-        source = repr((choices.label("data"), choices.chosen["data"].options(), choices.run.labels))
+    def data(self, choices: Choices) -> Data:
+        run, chosen = choices.run, choices.chosen["data"]
+        source = repr((chosen.label, chosen.options(), run.labels, run.unlabelled))
         if source in self._errors:
             raise self._errors[source]
-        if (source, choices.run.seed) != self._source:
+        if self._data is None or (source, run.seed) != self._source:
             self._source = self._data = None
             try:
-                self._source, self._data = (source, choices.run.seed), load_data(choices, self._hardware)
+                self._source, self._data = (source, run.seed), load_data(choices, self._hardware)
             except UsageError as error:
                 self._errors[source] = error
                 raise
-        return assemble(choices, self._hardware, observer, checkpoint, dry=dry, data=self._data)
+        return self._data
+
+    def make(
+        self, choices: Choices, observer: Observer, checkpoint: Checkpoint | None = None, *, dry: bool = False
+    ) -> Job:
+        return assemble(choices, self._hardware, observer, checkpoint, dry=dry, data=self.data(choices))
+
+
+def outdated(runs: Sequence[Run], out: Path) -> Iterator[Run]:
+    """Those whose data or code has changed. Where the data is not at hand, they stand."""
+    jobs, codes, checksums = _Jobs(hardware := Hardware()), dict[str, int](), dict[str, int]()
+    for run in runs:
+        if not (made_from := freshness.recorded(folder_of(run, out))):
+            continue
+        if run.cell.identity not in codes:
+            codes[run.cell.identity] = freshness.code_checksum(run.choices)
+        same = made_from["code"] == codes[run.cell.identity]
+        source = repr(
+            (
+                run.cell.column,
+                run.choices.chosen["data"].options(),
+                run.choices.label("data"),
+                run.choices.run.labels,
+            )
+        )
+        # Most files are read alike under every seed, so one reading vouches for all.
+        if same and freshness.reads_own_files(run.choices) and checksums.get(source) != made_from["data"]:
+            with suppress(UsageError), hardware.own_generators():
+                checksums[source] = freshness.data_checksum(jobs.data(run.choices))
+                same = checksums[source] == made_from["data"]
+        if not same:
+            yield run
+
+
+def set_aside(run: Run, out: Path) -> None:
+    """Into `outdated`, unless another process is at work on it."""
+    with (folder := folder_of(run, out)):
+        if not folder.claim():
+            return
+    (out / "outdated").mkdir(exist_ok=True)
+    folder.path.rename(
+        Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-"), dir=out / "outdated"), run.folder)
+    )
+    shutil.rmtree(out / _WARM_UPS, ignore_errors=True)
 
 
 def do_runs(
@@ -78,10 +124,14 @@ def _attempt(run: Run, jobs: _Jobs, folder: RunFolder, out: Path, observer: Obse
         job = jobs.make(choices, observer, checkpoint)
         if checkpoint is None:
             folder.write_config(job.config.tables())
+            freshness.record(folder, choices, jobs.data(choices))
         if with_peer:
             peer.measure(job, out)
-        result = train(job, folder, checkpoint, time.perf_counter(), out / "warm-ups")
-    except Exception as error:  # an outside plugin may raise anything, and the other runs must go on
+        result = train(job, folder, checkpoint, time.perf_counter(), out / _WARM_UPS)
+    except (
+        Exception,
+        SystemExit,
+    ) as error:  # an outside plugin may raise anything, and the other runs must go on
         expected = isinstance(error, UsageError | TrainingError)
         reason = " ".join((str(error) if expected else f"{type(error).__name__}: {error}").split())
         folder.write_text(FAILURE, f"{reason}\n" + ("" if expected else f"\n{traceback.format_exc()}"))

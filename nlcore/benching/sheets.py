@@ -1,14 +1,14 @@
 """A bench's tables as plain text cells, each with the notes that it must not be read without."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
 import attrs
 
 from nlcore.benching.grid import Grid, named
-from nlcore.benching.summary import Outcome
+from nlcore.benching.summary import Outcome, paired
 from nlcore.config import discover
 from nlcore.engine import WARM_UP
 from nlcore.store import without_folders
@@ -22,6 +22,14 @@ class Sheet:
     header: list[str]
     rows: list[list[str]]
     notes: list[str]
+    marks: dict[tuple[int, int], str] = attrs.Factory(dict)
+    """By row and column: `best`, or `tied` with that."""
+    groups: list[str] = attrs.Factory(list)
+    """For each column, the heading that it shares with its neighbours, if the table has such."""
+    short_header: list[str] = attrs.Factory(list)
+    """What is left of `header` under those."""
+    maths: bool = False
+    """Whether a method's name has maths between dollar signs."""
 
 
 def sheets_of(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> list[Sheet]:
@@ -40,7 +48,45 @@ def sheets_of(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> l
     by_method = zip(*([row for _, row in pairs] for pairs in columns.values()), strict=True)
     lines = [[_name(*same), *(_accuracy(row, len(grid.file.seeds)) for row in same)] for same in by_method]
     title = f"{grid.file.name}: test accuracy"
-    return [Sheet(title, ["Method", *columns], lines, _rules(grid, outcomes, rows)), *sheets]
+    marks = {
+        place: mark
+        for index, pairs in enumerate(columns.values(), 1)
+        for place, mark in _marks(grid, [outcome for outcome, _ in pairs], index).items()
+    }
+    notes, headings = [*_rules(grid, outcomes, rows), *_about_marks(marks)], _grouped(grid, columns)
+    return [Sheet(title, ["Method", *columns], lines, notes, marks, *headings, grid.file.maths), *sheets]
+
+
+def _marks(grid: Grid, outcomes: Sequence[Outcome], column: int) -> dict[tuple[int, int], str]:
+    """Oracles do not compete, and nor does a method that lacks some seeds."""
+    scores = {
+        row: each.values("test_accuracy") for row, each in enumerate(outcomes) if not each.listed("oracles")
+    }
+    scores = {row: own for row, own in scores.items() if len(own) == len(grid.file.seeds)}
+    if len(scores) < 2:
+        return {}
+    means = {row: round(fmean(own.values()), 9) for row, own in scores.items()}
+    best = max(means, key=means.__getitem__)
+    tied = [
+        row for row, own in scores.items() if (high := paired(own, scores[best])[2]) is not None and high >= 0
+    ]
+    return {(row, column): "tied" for row in tied} | {
+        (row, column): "best" for row in means if means[row] == means[best]
+    }
+
+
+def _about_marks(marks: Mapping[tuple[int, int], str]) -> list[str]:
+    tied = " In italics are those that a paired t-test over the seeds cannot tell from it, at 5%."
+    return [f"The best is in bold.{tied if 'tied' in marks.values() else ''}"] if marks else []
+
+
+def _grouped(grid: Grid, columns: Collection[str]) -> tuple[list[str], list[str]]:
+    """By the first of several axes, or else by the name before a colon, as in symmetric:0.2."""
+    mark = ", " if len(grid.cells[0].axes) > 1 else ":"
+    groups, _, rests = zip(*(column.partition(mark) for column in columns), strict=True)
+    if not all(rests) or len(set(groups)) == len(groups):
+        return [], []
+    return ["", *groups], ["Method", *rests]
 
 
 def _beside_the_peer(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> Iterator[Sheet]:
@@ -134,7 +180,15 @@ def _details(grid: Grid, column: str, outcomes: Sequence[Outcome], rows: Sequenc
         f"{o.cell.method} warned: {warnings[0]}" for o in outcomes if (warnings := o.listed("warnings"))
     ]
     lines = [list(line) for line in zip(*cells.values(), strict=True)]
-    return Sheet(f"{grid.file.name}: {column}", list(cells), lines, notes)
+    marks = _marks(grid, outcomes, list(cells).index("Accuracy")) if "Accuracy" in cells else {}
+    return Sheet(
+        f"{grid.file.name}: {column}",
+        list(cells),
+        lines,
+        notes + _about_marks(marks),
+        marks,
+        maths=grid.file.maths,
+    )
 
 
 def _failures(rows: Sequence[Row]) -> list[str]:
@@ -184,6 +238,16 @@ def _unfairness(outcomes: Sequence[Outcome]) -> Iterator[str]:
             f"{epochs} for {', '.join(dict.fromkeys(names))}" for epochs, names in unequal.items()
         )
         yield f"The warm-ups differ in epochs: {lengths}. The key warmup_epochs makes them equal."
+    for column in dict.fromkeys(outcome.cell.column for outcome in outcomes):
+        totals = {
+            each.cell.method: sum(each.epochs.values())
+            for each in outcomes
+            if each.epochs and each.cell.column == column
+        }
+        if len({*totals.values()}) > 1:
+            least, most = (pick(totals, key=totals.__getitem__) for pick in (min, max))
+            yield f"The epochs in all differ: from {totals[least]} for {least} to {totals[most]} for {most}."
+            break
     stale = Counter(
         name
         for outcome in outcomes

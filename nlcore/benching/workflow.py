@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from nlcore.api import UsageError
 from nlcore.benching import peer, workers
 from nlcore.benching.file import BenchFile
 from nlcore.benching.grid import Grid, Run
-from nlcore.benching.runner import FAILURE, do_runs, estimate, folder_of
+from nlcore.benching.runner import FAILURE, do_runs, estimate, folder_of, outdated, set_aside
 from nlcore.benching.sheets import Sheet, sheets_of
 from nlcore.benching.summary import Outcome, records_of, rows_of
 from nlcore.config import AnyPath, discover
@@ -75,14 +76,25 @@ def compare(
     shard: str | None,
     dry_run: bool,
     observer: Observer,
+    crashed: Mapping[str, str] | None = None,
 ) -> tuple[Comparison, list[Sheet]]:
+    """`crashed` says how each run that ended an earlier process of this same call did so."""
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise UsageError("A bench spreads its runs over the GPUs by itself. Start it without a launcher.")
     grid = Grid.of(BenchFile.read(source, overrides))
     folder = RunFolder(Path(out or Path("runs", grid.file.name)))
     runs = _shard(grid.runs(), shard)
     _require_bench_or_unused(folder)
-    pending = _pending(runs, folder.path)
+    with nullcontext() if dry_run or not (folder.path / _MARKER).exists() else folder.turn():
+        stale = [*outdated(runs, folder.path)]
+        for run in () if dry_run else stale:
+            set_aside(run, folder.path)
+    if stale:
+        observer.bench_noted(
+            f"The data or a plugin's code has changed since {len(stale):,} run(s), so they are to be done again. "
+            f"The old ones are kept in {folder.path / 'outdated'}."
+        )
+    pending = _pending(runs, folder.path, stale if dry_run else ())
     seconds, obstacles = estimate(pending) if dry_run else (None, [])
     if not dry_run:
         if pending and grid.file.peer:
@@ -90,14 +102,17 @@ def compare(
         with folder.turn():
             folder.write_text(_MARKER, f"format_version = {FORMAT_VERSION}\n")
         for run in pending:
-            (folder_of(run, folder.path).path / FAILURE).unlink(missing_ok=True)
+            if not crashed:
+                (folder_of(run, folder.path).path / FAILURE).unlink(missing_ok=True)
+            elif str(run) in crashed:
+                folder_of(run, folder.path).write_text(FAILURE, f"{crashed[str(run)]}\n")
         observer.folder_opened(folder.path)
         if len(pending) > 1 and len(gpus := workers.local_gpus()) > 1:
             workers.spread([source, overrides, folder.path, shard], gpus)
         else:
             _work(grid, pending, folder, observer)
     rows, sheets = _report(grid, folder, write=not dry_run)
-    left = _pending(runs, folder.path)
+    left = pending if dry_run else _pending(runs, folder.path)
     failed = sum((folder_of(run, folder.path).path / FAILURE).exists() for run in left)
     counts = {"runs": len(runs), "done": len(runs) - len(left), "failed": failed}
     standing = Comparison(rows=rows, out=folder.path, seconds=seconds, obstacles=tuple(obstacles), **counts)
@@ -126,8 +141,9 @@ def _work(grid: Grid, runs: Sequence[Run], folder: RunFolder, observer: Observer
     do_runs(runs, folder.path, observer, draw_if_due, grid.file.peer)
 
 
-def _pending(runs: Sequence[Run], out: Path) -> list[Run]:
-    return [run for run in runs if not folder_of(run, out).finished]
+def _pending(runs: Sequence[Run], out: Path, stale: Sequence[Run] = ()) -> list[Run]:
+    again = {run.folder for run in stale}
+    return [run for run in runs if run.folder in again or not folder_of(run, out).finished]
 
 
 def _shard(runs: list[Run], shard: str | None) -> list[Run]:
@@ -167,7 +183,7 @@ def _report(
         rounded = ([round(v, 4) if isinstance(v, float) else v for v in row.values()] for row in rows)
         folder.write_text(_CSV, csv_text([rows[0], *rounded]))
         folder.write_text(_RECORDS, "".join(json.dumps(line) + "\n" for line in records_of(outcomes)))
-        view, tables = discover().view("a bench"), list(map(attrs.asdict, sheets))
+        view, tables = discover().view("a bench"), [attrs.asdict(sheet, recurse=False) for sheet in sheets]
         for name, content in view(grid.file.name, grid.file.about, tables, cells, folder.path).items():
             if content is None:
                 (folder.path / name).unlink()

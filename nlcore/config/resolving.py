@@ -140,5 +140,9 @@ def _settings(choices: Choices, data: Data, best_precision: str) -> Settings:
             raise UsageError(f"These inputs are {kind.name}, so data.{name} does not apply. Leave it out.")
     if freeze and (inputs.shift or inputs.flip):
         raise UsageError("--freeze computes features once, so data.shift and data.flip do not apply.")
+    if train.nesterov and not (train.algorithm == "sgd" and train.momentum):
+        raise UsageError(
+            "train.nesterov needs the algorithm sgd, and a momentum. Set those, or leave it out."
+        )
     warmup = build(Optimiser, "warmup", attrs.asdict(train.optimiser) | request.values("warmup"))
     return Settings(train, inputs, build(Validation, "validation", sections["validation"]), warmup)

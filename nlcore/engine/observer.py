@@ -22,6 +22,10 @@ class Observer:
         """One of a bench's."""
         self._run = f"{number}/{count} {name}"
 
+    def bench_noted(self, message: str) -> None:
+        """About the bench as a whole."""
+        _log.getChild("bench").warning("%s", message)
+
     def run_ended(self, outcome: str) -> None:
         _log.getChild("bench").info("%s: %s", self._run, outcome)
 

@@ -14,7 +14,12 @@ from nlcore.store import Snapshot
 def _create(settings: Optimiser, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
     shared: dict[str, Any] = {"lr": settings.lr, "weight_decay": settings.weight_decay, "fused": True}
     if settings.algorithm == "sgd":
-        return torch.optim.SGD(parameters, momentum=settings.momentum, **shared)
+        return torch.optim.SGD(
+            parameters,
+            momentum=settings.momentum,
+            nesterov=settings.nesterov and settings.momentum > 0,
+            **shared,
+        )
     kind = torch.optim.AdamW if settings.algorithm == "adamw" else torch.optim.Adam
     return kind(parameters, betas=(settings.momentum, 0.999), **shared)
 
@@ -38,6 +43,10 @@ class Optimisers:
         ):
             if any(parameter.grad is not None for parameter in parameters):
                 optimiser.param_groups[0]["lr"] = settings.lr_at(progress)
+                if settings.clip:
+                    if self._scaler:
+                        self._scaler.unscale_(optimiser)
+                    nn.utils.clip_grad_norm_(parameters, settings.clip)
                 if self._scaler:
                     self._scaler.step(optimiser)
                 else:

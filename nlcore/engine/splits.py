@@ -71,7 +71,7 @@ class Splits:
         for tensor in (
             self.labels,
             self.validation_rows,
-            _some_inputs(self.data.train),
+            some_inputs(self.data.train),
             self.unlabelled_rows,
             *answers,
         ):
@@ -79,7 +79,7 @@ class Splits:
         return checksum
 
 
-def _some_inputs(samples: Samples) -> Tensor:
+def some_inputs(samples: Samples) -> Tensor:
     if isinstance(samples.inputs, Tensor):
         return samples.inputs
     with torch.random.fork_rng(devices=[]):  # a stream may augment at random

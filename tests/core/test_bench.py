@@ -2,6 +2,7 @@ import inspect
 import json
 import shutil
 import subprocess
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -13,6 +14,7 @@ from nl_plugins.views import formats
 from nl_plugins.views.formats import Sheet
 from nlcore import UsageError
 from nlcore.benching import workers, workflow
+from nlcore.benching.sheets import _marks
 from nlcore.benching.summary import paired
 from nlcore.engine.loop import Loop
 from nlcore.engine.recorder import Recorder
@@ -202,6 +204,44 @@ def test_a_wide_table_fits_the_page(tmp_path):
     (tmp_path / "paper.tex").write_text(f"{opening}\n{formats.latex([sheet])}\\end{{document}}")
     log = subprocess.check_output(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, text=True)
     assert "Overfull" not in log
+
+
+def test_the_best_and_its_ties_are_marked_and_oracles_do_not_compete():
+    def outcome(*accuracies, oracles=()):
+        return SimpleNamespace(values=lambda key: dict(enumerate(accuracies)), listed=lambda key: oracles)
+
+    # Against the best: differences of -1, -2, -6 may be chance, and -1, -1.1, -0.9 are not.
+    outcomes = [
+        outcome(79, 83, 84),
+        outcome(80, 85, 90),
+        outcome(79, 83.9, 89.1),
+        outcome(99, 99, 99, oracles=["T"]),
+        outcome(99),
+    ]
+    assert _marks(SimpleNamespace(file=SimpleNamespace(seeds=[0, 1, 2])), outcomes, 2) == {
+        (0, 2): "tied",
+        (1, 2): "best",
+    }
+
+
+def test_a_table_for_a_paper_has_groups_bold_and_maths_and_compiles(bench):
+    text = SMALL.replace('"pairflip:0.3"', '["pairflip:0.1", "pairflip:0.3", "symmetric:0.2"]')
+    out = bench(text + "maths = true\n[methods]\nCE_1 = 'ce'\n'GCE, $q_1$' = 'gce'", seeds=1, epochs=1).out
+    tex, page = (out / "table.tex").read_text("utf-8"), (out / "report.html").read_text("utf-8")
+    for part in (
+        r"\multicolumn{2}{c}{pairflip}",
+        r"\cmidrule(lr){2-3}",
+        "Method & 0.1 & 0.3 & 0.2",
+        "GCE, $q_1$ &",
+        r"CE\_1 &",
+    ):
+        assert part in tex
+    assert tex.count(r"\textbf") == page.count("<td><strong>") >= 6
+    if shutil.which("pdflatex"):
+        (out / "paper.tex").write_text(
+            r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{table}\end{document}"
+        )
+        subprocess.check_output(["pdflatex", "-halt-on-error", "paper.tex"], cwd=out)
 
 
 def test_names_stay_text():

@@ -15,6 +15,11 @@ def nl_backbones() -> list[Registration]:
         Registration("linear", "No hidden layer", f"{__name__}.linear:Linear"),
         Registration("mlp", "One hidden layer", f"{__name__}.mlp:Mlp"),
         Registration(
+            "preact-resnet18",
+            "The field's usual network for CIFAR",
+            f"{__name__}.preact_resnet:PreActResNet18",
+        ),
+        Registration(
             "small-cnn", "Six convolutions; a quick, fixed yardstick", f"{__name__}.small_cnn:SmallCnn"
         ),
         Registration(

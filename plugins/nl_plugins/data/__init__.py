@@ -18,6 +18,17 @@ def nl_data_sources() -> list[Registration]:
             "clothing1m", "A million shop photos, from your own copy", f"{__name__}.clothing1m:Clothing1M"
         ),
         Registration(
+            "animal10n", "55,000 look-alike animals, from your own copy", f"{__name__}.animal10n:Animal10N"
+        ),
+        Registration(
+            "food101n", "310,000 dishes from the web, from your own copy", f"{__name__}.food101n:Food101N"
+        ),
+        Registration(
+            "mini-webvision",
+            "50 classes of web photos, from your own copy",
+            f"{__name__}.webvision:MiniWebVision",
+        ),
+        Registration(
             "problem",
             "A problem of the robustness benches, as problem:NAME",
             "nl_plugins.problems.catalogue:Problem",

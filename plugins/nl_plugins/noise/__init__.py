@@ -17,6 +17,7 @@ def nl_noise_models() -> list[Registration]:
         Registration(
             "annotators", "Several simulated annotators of mixed skill", f"{__name__}.annotators:Annotators"
         ),
+        Registration("margin", "The class beyond a near boundary", f"{__name__}.margin:Margin"),
         Registration("human", "People's own mistakes on CIFAR-10 and CIFAR-100", f"{__name__}.human:Human"),
     ]
 

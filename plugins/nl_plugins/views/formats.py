@@ -3,7 +3,8 @@
 import base64
 import html
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -31,16 +32,41 @@ class Sheet(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     notes: list[str]
+    marks: Mapping[tuple[int, int], str] = {}
+    groups: Sequence[str] = ()
+    short_header: Sequence[str] = ()
+    maths: bool = False
+
+    def cells(
+        self, text: Callable[[str], str], styles: Mapping[str, str], formula: str | None = None
+    ) -> list[list[str]]:
+        """Each as `text` makes it safe, with marks in these styles. `formula` is the style of a name's maths."""
+
+        def cell(row: int, column: int, value: str) -> str:
+            parts = re.split(r"\$([^$]+)\$", value) if self.maths and formula and not column else [value]
+            own = "".join(
+                formula % part if formula and index % 2 else text(part) for index, part in enumerate(parts)
+            )
+            return styles.get(self.marks.get((row, column), ""), "%s") % own
+
+        return [
+            [cell(row, column, value) for column, value in enumerate(line)]
+            for row, line in enumerate(self.rows)
+        ]
+
+    def spans(self) -> list[tuple[str, int]]:
+        return [(name, len([*same])) for name, same in groupby(self.groups)]
 
 
 def markdown(sheets: Sequence[Sheet]) -> str:
     def text(value: str) -> str:
-        return re.sub(r"([\\`*_\[\]|#~$])", r"\\\1", html.escape(" ".join(value.split()), quote=False))
+        return re.sub(r"([\\`*_\[\]|#~$])", r"\\\1", html.escape(re.sub(r"\s+", " ", value), quote=False))
 
     blocks = []
     for sheet in sheets:
         rule = ["---"] + ["---:"] * (len(sheet.header) - 1)
-        lines = (f"| {' | '.join(map(text, line))} |" for line in (sheet.header, rule, *sheet.rows))
+        rows = sheet.cells(text, {"best": "**%s**", "tied": "*%s*"}, "$%s$")
+        lines = (f"| {' | '.join(line)} |" for line in ([*map(text, sheet.header)], rule, *rows))
         blocks += [
             f"## {text(sheet.title)}",
             "\n".join(lines),
@@ -50,9 +76,24 @@ def markdown(sheets: Sequence[Sheet]) -> str:
 
 
 def latex(sheets: Sequence[Sheet]) -> str:
-    def line(cells: Sequence[str]) -> str:
-        signed = (re.sub(r"(?<![\w:])-(?=\d)", "$-$", cell.translate(_LATEX)) for cell in cells)
-        return " & ".join(signed) + r" \\"
+    def text(value: str) -> str:
+        return re.sub(r"(?<![\w:])-(?=\d)", "$-$", value.translate(_LATEX))
+
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    def groups(sheet: Sheet) -> list[str]:
+        spans, ends = sheet.spans(), accumulate(width for _, width in sheet.spans())
+        rules = (
+            rf"\cmidrule(lr){{{end - width + 1}-{end}}}"
+            for (name, width), end in zip(spans, ends, strict=True)
+            if name
+        )
+        return (
+            [line(rf"\multicolumn{{{width}}}{{c}}{{{text(name)}}}" for name, width in spans), "".join(rules)]
+            if spans
+            else []
+        )
 
     lines = [r"% Needs \usepackage{booktabs,graphicx}"]
     for sheet in sheets:
@@ -62,10 +103,12 @@ def latex(sheets: Sequence[Sheet]) -> str:
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * (len(sheet.header) - 1)}}}",
             r"\toprule",
-            line(sheet.header),
+            *groups(sheet),
+            line(map(text, sheet.short_header or sheet.header)),
             r"\midrule",
         ]
-        lines += [*map(line, sheet.rows), r"\bottomrule", r"\end{tabular}}"]
+        rows = sheet.cells(text, {"best": r"\textbf{%s}", "tied": r"\textit{%s}"}, "$%s$")
+        lines += [*map(line, rows), r"\bottomrule", r"\end{tabular}}"]
         lines += [
             rf"\par\smallskip\footnotesize\raggedright {' '.join(sheet.notes).translate(_LATEX)}",
             r"\end{table}",
@@ -113,12 +156,22 @@ def page(
     cells: Sequence[Mapping[str, Any]],
 ) -> str:
     def line(tag: str, cells: Sequence[str]) -> str:
-        first, *rest = map(html.escape, cells)
+        first, *rest = cells
         return f'<tr><{tag} class="name">{first}</{tag}>{"".join(f"<{tag}>{cell}</{tag}>" for cell in rest)}</tr>'
+
+    def table(sheet: Sheet) -> str:
+        groups = "".join(
+            f'<th colspan="{width}" class="group">{html.escape(name)}</th>' for name, width in sheet.spans()
+        )
+        head = (groups and f"<tr>{groups}</tr>") + line(
+            "th", [*map(html.escape, sheet.short_header or sheet.header)]
+        )
+        rows = sheet.cells(html.escape, {"best": "<strong>%s</strong>", "tied": "<em>%s</em>"})
+        return f"<thead>{head}</thead>{''.join(line('td', row) for row in rows)}"
 
     tables = [
         f'<h2>{html.escape(sheet.title)}</h2><div class="box scroll"><table class="results">'
-        f"<thead>{line('th', sheet.header)}</thead>{''.join(line('td', row) for row in sheet.rows)}</table></div>"
+        f"{table(sheet)}</table></div>"
         + "".join(f'<p class="faint">{html.escape(note)}</p>' for note in sheet.notes)
         for sheet in sheets
     ]

@@ -6,6 +6,7 @@ import torch
 
 import nlcore
 from nl_plugins.backbones.mlp import Mlp
+from nl_plugins.backbones.preact_resnet import PreActResNet18
 from nl_plugins.backbones.small_cnn import SmallCnn
 from nl_plugins.backbones.timm_model import Timm
 from nlcore import UsageError
@@ -63,3 +64,11 @@ def test_pretrained_weights_see_grey_images_as_timm_would(tmp_path, monkeypatch)
     torch.testing.assert_close(
         nlcore.load(tmp_path).model(inputs), trained.model(inputs), atol=1e-4, rtol=1e-4
     )
+
+
+def test_preact_resnet18_has_its_published_size():
+    module = PreActResNet18().build((3, 32, 32))
+    # ResNet-18 for CIFAR has 11,168,832 without its head, of which 1,792 normalise its three projections. The last
+    # BatchNorm here makes up for the stem's, and for each widening block's first one being narrower.
+    assert sum(each.numel() for each in module.parameters()) == 11_168_832 - 1792
+    assert module[:-2](torch.zeros(2, 3, 32, 32)).shape == (2, 512, 4, 4)

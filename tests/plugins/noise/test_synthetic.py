@@ -6,6 +6,7 @@ import nlcore
 from nl_plugins.data.confusions import DIGITS, cifar10_confusions
 from nl_plugins.noise.asymmetric import Asymmetric
 from nl_plugins.noise.instance import Instance
+from nl_plugins.noise.margin import Margin
 from nl_plugins.noise.pairflip import PairFlip
 from nl_plugins.noise.symmetric import Symmetric
 from nlcore import Data, Samples, UsageError
@@ -139,3 +140,15 @@ def test_labels_follow_the_rows_of_t(model, classes, rate):
     gaps = torch.zeros(classes, classes).index_add(0, clean, torch.eye(classes)[noise.labels] - rows)
     assert (gaps / clean.bincount()[:, None]).abs().max() < 0.03
     assert (noise.labels != clean).float().mean() == close(noise.rate, 0.015)
+
+
+def test_margin_noise_flips_samples_near_a_boundary_to_the_class_beyond_it():
+    torch.manual_seed(0)
+    places = torch.linspace(0, 3, 3001)[:-1]
+    noise = Margin(rate=0.2, softness=0.1).corrupt(Data(Samples(places[:, None], places.long()), "abc"))
+    flipped = noise.labels != places.long()
+    assert (noise.rate, float(flipped.float().mean())) == pytest.approx((0.2, 0.2), abs=0.01)
+    # A fifth of the line lies within 0.15 of its two boundaries.
+    nearest = places.round().clamp(1, 2)
+    assert (places - nearest).abs()[flipped].max() < 0.35
+    assert ((noise.labels + places.long()) == 2 * nearest - 1)[flipped].all()
