@@ -45,7 +45,9 @@ def nearest(points: Tensor, most: int) -> tuple[Tensor, Tensor]:
     count, points = min(most, len(points) - 1), (points - points.mean(0)).float()
     search = _exact if len(points) <= _MOST_EXACT else _approximate
     candidates, rows = search(points, min(len(points), 3 * count // 2 + 1)), torch.arange(len(points))
-    parts = rows.split(max(1, 2**22 // candidates.shape[1] // points.shape[1]))
-    distances = torch.cat([(points[candidates[part]] - points[part, None]).norm(dim=2) for part in parts])
+    # Small results between large temporaries would keep the allocator from reusing those, so they share one tensor.
+    distances = torch.empty(candidates.shape)
+    for part in rows.split(max(1, 2**20 // candidates.shape[1] // points.shape[1])):
+        distances[part] = points[candidates[part]].sub_(points[part, None]).norm(dim=2)
     best = distances.masked_fill_(candidates == rows.unsqueeze(1), torch.inf).sort(stable=True)
     return candidates.gather(1, best.indices[:, :count]), best.values[:, :count]
