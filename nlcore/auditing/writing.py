@@ -14,15 +14,9 @@ from nlcore.store import FINDINGS, REPORT, TEST_ISSUES, RunFolder, issues, share
 
 
 def _held_out_logits(report: LabelReport, held_out: HeldOut) -> Tensor:
-    data, verdict = report.data, held_out.verdict
     if report.tested and held_out.test_logits is not None:
         return held_out.test_logits
-    logits = torch.zeros(len(data.train), len(data.classes)).index_put_(
-        (labelled_rows(data),), verdict.logits
-    )
-    if data.unlabelled_rows is not None and verdict.unlabelled is not None:
-        logits[data.unlabelled_rows] = verdict.unlabelled
-    return logits
+    return held_out.verdict.logits_of_all(report.data, labelled_rows(report.data))
 
 
 def write_audit(

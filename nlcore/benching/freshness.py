@@ -13,7 +13,7 @@ import torch
 
 from nlcore.api import Data, given_labels
 from nlcore.config import Choices
-from nlcore.engine import some_inputs
+from nlcore.engine import checksum_of, some_inputs
 from nlcore.store import RunFolder
 
 _FILE = "made-from.json"
@@ -25,12 +25,7 @@ def data_checksum(data: Data) -> int:
     tensors += [data.answers.rows, data.answers.annotators, data.answers.labels] if data.answers else []
     for samples in filter(None, (data.train, data.test)):
         tensors += [samples.labels, samples.clean, some_inputs(samples)]
-    checksum = zlib.crc32(repr(data.classes).encode())
-    for tensor in tensors:
-        checksum = zlib.crc32(
-            tensor.contiguous().numpy().data if tensor is not None and len(tensor) else b"", checksum
-        )
-    return checksum
+    return checksum_of(data.classes, *tensors)
 
 
 def _imported(tree: ast.Module, package: str) -> Iterator[str]:

@@ -28,6 +28,12 @@ def folder_of(run: Run, out: Path) -> RunFolder:
     return RunFolder(out / "runs" / run.folder)
 
 
+def _source_of(choices: Choices) -> str:
+    """Alike for runs that read the same data, the seed aside."""
+    run, chosen = choices.run, choices.chosen["data"]
+    return repr((chosen.label, chosen.options(), run.labels, run.unlabelled))
+
+
 class _Jobs:
     """Makes jobs, and reads the data once for as many as follow each other on it."""
 
@@ -38,8 +44,7 @@ class _Jobs:
         self._errors: dict[object, UsageError] = {}
 
     def data(self, choices: Choices) -> Data:
-        run, chosen = choices.run, choices.chosen["data"]
-        source = repr((chosen.label, chosen.options(), run.labels, run.unlabelled))
+        run, source = choices.run, _source_of(choices)
         if source in self._errors:
             raise self._errors[source]
         if self._data is None or (source, run.seed) != self._source:
@@ -66,14 +71,7 @@ def outdated(runs: Sequence[Run], out: Path) -> Iterator[Run]:
         if run.cell.identity not in codes:
             codes[run.cell.identity] = freshness.code_checksum(run.choices)
         same = made_from["code"] == codes[run.cell.identity]
-        source = repr(
-            (
-                run.cell.column,
-                run.choices.chosen["data"].options(),
-                run.choices.label("data"),
-                run.choices.run.labels,
-            )
-        )
+        source = repr((run.cell.column, _source_of(run.choices)))
         # Most files are read alike under every seed, so one reading vouches for all.
         if same and freshness.reads_own_files(run.choices) and checksums.get(source) != made_from["data"]:
             with suppress(UsageError), hardware.own_generators():

@@ -14,5 +14,5 @@ from nlcore.engine.observer import Observer, Silent
 from nlcore.engine.preparing import Prepared, load_data, prepare
 from nlcore.engine.recorder import Recorder, require_trackers
 from nlcore.engine.scoring import Estimate, Scorer, f1_of
-from nlcore.engine.splits import some_inputs, spread
+from nlcore.engine.splits import checksum_of, some_inputs, spread
 from nlcore.engine.warm_up import SharedWarmUp

@@ -16,12 +16,7 @@ def crowd_of(
     data: Data, answers: Answers, rows: Tensor | None = None, verdict: Verdict | None = None
 ) -> Crowd:
     """By the answers alone, or with a verdict on these rows."""
-    logits = None
-    if verdict:
-        logits = torch.zeros(len(data.train), len(data.classes))
-        logits[rows] = verdict.logits
-        if verdict.unlabelled is not None:
-            logits[data.unlabelled_rows] = verdict.unlabelled
+    logits = verdict.logits_of_all(data, rows) if verdict else None
     reviewed = torch.tensor([*data.reviews], dtype=torch.long)
     return pool(answers, len(data.train), len(data.classes), logits, (reviewed, data.train.labels[reviewed]))
 

@@ -66,17 +66,18 @@ class Splits:
 
     def fingerprint(self) -> int:
         """Changes if anything that training reads does. Of a stream, 64 inputs stand for all."""
-        checksum = zlib.crc32(repr((self.data.classes, self.data.train.ids)).encode())
         answers = (self.answers.rows, self.answers.annotators, self.answers.labels) if self.answers else ()
-        for tensor in (
-            self.labels,
-            self.validation_rows,
-            some_inputs(self.data.train),
-            self.unlabelled_rows,
-            *answers,
-        ):
-            checksum = zlib.crc32(tensor.contiguous().numpy().data, checksum) if len(tensor) else checksum
-        return checksum
+        tensors = (self.labels, self.validation_rows, some_inputs(self.data.train), self.unlabelled_rows)
+        return checksum_of((self.data.classes, self.data.train.ids), *tensors, *answers)
+
+
+def checksum_of(names: object, *tensors: Tensor | None) -> int:
+    """Runs store it, so it must not change."""
+    checksum = zlib.crc32(repr(names).encode())
+    for tensor in tensors:
+        if tensor is not None and len(tensor):
+            checksum = zlib.crc32(tensor.contiguous().numpy().data, checksum)
+    return checksum
 
 
 def some_inputs(samples: Samples) -> Tensor:

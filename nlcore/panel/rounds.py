@@ -49,27 +49,34 @@ def _used(folds: Tensor) -> Tensor:
     return folds != torch.arange(int(folds.max()) + 2).unsqueeze(1)
 
 
+def _fitted(
+    members: Sequence[Member], targets: Tensor, folds: Tensor
+) -> tuple[Sequence[Tensor], Tensor, dict[str, Term]]:
+    """Each member's scores in every chain, the held-out ones among them, and the terms by name."""
+    chains, terms = zip(*(member(targets) for member in members), strict=True)
+    scores = torch.stack([each[folds, torch.arange(len(folds))] for each in chains])
+    return chains, scores, dict(zip(_MEMBERS, terms, strict=False))
+
+
 def round_on(
     features: Tensor, targets: Tensor, folds: Tensor, unlabelled: Tensor | None
 ) -> tuple[Tensor, dict[str, Term]]:
     """The held-out scores and the terms, from these (N, K) chances of the clean class."""
     used = _used(folds)
-    fits = [member(targets * used.unsqueeze(2)) for member in _members(features, used, targets, unlabelled)]
-    scores = torch.stack([chains[folds, torch.arange(len(folds))] for chains, _ in fits])
-    return scores, {name: term for name, (_, term) in zip(_MEMBERS, fits, strict=False)}
+    members = _members(features, used, targets, unlabelled)
+    _, scores, terms = _fitted(members, targets * used.unsqueeze(2), folds)
+    return scores, terms
 
 
 def rounds(features: Tensor, labels: Tensor, folds: Tensor, unlabelled: Tensor | None) -> Iterator[Round]:
     """Every class has a sample, and the samples are in random order."""
-    given, rows = one_hot(labels).float(), torch.arange(len(labels))
-    used = _used(folds)
+    given, used = one_hot(labels).float(), _used(folds)
     members = _members(features, used, given, unlabelled)
     targets = given * used.unsqueeze(2)
     for _ in range(_ROUNDS):
-        chains, terms = zip(*(member(targets) for member in members), strict=True)
-        scores = torch.stack([each[folds, rows] for each in chains])
+        chains, scores, terms = _fitted(members, targets, folds)
         reading = read(scores, labels)
-        yield Round(scores, dict(zip(_MEMBERS, terms, strict=False)), reading)
+        yield Round(scores, terms, reading)
         targets = _targets(chains, scores, labels, reading) * used.unsqueeze(2)
 
 

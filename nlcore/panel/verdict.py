@@ -3,9 +3,10 @@
 from typing import Any
 
 import attrs
+import torch
 from torch import Tensor
 
-from nlcore.api import Transition
+from nlcore.api import Data, Transition
 from nlcore.panel.network import PanelNetwork
 from nlcore.panel.reviews import taught
 
@@ -42,6 +43,14 @@ class Verdict:
         if self.posterior is not None:
             return self.posterior
         return Transition(self.matrix).posterior_logits(self.logits, labels)
+
+    def logits_of_all(self, data: Data, rows: Tensor | None) -> Tensor:
+        """A row for every training sample. `rows` are those judged; one with no prediction has zeros."""
+        logits = torch.zeros(len(data.train), len(data.classes))
+        logits[rows] = self.logits
+        if data.unlabelled_rows is not None and self.unlabelled is not None:
+            logits[data.unlabelled_rows] = self.unlabelled
+        return logits
 
     def of_rows(self, rows: Tensor) -> "Verdict":
         by_sample = {
