@@ -65,9 +65,9 @@ def test_every_kind_of_audit_suggests_their_labels(way):
 
 
 def test_their_folder_is_no_class_and_a_review_labels_one(tmp_path):
-    picture_folder(tmp_path / "in", ("Todo", "blue", "red"), each=4)
-    (tmp_path / "l.csv").write_text("id,label\nTodo/1.png,red\nTodo/0.png,\n")
-    job = job_for(data=tmp_path / "in", unlabelled="todo", labels=tmp_path / "l.csv")
+    picture_folder(tmp_path / "in", ("Unsorted", "blue", "red"), each=4)
+    (tmp_path / "l.csv").write_text("id,label\nUnsorted/1.png,red\nUnsorted/0.png,\n")
+    job = job_for(data=tmp_path / "in", unlabelled="unsorted", labels=tmp_path / "l.csv")
     assert (job.context.classes, job.context.labels.tolist()) == (
         ("blue", "red"),
         [1, 0, 0, 0, 0, 1, 1, 1, 1],
