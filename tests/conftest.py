@@ -46,3 +46,15 @@ def no_needless_panel(request, monkeypatch):
     """A run with a T ends by fitting the panel for its list of wrong labels, which takes longer than a tiny run."""
     if not any(word in request.node.name for word in ("peer", "detector")):  # these need its verdict
         monkeypatch.setattr(consulting.Consultant, "reads_inputs", False)
+
+
+_BRIEF_VERDICTS = {}
+
+
+@pytest.fixture
+def brief_fits(monkeypatch):
+    """For tests of whether a job runs, and not of how well. These fits take as many steps on any data."""
+    monkeypatch.setattr("nl_plugins.transition_head._STEPS", 20)
+    monkeypatch.setattr("nlcore.engine.cross_fitting._BLEND_STEPS", 10)
+    monkeypatch.setattr("nlcore.panel.trees._MOST_ROUNDS", 10)
+    monkeypatch.setattr(consulting, "_recent", _BRIEF_VERDICTS)  # no other test may be handed one of these

@@ -34,7 +34,7 @@ def install(monkeypatch):
 
 @pytest.mark.parametrize("kind", HOOKS)
 @pytest.mark.usefixtures("no_needless_panel")
-def test_each_kind_passes_the_contract_and_trains_as_it_is_written(kind, tmp_path, install):
+def test_each_kind_passes_the_contract_and_trains_as_it_is_written(kind, tmp_path, install, request):
     name = f"my-{kind}"
     folder = write_package(name, kind, tmp_path / "new")
     assert folder == tmp_path / "new" / f"nl-plugin-{name}"
@@ -47,6 +47,7 @@ def test_each_kind_passes_the_contract_and_trains_as_it_is_written(kind, tmp_pat
         data.train.labels[0] = (data.train.labels[0] + 1) % 3
         assert (nlcore.audit(data).findings["kind"] == "stranger").sum() in (1, 2, 3)
         return
+    request.getfixturevalue("brief_fits")  # only now, as the contract's other processes would not have it
     arguments = {"backbone": "linear", "epochs": 1, kind: name}
     assert nlcore.run(**arguments).record[kind].startswith(name)
 

@@ -20,6 +20,7 @@ METHODS = [
     for entry in discover().entries
     if entry.kind in ("estimator", "utilizer", "strategy") and entry.name != "fixed"
 ]
+pytestmark = pytest.mark.usefixtures("brief_fits")
 each_device = pytest.mark.parametrize("kind", ["cuda", "mps"])
 
 

@@ -9,7 +9,7 @@ import nlcore
 from nlcore import TrainingError, UsageError
 from support import blobs, interrupted, same_weights
 
-pytestmark = pytest.mark.usefixtures("no_needless_panel")
+pytestmark = pytest.mark.usefixtures("no_needless_panel", "brief_fits")
 
 QUICK = {"data": "digits", "backbone": "mlp", "estimator": "anchor", "epochs": 3}
 

@@ -75,6 +75,7 @@ def test_the_kept_epoch_is_the_best_on_noisy_validation_labels():
     [{"estimator": "meidtm", "utilizer": "rent"}, {"estimator": "bltm"}, {}, {"strategy": "co-teaching"}],
     ids=str,
 )
+@pytest.mark.usefixtures("brief_fits")
 def test_scrambled_clean_and_test_labels_change_no_weight(method):
     generator = torch.Generator().manual_seed(0)
     images = torch.randint(256, (220, 16, 16), generator=generator, dtype=torch.uint8)
@@ -132,6 +133,7 @@ def test_t_error_is_over_classes_for_t_and_over_samples_for_t_of_x(truth, error)
 
 
 @pytest.mark.parametrize("utilizer", ["ce", "rent", "dws"])
+@pytest.mark.usefixtures("brief_fits")
 def test_a_loss_that_is_not_finite_names_the_stage_and_the_option(utilizer):
     with pytest.raises(UsageError, match=r"stage '(train|warm-up)'.*--lr"):
         nlcore.run(data=blobs(), utilizer=utilizer, lr=1e30, epochs=4)
@@ -167,6 +169,7 @@ def test_runs_of_different_precision_share_a_process():
 
 
 @pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.usefixtures("brief_fits")
 def test_a_stream_trains_as_resident_data_does_also_under_spawn(workers):
     images, labels = torch.randint(256, (70, 16, 16, 3), dtype=torch.uint8), torch.arange(70) % 2
     stream = torch.utils.data.Subset(images, range(70))

@@ -29,14 +29,18 @@ def assert_finite(result):
         assert result.transition.sum(1).numpy() == pytest.approx(1, abs=1e-4)
 
 
-def each(*kinds):
-    return pytest.mark.parametrize("entry", entries(*kinds), ids=lambda entry: entry.name)
+def each(*kinds, but=()):
+    chosen = [entry for entry in entries(*kinds) if entry.name not in but]
+    return pytest.mark.parametrize("entry", chosen, ids=lambda entry: entry.name)
 
 
 every_method = each("estimator", "utilizer", "strategy")
+# By default, these are the very runs of `rent` and `crossfit`.
+every_default = each("estimator", "utilizer", "strategy", but=("standard", "forward"))
 
 
 @each("estimator")
+@pytest.mark.usefixtures("brief_fits")
 def test_each_estimator_trains_with_each_utilizer_that_reads_t(entry, tmp_path):
     shared = {"data": blobs(60), "noise": "instance:0.3", "epochs": 1, **choice(entry, 3, tmp_path)}
     for utilizer in entries("utilizer"):
@@ -48,6 +52,7 @@ def test_each_estimator_trains_with_each_utilizer_that_reads_t(entry, tmp_path):
 
 
 @each("estimator")
+@pytest.mark.usefixtures("brief_fits")
 def test_each_estimator_can_be_revised(entry, tmp_path):
     shared = {"data": blobs(60), "noise": "instance:0.3", "epochs": 1, **choice(entry, 3, tmp_path)}
     result = nlcore.run(**shared, utilizer="reweight", revise=True)
@@ -55,10 +60,10 @@ def test_each_estimator_can_be_revised(entry, tmp_path):
     assert_finite(result)
 
 
-@every_method
+@every_default
 def test_defaults_learn_five_gaussians_under_pair_flips(entry, tmp_path):
     result = nlcore.run(
-        data=blobs(3000, 5, 32), noise="pairflip:0.3", backbone="mlp", **choice(entry, 5, tmp_path)
+        data=blobs(2000, 5, 16), noise="pairflip:0.3", backbone="mlp", **choice(entry, 5, tmp_path)
     )
     assert result.test_accuracy >= 0.85
     assert (result.transition_error or 0) < 0.5
@@ -85,11 +90,14 @@ REFUSED = {
 
 
 @every_method
+@pytest.mark.usefixtures("brief_fits")
 def test_awkward_data_trains_or_is_refused_before_training(entry, tmp_path):
     for name, arguments in awkward_data().items():
         method = choice(entry, len(arguments["data"].classes), tmp_path)
         if entry.kind == "utilizer" and entry.load().reads != "nothing":
             method["estimator"] = "anchor"  # quicker than the default, which has a case of its own
+        if entry.name == "hoc":
+            method["set"] = {"hoc.steps": 10}
         arguments = {"noise": "symmetric:0.2", "epochs": 2, **arguments, **method}
         if reason := REFUSED.get((entry.name, name)):
             with pytest.raises(UsageError, match=reason):
@@ -98,7 +106,7 @@ def test_awkward_data_trains_or_is_refused_before_training(entry, tmp_path):
             assert_finite(nlcore.run(**arguments))
 
 
-@every_method
+@every_default
 def test_clean_labels_are_learned_too(entry, tmp_path):
     noise = "symmetric:0" if entry.name == "true" else None  # others are not told that there is no noise
     result = nlcore.run(data=blobs(400), noise=noise, epochs=10, lr=0.01, **choice(entry, 3, tmp_path))

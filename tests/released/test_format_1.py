@@ -70,7 +70,7 @@ def test_pickled_classifiers_predict_and_fit_again():
     assert refitted.score(features, labels) > 0.9
 
 
-def test_a_program_that_uses_every_public_name_runs(tmp_path):
+def test_a_program_that_uses_every_public_name_runs(tmp_path, brief_fits):
     assert "Did you mean 'rent'?" in runpy.run_path(STORED / "program.py")["main"](tmp_path)
 
 
