@@ -3,15 +3,12 @@
 import math
 
 from nlcore.api import FEATURES, Data
-from nlcore.config import Choices, Request, discover, has_weights
+from nlcore.config import Choices, Request, an_audit_freezes, discover
 
 
 def audit_defaults(choices: Choices, data: Data) -> dict[str, object]:
-    """A backbone with pretrained weights is frozen. Any other trains from scratch in each fold."""
-    kind, backbone = data.train.kind, choices.plugin("backbone")
     count, classes = len(data.train), len(data.classes)
-    features = kind.name == FEATURES.name
-    freeze = not features and (has_weights(backbone) if backbone else kind.frozen_backbone is not None)
+    features, freeze = data.train.kind.name == FEATURES.name, an_audit_freezes(choices, data.train.kind)
     settings: dict[str, object] = {"run.freeze": freeze, "validation.fraction": 0}
     if not (freeze or features) or any(map(choices.request.named, ("estimator", "utilizer", "strategy"))):
         return settings

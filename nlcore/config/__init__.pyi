@@ -16,7 +16,7 @@ from .flags import (
 from .objects import is_frame
 from .registry import Entry, discover
 from .request import Layer, Request, Setting, read_config
-from .resolving import Config, expected_spec, has_weights, resolve
+from .resolving import Config, an_audit_freezes, expected_spec, has_weights, resolve
 from .screening import screen
 from .settings import SECTIONS, Settings, Train
 from .values import build, options_of, refuse_unknown, storable, type_name
@@ -24,7 +24,8 @@ from .values import build, options_of, refuse_unknown, storable, type_name
 __all__ = [
     "AnyPath", "Arguments", "Choices", "Chosen", "Computing", "Config", "DEFAULT_ESTIMATOR", "Entry", "FLAGS",
     "Flag", "KINDS", "Labelling", "Layer", "Learning", "Reading", "Request", "SECTIONS", "Setting",
-    "Settings", "Train", "build", "build_plugin", "choose", "choose_plugin", "discover", "expected_spec",
-    "flags_of", "has_weights", "is_default", "is_frame", "options_of", "read_config", "refuse_unknown",
-    "refuse_unused_sections", "require_keywords", "resolve", "screen", "storable", "type_name",
+    "Settings", "Train", "an_audit_freezes", "build", "build_plugin", "choose", "choose_plugin", "discover",
+    "expected_spec", "flags_of", "has_weights", "is_default", "is_frame", "options_of", "read_config",
+    "refuse_unknown", "refuse_unused_sections", "require_keywords", "resolve", "screen", "storable",
+    "type_name",
 ]  # fmt: skip
