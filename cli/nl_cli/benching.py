@@ -86,5 +86,10 @@ def _standing(comparison: Comparison, dry_run: bool) -> Table:
     if not dry_run:
         return facts([*rows, ("Saved in", f"{comparison.out}; open its {REPORT}")])
     seconds = comparison.seconds
-    rows.append(("Time", "unknown" if seconds is None else f"about {duration(seconds)} more, on one device"))
+    if seconds is None:
+        rows.append(("Time", "unknown"))
+    else:
+        rows.append(
+            ("Time", f"about {duration(seconds)} of plain steps on one device; methods' own work adds to it")
+        )
     return facts(rows + [("Cannot start", obstacle) for obstacle in comparison.obstacles])

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from nlcore.api import suggestion
-from nlcore.benching.grid import Grid
+from nlcore.benching.grid import Grid, named
 from nlcore.benching.notes import failures, protocol, rules_of
 from nlcore.benching.summary import IN_PERCENT, Outcome, mean_and_deviation, paired, title_of
 from nlcore.engine import SCORES
@@ -46,6 +46,7 @@ def sheets_of(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> l
         sheets = [*_beside_the_peer(grid, outcomes, rows), *sheets]
     elif len(columns) > 1:
         sheets.insert(0, _overview(grid, columns, _ACCURACY))
+    further.append(_chosen_settings(grid, outcomes))
     sheets[0].notes.extend(_unrecorded(grid, outcomes))
     return [*sheets, *(sheet for sheet in further if sheet.rows)]
 
@@ -59,6 +60,20 @@ def _unrecorded(grid: Grid, outcomes: Sequence[Outcome]) -> Iterator[str]:
         if not any(outcome.metric(metric) or outcome.curves(metric) for outcome in outcomes):
             hint = "" if metric in SCORES else f" {suggestion(metric, [*SCORES, *logged])}"
             yield f"No run recorded '{metric}'.{hint}"
+
+
+def _chosen_settings(grid: Grid, outcomes: Sequence[Outcome]) -> Sheet:
+    lines = [
+        [each.cell.method, each.cell.column, str(seed), named(each.runs[seed].cell.drawn) or "as written"]
+        for each in outcomes
+        if each.cell.variants
+        for seed in each.records
+    ]
+    header, notes = (
+        ["Method", "Data", "Seed", "Settings"],
+        ["Noisy validation accuracy chose among the trials."],
+    )
+    return Sheet(f"{grid.file.name}: chosen settings", header, lines, notes, maths=grid.file.maths)
 
 
 def _overview(grid: Grid, columns: Mapping[str, Sequence[tuple[Outcome, Row]]], metric: str) -> Sheet:

@@ -80,6 +80,9 @@ def test_noisy_validation_picks_each_seed_s_trial_and_a_diverging_one_is_spent(t
     assert {"balanced-accuracy-by-epoch", "inconsistency-by-epoch"} < {
         path.stem for path in out.glob("plots/*.pdf")
     }
+    chosen = (out / "tables/mine-chosen-settings.tex").read_text("utf-8").splitlines()
+    cells = [line.removesuffix(" \\\\").split(" & ") for line in chosen if " & " in line]
+    assert [(row[0], *row[2:]) for row in cells[1:]] == [("CE", "0", "lr 0.05"), ("CE", "1", "lr 0.05")]
     bare = (out / "tables/mine-inconsistency.tex").read_text("utf-8")
     assert [line.partition(" &")[0] for line in bare.splitlines() if " & " in line] == ["Method", "SOP+"]
     without_plots = written(tmp_path, text.replace("plots =", "#"))
