@@ -28,7 +28,7 @@ from .inputs.framing import Framing
 from .inputs.images import are_photographs
 from .inputs.kind import DEFINED, InputKind, Shape, shaped
 from .labels import MOST_CLASSES, NO_LABEL, Labels, encode_labels, names_none
-from .limits import MOST_BYTES, MOST_ROWS, require_lines
+from .limits import MOST_BYTES, MOST_ROWS, require_lines, require_samples
 from .methods import Estimator, Learner, Method, Strategy, Utilizer
 from .mixture import Mixture
 from .network import Encoder, InputSpec, KeepsLayout, Model, Network, evaluating
@@ -50,5 +50,5 @@ __all__ = [
     "Strength", "TEXT", "Trainable", "TrainingError", "Transition", "Unlabelled", "UnseenBatch", "UsageError",
     "Utilizer", "WarmUp", "are_photographs", "before_review", "descend", "encode_labels", "evaluating",
     "fault_of", "filled", "given_labels", "hookimpl", "ids_of", "ids_of_test", "labelled_rows", "names_none",
-    "option", "part", "require_lines", "select", "shaped", "state", "suggestion",
+    "option", "part", "require_lines", "require_samples", "select", "shaped", "state", "suggestion",
 ]  # fmt: skip

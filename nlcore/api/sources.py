@@ -13,7 +13,7 @@ from nlcore.api.data import Data, Samples
 from nlcore.api.errors import UsageError
 from nlcore.api.inputs import TEXT
 from nlcore.api.inputs.kind import InputKind
-from nlcore.api.limits import MOST_ROWS
+from nlcore.api.limits import require_samples
 from nlcore.api.network import InputSpec
 from nlcore.api.plugin import Plugin
 
@@ -44,10 +44,7 @@ class DataSource(Plugin):
     @staticmethod
     def require_count(samples: int) -> None:
         """Refuses more samples than nl takes. Call it as soon as their number is known."""
-        if samples > MOST_ROWS:
-            raise UsageError(
-                f"The data has {samples:,} samples, and nl takes up to {MOST_ROWS:,}. Use a part."
-            )
+        require_samples(samples)
 
     def load(self) -> Data:
         """Raise `UsageError` for anything that the user can put right."""

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from nlcore.api import MOST_BYTES, MOST_ROWS, UsageError, require_lines, suggestion
+from nlcore.api import MOST_BYTES, MOST_ROWS, UsageError, require_lines, require_samples, suggestion
 from nlcore.config.flags import AnyPath
 from nlcore.config.registry import discover
 
@@ -40,7 +40,7 @@ def screen(flags: Mapping[str, Any], *paths: AnyPath | None) -> None:
             f"'{data}' is no data set's name and no path that exists. {suggestion(data, known)}"
         )
     if data:
-        _require_few_lines(Path(data))
+        _require_few_rows(Path(data))
     labels = given.get("labels")
     for path in filter(
         None, (*paths, given.get("config"), *(labels if isinstance(labels, tuple) else [labels]))
@@ -49,9 +49,14 @@ def screen(flags: Mapping[str, Any], *paths: AnyPath | None) -> None:
             raise UsageError(f"{path} does not exist. Check the path.")
 
 
-def _require_few_lines(path: Path) -> None:
-    with suppress(OSError):  # its reader will say why
-        if path.suffix.lower() in (".csv", ".tsv", ".jsonl") and MOST_ROWS < path.stat().st_size < MOST_BYTES:
+def _require_few_rows(path: Path) -> None:
+    if (suffix := path.suffix.lower()) in (".parquet", ".pq"):
+        from pyarrow import ArrowException, parquet
+
+        with suppress(OSError, ArrowException):  # its reader will say why
+            require_samples(parquet.read_metadata(path).num_rows)
+    with suppress(OSError):
+        if suffix in (".csv", ".tsv", ".jsonl") and MOST_ROWS < path.stat().st_size < MOST_BYTES:
             with path.open("rb") as file:
                 require_lines(sum(block.count(b"\n") for block in iter(partial(file.read, 2**22), b"")), path)
 

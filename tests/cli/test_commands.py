@@ -8,7 +8,9 @@ import time
 
 import attrs
 import psutil
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 import nlcore
 from nl_cli import summaries, terminal
@@ -29,6 +31,7 @@ def test_help_and_the_list_import_no_torch():
 
 def test_mistakes_in_names_and_paths_are_refused_before_torch_is_imported(tmp_path):
     (tmp_path / "long.csv").write_text("a\n" * 100)
+    parquet.write_table(pa.table({"label": [0, 1, 2] * 2}), tmp_path / "big.parquet")
     calls = {
         "run --estimator meidmt": "Did you mean 'meidtm'",
         "run --utilizer anchor": "for --estimator",
@@ -37,6 +40,7 @@ def test_mistakes_in_names_and_paths_are_refused_before_torch_is_imported(tmp_pa
         "run --config nothing.toml": "nothing.toml does not exist",
         "audit lung.csv": "Did you mean 'long.csv'",
         "audit long.csv": "has 100 lines",
+        "audit big.parquet": "has 6 samples",
         "audit . --labels nothing.csv": "nothing.csv does not exist",
         "predict nowhere digits": "nowhere does not exist",
     }
@@ -165,13 +169,16 @@ def ended(process):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_with_the_resume_command(number, tmp_path):
+def test_a_signal_ends_with_the_resume_command(number, nl, tmp_path, monkeypatch):
+    def signal_once_saved(*_):
+        if (tmp_path / "my run/checkpoint.safetensors").exists():
+            signal.raise_signal(number)
+
+    monkeypatch.setattr("nl_cli.display.Display.advanced", signal_once_saved)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
-    process = started([sys.executable], tmp_path / "my run")
+    code, _, err = nl("run", "--backbone", "mlp", "--utilizer", "ce", "--out", tmp_path / "my run")
     signal.signal(signal.SIGINT, previous)
-    process.send_signal(number)
-    err = ended(process)
-    assert process.returncode == 128 + number
+    assert code == 128 + number
     assert err.splitlines()[-1] == f"Go on with: nl resume '{tmp_path}/my run'"
     assert "Traceback" not in err
 
