@@ -1,7 +1,7 @@
 from .api.answers import Answers
 from .api.batch import Batch, Output
 from .api.context import Context
-from .api.data import Data, Samples
+from .api.data import Data
 from .api.detectors import Detector, Finding, Inspection
 from .api.errors import TrainingError, UsageError, suggestion
 from .api.hooks import Registration, hookimpl
@@ -14,6 +14,7 @@ from .api.network import InputSpec, Network
 from .api.options import option, part, state
 from .api.panel import Panel
 from .api.per_sample import PerSample
+from .api.samples import Samples
 from .api.sources import Backbone, DataSource, Noise, NoiseModel, Unlabelled
 from .api.stage import Epoch, Optimiser, Stage, Trainable, WarmUp
 from .api.transition import Transition

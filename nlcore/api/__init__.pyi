@@ -3,14 +3,11 @@ from .batch import Batch, Output, Strength, UnseenBatch
 from .context import Context
 from .data import (
     Data,
-    Samples,
     before_review,
     filled,
     given_labels,
-    ids_of,
     ids_of_test,
     labelled_rows,
-    select,
 )
 from .detectors import Detector, Finding, Inspection
 from .errors import TrainingError, UsageError, suggestion
@@ -36,6 +33,7 @@ from .options import option, part, state
 from .panel import MOST_CLASSES_FOR_PANEL, Panel
 from .per_sample import PerSample, descend
 from .plugin import Plugin
+from .samples import Samples, ids_of, select
 from .sources import Backbone, DataSource, Noise, NoiseModel, RowsOfT, Unlabelled
 from .stage import Epoch, Optimiser, Stage, Trainable, WarmUp
 from .transition import CachedColumns, Transition, fault_of

@@ -1,13 +1,11 @@
-"""Samples as a data source hands them over, checked once for every source."""
+"""A data set as a source hands it over, checked once for every source."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import attrs
-import numpy as np
 import torch
 from attrs.converters import optional
 from torch import Tensor
@@ -15,134 +13,8 @@ from torch import Tensor
 from nlcore.api.answers import Answers
 from nlcore.api.datasets import read_datasets
 from nlcore.api.errors import UsageError
-from nlcore.api.inputs import FEATURES, IMAGES, TEXT
-from nlcore.api.inputs.kind import InputKind, Shape, as_tensor, shaped
 from nlcore.api.labels import NO_LABEL
-
-_MOST_TEXTS_STORED = 100_000  # more are streamed, as each is filled up to one length
-
-
-class Stream(Protocol):
-    """Inputs too large for memory, read one at a time. It must pickle, to reach worker processes."""
-
-    def __len__(self) -> int: ...
-    def __getitem__(self, index: int, /) -> Any: ...
-
-
-def _kind_of_array(inputs: Tensor, streamed: bool) -> InputKind:
-    """For inputs that declare no kind."""
-    sizes = " x ".join(map(str, inputs.shape))
-    if 0 in inputs.shape:
-        raise UsageError(f"The inputs are empty ({sizes}).")
-    if inputs.ndim not in (2, 3, 4):
-        raise UsageError(
-            f"Inputs must be features (N x D) or images (N x H x W, N x H x W x C), not {sizes}."
-        )
-    if inputs.ndim > 2 and inputs.dtype != torch.uint8 and not (streamed and inputs.is_floating_point()):
-        raise UsageError(
-            f"Images must be uint8 from 0 to 255, not {str(inputs.dtype).removeprefix('torch.')}. "
-            "Scale and convert them, or flatten them to N x D features."
-        )
-    return FEATURES if inputs.ndim == 2 else IMAGES
-
-
-def _labels(values: Any) -> Tensor:
-    labels = as_tensor(values, "labels")
-    if labels.ndim != 1 or (labels.is_floating_point() and len(labels)):
-        raise UsageError("Labels must be one integer a sample: its class's position in `classes`.")
-    return labels.long()
-
-
-@attrs.frozen(eq=False)
-class Samples:
-    """One split. Arrays and tensors are accepted; any other sequence of inputs is streamed."""
-
-    inputs: Any
-    """uint8 images (N, H, W) or (N, H, W, C), features (N, D), texts, or whatever `kind=` stores; with that, a
-    tensor is taken as stored already.
-
-    A stream's items have one shape, and its images may be float, which stay unscaled."""
-    labels: Tensor = attrs.field(converter=_labels)
-    """Positions in `Data.classes`."""
-    clean: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(_labels))
-    """The right labels, where `labels` is noisy and they are known. They only ever score a run."""
-    ids: Sequence[str] | None = attrs.field(default=None, kw_only=True)
-    """Stable names; without them, a sample goes by its row number."""
-    _kind: InputKind | None = attrs.field(default=None, kw_only=True)
-    captions: Stream | None = attrs.field(default=None, kw_only=True)
-    """A text for each sample that a page shows, such as its row's values. Only those shown are asked for."""
-
-    def __attrs_post_init__(self) -> None:
-        inputs, kind = self.inputs, self._kind
-        listed = isinstance(inputs, np.ndarray | list | tuple)
-        if (
-            listed
-            and (kind or TEXT).name == TEXT.name
-            and any(isinstance(each, str) for each in inputs[:100])
-        ):
-            few = len(inputs) <= _MOST_TEXTS_STORED
-            object.__setattr__(self, "_kind", TEXT)
-            object.__setattr__(
-                self, "inputs", TEXT.stored(inputs) if few else _Selected(inputs, range(len(inputs)))
-            )
-        elif listed or (isinstance(inputs, Tensor) and not kind):
-            if not kind:
-                kind = _kind_of_array(inputs := as_tensor(inputs, "inputs"), streamed=False)
-            object.__setattr__(self, "inputs", kind.stored(inputs))
-        for name, column in (("labels", self.labels), ("clean labels", self.clean), ("ids", self.ids)):
-            if column is not None and len(column) != len(self.inputs):
-                raise UsageError(
-                    f"There are {len(self.inputs)} inputs but {len(column)} {name}. Give one for each input."
-                )
-        if not len(self):
-            raise UsageError("There are no samples.")
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    @cached_property
-    def kind(self) -> InputKind:
-        return self._kind or _kind_of_array(as_tensor([self.inputs[0]], "inputs"), streamed=True)
-
-    def read(self, rows: Tensor) -> Tensor:
-        """The stored inputs of these rows: uint8 (n, H, W, C) for images, and float32 (n, D) for features."""
-        if isinstance(self.inputs, Tensor):
-            return self.inputs.index_select(0, rows.cpu())
-        return self.kind.stored([self.inputs[row] for row in rows.tolist()])
-
-    @property
-    def shape(self) -> Shape:
-        """One input as a network sees it, such as (C, H, W) or (D,)."""
-        return shaped(self.kind, self.kind.batched(self.read(torch.tensor([0]))).shape[1:])
-
-
-def ids_of(samples: Samples) -> Sequence[str]:
-    return samples.ids or [str(row) for row in range(len(samples))]
-
-
-@attrs.frozen(eq=False)
-class _Selected:
-    stream: Stream
-    rows: Sequence[int]
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, index: int) -> Any:
-        return self.stream[self.rows[index]]
-
-
-def select(samples: Samples, rows: Tensor) -> Samples:
-    """These rows, which keep their ids."""
-    inputs, ids, listed = samples.inputs, ids_of(samples), rows.tolist()
-    return Samples(
-        inputs[rows] if isinstance(inputs, Tensor) else _Selected(inputs, listed),
-        samples.labels[rows],
-        clean=None if samples.clean is None else samples.clean[rows],
-        ids=[ids[row] for row in listed],
-        kind=samples._kind,
-        captions=None if samples.captions is None else _Selected(samples.captions, listed),
-    )
+from nlcore.api.samples import Samples, as_labels, ids_of
 
 
 def _names(values: Iterable[object]) -> tuple[str, ...]:
@@ -156,7 +28,7 @@ class Data:
     train: Samples
     classes: tuple[str, ...] = attrs.field(converter=_names)
     test: Samples | None = attrs.field(default=None, kw_only=True)
-    validation_rows: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(_labels))
+    validation_rows: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(as_labels))
     """Rows of `train` that the data itself sets aside. Their labels are as noisy as the rest."""
     confusions: Mapping[int, int] = attrs.field(factory=dict, kw_only=True)
     """Which class is mistaken for which, for asymmetric noise."""
@@ -172,7 +44,7 @@ class Data:
     """JSON values that say how files became inputs. They are saved with the model: see `DataSource.reading`."""
     answers: Answers | None = attrs.field(default=None, kw_only=True)
     """Several annotators' labels of `train`, whose own `labels` are their majority."""
-    unlabelled_rows: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(_labels))
+    unlabelled_rows: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(as_labels))
     """Rows of `train` that have no label. Their entries in `labels` may be any class, and are never read."""
     reviews: Mapping[int, int] = attrs.field(factory=dict, kw_only=True)
     """The rows of `train` whose label `--labels` has confirmed or changed, each with the one that it had, or -1."""
@@ -249,7 +121,7 @@ def given_labels(data: Data) -> Tensor:
 
 def filled(labels: Any) -> tuple[Tensor, Tensor | None]:
     """From labels with -1 for none: labels as `Samples` takes them, and `Data.unlabelled_rows`."""
-    missing = (labels := _labels(labels)) == NO_LABEL
+    missing = (labels := as_labels(labels)) == NO_LABEL
     return labels.clamp_min(0), missing.nonzero().squeeze(1) if missing.any() else None
 
 

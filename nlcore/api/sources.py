@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from nlcore.api.answers import Answers
-from nlcore.api.data import Data, Samples
+from nlcore.api.data import Data
 from nlcore.api.errors import UsageError
 from nlcore.api.inputs import TEXT
 from nlcore.api.inputs.kind import InputKind
 from nlcore.api.limits import require_samples
 from nlcore.api.network import InputSpec
 from nlcore.api.plugin import Plugin
+from nlcore.api.samples import Samples
 
 Changes = Mapping[str, str | None]
 """By the id of a sample in its split: its new class, or None if it is left out."""

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 import statistics
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -20,6 +19,7 @@ from nlcore.api import UsageError, suggestion
 from nlcore.io.cells import Cells, read_bytes, read_cells
 from nlcore.io.editing import edited_csv, edited_json, edited_sheet
 from nlcore.io.frames import JSON_SUFFIXES, SHEET_SUFFIXES, columns_of, read_json, read_sheet
+from nlcore.io.numerals import number, numbers_of
 
 _FORMULA = r"[=+\-@\t\r']"
 _BLANK = r"(?i)^\s*(|n/?a|<na>|nan|nat|null|none|\?|'?-+|#n/a|#[a-z0/]+[!?])\s*$"
@@ -170,16 +170,11 @@ class Table:
             pc.if_else(gap, "0", column) if gap.any() else column
             for gap, column in zip(gaps, columns, strict=True)
         ]
-        columns = _without_thousands([*map(_without_signs, columns)])
-        decimal_commas = self._has_decimal_commas(columns)
         values = np.empty((len(self), len(names)), np.float32, order="F")
-        for index, (name, column) in enumerate(zip(names, columns, strict=True)):
-            cells = pc.utf8_trim_whitespace(column)
-            cells = pc.replace_substring(cells, ",", ".") if decimal_commas else cells
-            try:
-                values[:, index] = cells.cast(pa.float32()).to_numpy()
-            except pa.ArrowInvalid:
-                values[:, index] = [_number(cell) for cell in cells.to_pylist()]
+        for index, (name, parsed) in enumerate(
+            zip(names, numbers_of(columns, self._cells.separator), strict=True)
+        ):
+            values[:, index] = parsed
             if len(faults := np.flatnonzero(~np.isfinite(values[:, index]))):
                 cell = self._column(name)[faults[0]].as_py().strip()
                 plain = cell.replace(".", "", 1).lstrip("+-").isdigit()
@@ -194,15 +189,6 @@ class Table:
             values[gaps[index], index] = np.nan
         return np.ascontiguousarray(values)
 
-    def _has_decimal_commas(self, columns: Sequence[pa.ChunkedArray]) -> bool:
-        if not any(pc.any(pc.match_substring(column, ",")).as_py() for column in columns):
-            return False
-        # Unless semicolons give the convention away, 1,234 alone may be a thousand or one.
-        unlike_thousands = r"^\s*[+-]?(0,\d+|\d{4,},\d+|\d+,(\d{1,2}|\d{4,}|\d+[eE][+-]?\d+))\s*$"
-        return not _any_cell(columns, r"^\s*[+-]?\d*\.\d") and (
-            self._cells.separator == ";" or _any_cell(columns, unlike_thousands)
-        )
-
 
 def _line(path: Path, lines: Any, row: int) -> str:
     return f"line {lines[row]} of {path}"
@@ -214,51 +200,6 @@ def _row_of_sheet(path: Path, sheet: str, numbers: NDArray[np.int64], row: int) 
 
 def _row_from_0(path: Path, row: int) -> str:
     return f"row {row} of {path}"
-
-
-def _any_cell(columns: Sequence[pa.ChunkedArray], pattern: str) -> bool:
-    return any(pc.any(pc.match_substring_regex(column, pattern)).as_py() for column in columns)
-
-
-def _without_signs(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Drops spaces between thousands, and a currency or percent sign if the column has only one."""
-    if not pc.any(pc.match_substring_regex(column, r"[%$€£¥]|\d\pZ\d")).as_py():
-        return column
-    signs = [sign for sign in "%$€£¥" if pc.any(pc.match_substring(column, sign)).as_py()]
-    # Beside bare numbers, 12% may be 12 or 0.12.
-    if len(signs) == 1 and not (
-        signs == ["%"] and pc.any(pc.match_substring_regex(column, r"^[^%]*[1-9][^%]*$")).as_py()
-    ):
-        column = pc.replace_substring(column, signs[0], "")
-    grouped = pc.match_substring_regex(column, r"^\pZ*[+-]?\d{1,3}(\pZ\d{3})+([.,]\d+)?\pZ*$")
-    return pc.if_else(grouped, pc.replace_substring_regex(column, r"\pZ", ""), column)
-
-
-def _without_thousands(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
-    """If a cell such as 1,200.25 or 1.200,25 shows which mark groups the digits, and none contradicts it."""
-    if not any(pc.any(pc.match_substring(column, ",")).as_py() for column in columns):
-        return columns
-    for mark, point in (",.", ".,"):
-        groups = rf"[1-9]\d{{0,2}}([{mark}]\d{{3}})"
-        shown = _any_cell(columns, rf"^\s*[+-]?({groups}+[{point}]\d+|{groups}{{2,}})\s*$")
-        if shown and all(
-            pc.all(
-                pc.match_substring_regex(column, rf"^([^{mark}]*|\s*[+-]?{groups}+([{point}]\d+)?\s*)$")
-            ).as_py()
-            for column in columns
-        ):
-            return [
-                pc.replace_substring(pc.replace_substring(column, mark, ""), point, ".") for column in columns
-            ]
-    return columns
-
-
-def _number(cell: str) -> float:
-    try:
-        plain = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
-        return float({"true": "1", "false": "0"}.get(cell.lower(), plain))
-    except ValueError:
-        return np.nan
 
 
 def _filled(row: Sequence[str]) -> int:
@@ -282,6 +223,6 @@ def _header_among(expected: set[str], rows: dict[int, list[str]]) -> tuple[tuple
 
 def _numbers_among(rows: dict[int, list[str]]) -> tuple[tuple[float, ...], int]:
     """A row of one cell above the rest is a title."""
-    numbers = (_number(cell.strip(" %").replace(",", ".")) for row in rows.values() for cell in row)
+    numbers = (number(cell.strip(" %").replace(",", ".")) for row in rows.values() for cell in row)
     first = next((line for line, row in rows.items() if _filled(row) > 1), min(rows))
     return (np.isfinite([*numbers]).sum(),), first
