@@ -69,10 +69,8 @@ def _chosen_settings(grid: Grid, outcomes: Sequence[Outcome]) -> Sheet:
         if each.cell.variants
         for seed in each.records
     ]
-    header, notes = (
-        ["Method", "Data", "Seed", "Settings"],
-        ["Noisy validation accuracy chose among the trials."],
-    )
+    header = ["Method", "Data", "Seed", "Settings"]
+    notes = ["Noisy validation accuracy chose among the trials."]
     return Sheet(f"{grid.file.name}: chosen settings", header, lines, notes, maths=grid.file.maths)
 
 

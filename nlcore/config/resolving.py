@@ -76,9 +76,10 @@ def resolve(
     With `stand_in`, the default strategy gives way to that on any inputs.
     """
     own, kind, notes = own or {}, data.train.kind, choices.notes
-    undecided = not choices.request.setting("run", "freeze")
-    suits = undecided and _leaves_the_network_open(choices.request) and kind.suits_freezing(data.train)
-    freeze = _freezes(choices, bool(own.get("run.freeze", suits)))
+    freeze = choices.run.freeze
+    if not choices.request.setting("run", "freeze"):
+        suits = _leaves_the_network_open(choices.request) and kind.suits_freezing(data.train)
+        freeze = bool(own.get("run.freeze", suits))
     if freeze and kind.name == FEATURES.name:
         raise UsageError("These inputs are features already, so there is nothing to --freeze. Leave it out.")
     completed_choices = completed(choices.request, choices.chosen, data, freeze, stand_in)
@@ -108,9 +109,9 @@ def expected_spec(choices: Choices, auditing: bool, shape: tuple[int, ...]) -> I
     request, backbone = choices.request, choices.chosen.get("backbone")
     if not are_photographs(shape):
         return None
-    freeze = _freezes(
-        choices, an_audit_freezes(choices, IMAGES) if auditing else _leaves_the_network_open(request)
-    )
+    freeze = choices.run.freeze
+    if not request.setting("run", "freeze"):
+        freeze = an_audit_freezes(choices, IMAGES) if auditing else _leaves_the_network_open(request)
     backbone = backbone or choose_plugin(
         request, Backbone, str(IMAGES.frozen_backbone) if freeze else "backbone for images"
     )
@@ -118,10 +119,6 @@ def expected_spec(choices: Choices, auditing: bool, shape: tuple[int, ...]) -> I
         return None
     spec: InputSpec = (_pretrained(backbone) if freeze else backbone).plugin.input_spec(shaped(IMAGES, shape))
     return spec
-
-
-def _freezes(choices: Choices, by_default: bool) -> bool:
-    return choices.run.freeze if choices.request.setting("run", "freeze") else by_default
 
 
 def an_audit_freezes(choices: Choices, kind: InputKind) -> bool:

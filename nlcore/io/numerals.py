@@ -38,13 +38,11 @@ def _any_cell(columns: Sequence[pa.ChunkedArray], pattern: str) -> bool:
 
 def _without_signs(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Drops spaces between thousands, and a currency or percent sign if the column has only one."""
-    if not pc.any(pc.match_substring_regex(column, r"[%$€£¥]|\d\pZ\d")).as_py():
+    if not _any_cell([column], r"[%$€£¥]|\d\pZ\d"):
         return column
     signs = [sign for sign in "%$€£¥" if pc.any(pc.match_substring(column, sign)).as_py()]
     # Beside bare numbers, 12% may be 12 or 0.12.
-    if len(signs) == 1 and not (
-        signs == ["%"] and pc.any(pc.match_substring_regex(column, r"^[^%]*[1-9][^%]*$")).as_py()
-    ):
+    if len(signs) == 1 and not (signs == ["%"] and _any_cell([column], r"^[^%]*[1-9][^%]*$")):
         column = pc.replace_substring(column, signs[0], "")
     grouped = pc.match_substring_regex(column, r"^\pZ*[+-]?\d{1,3}(\pZ\d{3})+([.,]\d+)?\pZ*$")
     return pc.if_else(grouped, pc.replace_substring_regex(column, r"\pZ", ""), column)
