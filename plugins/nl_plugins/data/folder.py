@@ -1,7 +1,4 @@
-import itertools
 import os
-import shutil
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,10 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from nl_plugins.data.copying import Changes, copy_without
+from nl_plugins.data.companions import companions_of, masks_among
+from nl_plugins.data.copying import Changes, entries_to_copy
+from nl_plugins.data.folder_editing import write_moved
+from nl_plugins.data.folder_indexes import refuse_references
+from nl_plugins.data.folder_layout import Parts, id_of, sort_out
 from nl_plugins.data.image_source import ImageSource
 from nl_plugins.data.images import is_image
-from nl_plugins.data.listing import SPLITS, Listing
+from nl_plugins.data.listing import Listing
 from nl_plugins.data.messages import listed, reading
 from nl_plugins.data.parquet import Parquet
 from nl_plugins.data.table_files import tables_in
@@ -22,9 +23,6 @@ from nlcore import Data, Labels, Unlabelled, UsageError, option
 MOST_FILES = 5_000_000
 _TEXTS_FOR_AN_IMAGE, _LONGEST_READ = 10, 2**13
 _SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "icon\r")
-
-Parts = tuple[str, ...]
-"""A file's path below the data's folder."""
 
 
 @attrs.define
@@ -38,6 +36,9 @@ class Folder(ImageSource):
     argument = "path"
 
     path: Path | None = option(None, "The folder.")
+    splits_as_classes: bool = option(
+        False, "Take folders as classes though they are named like splits, as `test` is.", formerly=True
+    )
 
     @classmethod
     def accepts(cls, text: str) -> bool:
@@ -59,7 +60,8 @@ class Folder(ImageSource):
         images: list[Parts] = []
         others: list[Parts] = []
         hidden: list[Parts] = []
-        for count, parts in enumerate(_walk(self.path, (), frozenset(), hidden)):
+        above = frozenset(self.path.resolve().parents)
+        for count, parts in enumerate(_walk(self.path, (), above, hidden)):
             if count == MOST_FILES:
                 raise UsageError(f"{self.path} holds more than {MOST_FILES:,} files, nl's limit. Use a part.")
             (images if is_image(parts[-1]) else others).append(parts)
@@ -71,12 +73,12 @@ class Folder(ImageSource):
                 [*images, *(parts for parts in others if not _is_text(parts[-1]))],
             )
         if not images:
-            found = f", only {listed([*map(_id, others)], 3)}" if others else ""
+            found = f", only {listed([*map(id_of, others)], 3)}" if others else ""
             raise UsageError(
                 f"{self.path} holds no images or .txt files{found}. Name a folder of those, or a table's own file."
             )
         notes = (
-            [f"Passed over {len(hidden):,} hidden folder(s): {listed([*map(_id, hidden)], 3)}."]
+            [f"Passed over {len(hidden):,} hidden folder(s): {listed([*map(id_of, hidden)], 3)}."]
             if hidden
             else []
         )
@@ -84,14 +86,14 @@ class Folder(ImageSource):
 
     def load(self) -> Data:
         root, images, notes = self._images()
-        found = _sort_out(root, images)
+        found = sort_out(root, images, self.splits_as_classes)
         notes += _passed_over([parts for parts in images if parts not in found], "are in no class's folder")
-        files, splits = list(found), np.array([split for split, _ in found.values()])
+        files, splits = list(found), np.array([each.split for each in found.values()])
         labels = Labels(
-            [name for _, name in found.values()], lambda row: str(root.joinpath(*files[row]).parent)
+            [each.label for each in found.values()], lambda row: str(root.joinpath(*files[row]).parent)
         )
         classes = labels.of_rows(splits == "train").classes()
-        listing = Listing([*map(_id, files)], splits, classes, labels.positions(classes))
+        listing = Listing([*map(id_of, files)], splits, classes, labels.positions(classes))
         paths = [root.joinpath(*parts) for parts in files]
         if _is_text(paths[0].name):
             return listing.with_inputs(_texts(paths), folder=root, notes=notes)
@@ -99,28 +101,38 @@ class Folder(ImageSource):
 
     def write_corrected(self, train: Changes, test: Changes, out: Path) -> None:
         root, images, _ = self._images()
-        found, changes = _sort_out(root, images), {**train, **test}
-        changed = {parts: changes[_id(parts)] for parts in found if _id(parts) in changes}
-        depth = _depth_of_classes(found)
-        spellings = {name: parts[depth] for parts, (_, name) in found.items()}
-        copy_without(root, {root.joinpath(*parts) for parts in changed}, out)
-        for parts, label in changed.items():
-            if label is not None:
-                first = target = out.joinpath(*parts[:depth], spellings[label], *parts[depth + 1 :])
-                for number in itertools.count(2):  # classes often number their files alike
-                    if not target.exists():
-                        break
-                    target = first.with_stem(f"{first.stem}-{number}")
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(root.joinpath(*parts), target)
+        found = sort_out(root, images, self.splits_as_classes)
+        changes = {**train, **test}
+        changed = {parts: changes[id_of(parts)] for parts in found if id_of(parts) in changes}
+        # A mask is read as a sample too. Unless it has another decision of its own, it follows its picture.
+        masks = {
+            mask
+            for mask, picture in masks_among(found).items()
+            if picture in changed and changed.get(mask, changed[picture]) == changed[picture]
+        }
+        images = [parts for parts in images if parts not in masks]
+        found = {parts: position for parts, position in found.items() if parts not in masks}
+        changed = {parts: label for parts, label in changed.items() if parts not in masks}
+        files = [entry.relative_to(root).parts for entry in entries_to_copy(root, out) if entry.is_file()]
+        others = sorted(set(files).difference(images))
+        companions = companions_of(images, others)
+        if changed:
+            owned = {file for own in companions.values() for file in own}
+            unowned = [file for file in others if file not in owned and not any(map(_is_hidden, file))]
+            refuse_references(root, unowned, changed, found)
+        write_moved(root, found, changed, companions, files, out)
 
     def unlabelled(self, shape: tuple[int, ...], columns: object) -> Unlabelled:
         root, images, notes = self._images()
-        paths, ids = [root.joinpath(*parts) for parts in images], [*map(_id, images)]
+        paths, ids = [root.joinpath(*parts) for parts in images], [*map(id_of, images)]
         read = (
             Unlabelled(_texts(paths), ids) if _is_text(paths[0].name) else self._new_images(paths, ids, shape)
         )
         return attrs.evolve(read, notes=[*notes, *read.notes])
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_NAMES
 
 
 def _is_text(name: str) -> bool:
@@ -147,7 +159,7 @@ def _walk(folder: Path, parts: Parts, above: frozenset[Path], hidden: list[Parts
             f"Cannot list {folder}: {error.strerror}. Change its permissions, or move it."
         ) from None
     for name, is_folder in entries:
-        if name.startswith(".") or name.lower() in _SYSTEM_NAMES:
+        if _is_hidden(name):
             hidden += [(*parts, name)] if is_folder and name.startswith(".") else []
             continue
         if is_folder:
@@ -156,59 +168,9 @@ def _walk(folder: Path, parts: Parts, above: frozenset[Path], hidden: list[Parts
             yield (*parts, name)
 
 
-def _sort_out(root: Path, images: list[Parts]) -> dict[Parts, tuple[str, str]]:
-    """Each labelled image's split and class."""
-    depth = 0
-    # An unpacked archive often wraps everything in one more folder.
-    while len(tops := {parts[depth] for parts in images if len(parts) > depth + 1}) == 1:
-        if any(len(parts) == depth + 2 for parts in images):
-            break
-        depth += 1
-    inside = [parts for parts in images if len(parts) > depth + 1]
-    if not inside:
-        raise UsageError(
-            f"{root} has no class folders. Put each class's images in one, or name a CSV of labels."
-        )
-    splits = {top: SPLITS.get(top.strip().lower()) for top in sorted(tops)}
-    in_training = [parts for parts in inside if splits[parts[depth]] == "train"]
-    only_splits = all(splits.values())
-    if not only_splits and all(len(parts) == depth + 2 for parts in in_training):  # a train may be a vehicle
-        return {parts: ("train", _text(parts[depth])) for parts in inside}
-    if not only_splits:
-        strangers = listed([top for top, split in splits.items() if not split], 3)
-        raise UsageError(
-            f"{root} has {strangers} beside '{in_training[0][depth]}', so its folders could be classes or splits. "
-            "Keep only train, val and test in it, or name the folder that holds the classes."
-        )
-    if not any(len(parts) > depth + 2 for parts in in_training):
-        raise UsageError(f"{root} has no class folders in a folder 'train'. Put each class's images in one.")
-    return {
-        parts: (str(splits[parts[depth]]), _text(parts[depth + 1]))
-        for parts in inside
-        if len(parts) > depth + 2
-    }
-
-
-def _depth_of_classes(found: dict[Parts, tuple[str, str]]) -> int:
-    """The part of every path that names its class."""
-    depths = range(min(map(len, found)) - 1)
-    return next(
-        depth for depth in depths if all(_text(parts[depth]) == name for parts, (_, name) in found.items())
-    )
-
-
-def _text(name: str) -> str:
-    """macOS stores accents apart from their letters, and a name may hold bytes that are no text at all."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
-
-
-def _id(parts: Parts) -> str:
-    return _text("/".join(parts))
-
-
 def _passed_over(files: list[Parts], reason: str) -> list[str]:
     return (
-        [f"Passed over {len(files):,} file(s) that {reason}: {listed([*map(_id, files)], 3)}."]
+        [f"Passed over {len(files):,} file(s) that {reason}: {listed([*map(id_of, files)], 3)}."]
         if files
         else []
     )

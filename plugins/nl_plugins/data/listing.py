@@ -11,13 +11,9 @@ from numpy.typing import NDArray
 from nl_plugins.data.confusions import cifar10_confusions
 from nl_plugins.data.images import Images
 from nl_plugins.data.messages import Place, listed
+from nl_plugins.data.split_words import SPLITS
 from nlcore import Answers, Data, Samples, UsageError
 
-SPLITS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
 SKIP_BROKEN_HELP = "Leave out images that cannot be read, and record which."
 IMAGE_SIZE_HELP = "The side that larger or unequal images are read at."
 LABELS_ONLY_HELP = "Do without inputs. An audit of outside probabilities sets it."
@@ -30,10 +26,6 @@ def split_names(cells: Sequence[object], place: Place) -> NDArray[np.str_]:
         what = "missing" if cell is None or not str(cell).strip() else f"'{cell}'"
         raise UsageError(f"The split in {place(row)} is {what}. Make it train, val or test.")
     return np.array(splits)
-
-
-def split_of_file(name: str) -> str | None:
-    return next((split for start, split in SPLITS.items() if name.lower().startswith(start)), None)
 
 
 def unique_ids(cells: Sequence[object], place: Place, repeated: bool = False) -> list[str]:

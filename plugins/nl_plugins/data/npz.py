@@ -13,6 +13,7 @@ from nl_plugins.data.confusions import cifar10_confusions
 from nl_plugins.data.copying import Changes
 from nl_plugins.data.listing import LABELS_ONLY_HELP, no_inputs
 from nl_plugins.data.messages import Place, listed, reading
+from nl_plugins.data.npz_editing import arrays_by_sample, relabelled, write_archive
 from nlcore import Answers, Data, DataSource, Labels, Samples, Unlabelled, UsageError, option, suggestion
 
 
@@ -52,25 +53,25 @@ class Npz(DataSource):
             return Unlabelled(archive.array("x_test" if archive.keys == ["x_test"] else "x"))
 
     def write_corrected(self, train: Changes, test: Changes, out: Path) -> None:
-        """A row that is left out goes from every array of its split's length."""
+        """A row that is left out goes from every array that has a row for each sample of its split."""
         with self._opened() as archive:
-            arrays = {key: archive.array(key, required=False) for key in archive.keys}
-            packed = any(member.compress_type for member in archive.file.infolist())
-        given = arrays[self.label_column]
-        names = Labels.of_array(given, str, self.no_label).names
-        values = dict(zip(names, given.reshape(-1), strict=True))
-        for key, changes, tested in ((self.label_column, train, False), ("y_test", test, True)):
-            if not changes:
-                continue
-            labels = arrays[key].astype(np.result_type(arrays[key], given))
-            for row, label in changes.items():
-                labels[int(row)] = labels[int(row)] if label is None else values[label]
-            dropped = [int(row) for row, label in changes.items() if label is None]
-            for name, array in (arrays | {key: labels}).items():
-                if ("test" in name) == tested and array.shape[:1] == labels.shape[:1]:
-                    arrays[name] = np.delete(array, dropped, 0)
-        with out.open("wb") as file:
-            (np.savez_compressed if packed else np.savez)(file, **arrays)  # type: ignore[arg-type]
+            new = self._corrected(archive, train, test)
+            path = archive.path
+        write_archive(path, new, out)
+
+    def _corrected(self, archive: "_Archive", train: Changes, test: Changes) -> dict[str, NDArray[Any]]:
+        """The arrays that change."""
+        new = {}
+        known = {"x": "train", "y_clean": "train", "x_test": "test", "y_test": "test"}
+        known |= dict.fromkeys([self.label_column, self.clean_column or "y_clean"], "train")
+        for split, key, changes in (("train", self.label_column, train), ("test", "y_test", test)):
+            if labels := {int(row): label for row, label in changes.items() if label is not None}:
+                new[key] = relabelled(archive.array(key), labels)
+            if dropped := [int(row) for row, label in changes.items() if label is None]:
+                for name in arrays_by_sample(archive.path, split, key, known, archive.array):
+                    whole = new[name] if name in new else archive.array(name, required=False)
+                    new[name] = np.delete(whole, dropped, 0)
+        return new
 
     def load(self) -> Data:
         with self._opened() as archive:

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from nl_plugins.data import images
 from nl_plugins.data.copying import Changes, by_row, copy_without
 from nl_plugins.data.labelling import LabelledRows
-from nl_plugins.data.listing import no_inputs, split_names, split_of_file, unique_ids
+from nl_plugins.data.listing import no_inputs, split_names, unique_ids
 from nl_plugins.data.messages import Place, listed
 from nl_plugins.data.shard_editing import write_edited
 from nl_plugins.data.shards import Rows, Shard, holds_features, holds_images
+from nl_plugins.data.split_words import split_of_file
 from nl_plugins.data.spool import Spool
 from nl_plugins.data.table_source import TableSource, column_names
 from nlcore import Data, InputKind, Labels, Table, Unlabelled, UsageError, option

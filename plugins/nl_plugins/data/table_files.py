@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nl_plugins.data.listing import split_of_file
+from nl_plugins.data.split_words import UNLABELLED, split_of_file, splits_of_folders
 from nlcore import Table
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx", ".xlsm")
@@ -42,11 +42,13 @@ def _tables_in(folder: Path) -> dict[Path, str]:
             return {path: split for path, split in named.items() if split}
         return {path: "train" for path in files if path.name.lower() in _METADATA}
     found: dict[Path, str] = {}
+    splits = splits_of_folders([part.name for part in folders])
     for part in folders:
-        if not (split := split_of_file(part.name)):
+        if not (split := splits.get(part.name) or split_of_file(part.name)):
             return {}
         inner_folders, inner_files = _entries(part)
         found |= {path: split for path in inner_files if path.name.lower() in _METADATA and not inner_folders}
+    found = {path: split for path, split in found.items() if split != UNLABELLED}
     return found if "train" in found.values() else {}
 
 

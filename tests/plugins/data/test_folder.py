@@ -6,6 +6,7 @@ from PIL import Image
 import nlcore
 from nl_plugins.data import folder, images
 from nl_plugins.data.folder import Folder
+from nl_plugins.data.split_words import split_of_file
 from nlcore import UsageError
 
 
@@ -89,3 +90,75 @@ def test_broken_images_of_all_splits_are_named_and_skipping_them_is_recorded(tmp
     result = nlcore.run(data=tmp_path / "in", skip_broken=True, backbone="linear", epochs=1)
     assert all(name in str(refusal.value) and name in result.record["notes"][0] for name in broken)
     assert result.record["per_class"]["train"] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("train", "other", "split"),
+    [
+        ("seg_train", "seg_test", "test"),
+        ("seg_train/seg_train", "seg_test/seg_test", "test"),
+        ("Training Set", "Validation Set", "val"),
+        ("trainset/images", "test1", "test"),
+        ("TrainImages", "test_public", "test"),
+        ("train", "eval", "val"),
+    ],
+)
+def test_folders_named_for_splits_are_read_as_splits(train, other, split, tmp_path):
+    names = [f"{train}/a/1.png", f"{train}/b/1.png", f"{other}/b/1.png", "seg_pred/seg_pred/1.png"]
+    data = tree(tmp_path, *names).load()
+    assert data.classes == ("a", "b")
+    held_out = data.test.ids if split == "test" else [data.train.ids[row] for row in data.validation_rows]
+    assert list(held_out) == [names[2]]
+    assert "seg_pred/seg_pred/1.png" in data.notes[0]
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["train", "test1"],
+        ["train_images", "test_images"],
+        ["Training Set", "valid"],
+        ["cats_train", "cats_test", "dogs"],
+        ["cat", "dog", "test"],
+        ["train_images", "other"],
+        ["train", "holdout"],
+    ],
+    ids=str,
+)
+def test_splits_become_classes_only_when_asked(folders, tmp_path):
+    source = tree(tmp_path, *(f"{name}/1.png" for name in folders))
+    with pytest.raises(UsageError, match=r"folder\.splits_as_classes=true"):
+        source.load()
+    assert set(Folder(path=tmp_path, splits_as_classes=True).load().classes) == set(folders)
+    assert len(source.unlabelled((1, 4, 4), None).ids) == len(folders)
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["car", "train", "test_tube"],
+        ["trainers", "valley", "device", "testudo"],
+        ["bullet_train", "freight_train"],
+        ["valid", "invalid"],
+    ],
+    ids=str,
+)
+def test_classes_that_resemble_splits_stay_classes(folders, tmp_path):
+    assert set(tree(tmp_path, *(f"{name}/1.png" for name in folders)).load().classes) == set(folders)
+
+
+def test_files_are_splits_by_their_first_word():
+    splits = {
+        "train": [
+            "train-00000-of-00002.parquet",
+            "Training Set.csv",
+            "trainset.csv",
+            "train2.csv",
+            "trainval.csv",
+        ],
+        "val": ["validation_matched.jsonl", "dev.tsv", "ValData.csv"],
+        "test": ["test.csv", "testA.csv"],
+        None: ["values.csv", "devices.parquet", "testimonials.csv", "trainers.csv", "y_train.csv", "0.csv"],
+    }
+    for split, names in splits.items():
+        assert [split_of_file(name) for name in names] == [split] * len(names)
