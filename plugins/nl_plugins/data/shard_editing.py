@@ -27,7 +27,7 @@ def write_edited(
         return
     labels = {label for label in cells.values() if label is not None}
     with pq.ParquetFile(shard.path, coerce_int96_timestamp_unit=_int96_unit(shard.path)) as file:
-        values = _label_values(shard, shard.require(name), labels, declared) if labels else {}
+        values = _label_values(shard.path, file, shard.require(name), labels, declared) if labels else {}
         count = file.metadata.num_rows - sum(label is None for label in cells.values())
         schema = file.schema_arrow.with_metadata(_metadata(shard.path, file, count))
         with pq.ParquetWriter(out, schema, **_storage_options(file)) as writer:
@@ -63,13 +63,15 @@ def _replaced(old: pa.ChunkedArray, new: Mapping[int, Any]) -> pa.Array:
     )
 
 
-def _label_values(shard: Shard, column: str, labels: set[str], declared: Sequence[str]) -> dict[str, Any]:
+def _label_values(
+    path: Path, file: pq.ParquetFile, column: str, labels: set[str], declared: Sequence[str]
+) -> dict[str, Any]:
     """Each class as the column holds it."""
-    kind = shard.schema.field(column).type
+    kind = file.schema_arrow.field(column).type
     listed = pa.types.is_nested(kind)  # a list of one label
     while hasattr(kind, "value_type"):
         kind = kind.value_type
-    cells = pq.read_table(shard.path, columns=[column], partitioning=None).column(0).to_pylist()
+    cells = file.read([column]).column(column).to_pylist()
     present = dict.fromkeys(cell[0] if listed and cell else cell for cell in cells if cell not in (None, []))
     spellings = {_class_name(value): value for value in reversed(present) if value is not None}
     zeros = ""  # of a column that spells its classes 1.0
@@ -93,7 +95,7 @@ def _label_values(shard: Shard, column: str, labels: set[str], declared: Sequenc
             values[label] = [value_of(label)] if listed else value_of(label)
         except (ValueError, pa.ArrowException):
             raise UsageError(
-                f"The column '{column}' of {shard.path} cannot hold the label '{label}'. Give it the type and the "
+                f"The column '{column}' of {path} cannot hold the label '{label}'. Give it the type and the "
                 f"class names that it has in the other files. {_WAY_OUT}"
             ) from None
     return values
