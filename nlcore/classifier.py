@@ -4,11 +4,19 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import _safe_indexing, check_random_state, column_or_1d, get_tags
+from sklearn.utils import (
+    _safe_indexing,
+    assert_all_finite,
+    check_random_state,
+    column_or_1d,
+    get_tags,
+    indexable,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -24,7 +32,9 @@ from nlcore.api import (
     Utilizer,
     names_none,
 )
+from nlcore.config import is_frame
 from nlcore.engine import Observer
+from nlcore.io import columns_of
 from nlcore.panel.outside import inputs_and_model, read_model
 from nlcore.runs import Doubts, cautions, is_mixed, joined, predicted, run
 
@@ -35,6 +45,21 @@ def _is_read_by_nl(inputs: Any) -> bool:
     """Texts, and frames with more than plain numbers."""
     listed = isinstance(inputs, list) or getattr(inputs, "ndim", 0) == 1
     return is_mixed(inputs) or (listed and isinstance(next(iter(inputs), None), str))
+
+
+def _seed_from(random_state: Any) -> int:
+    is_seed = isinstance(random_state, int | np.integer)
+    return int(random_state if is_seed else check_random_state(random_state).randint(2**31))
+
+
+def _without_roles(inputs: Any) -> Any:
+    """In a file, `id` and `split` name and divide the rows. Here every row is a sample, in the caller's order."""
+    if not is_frame(inputs):
+        return inputs
+    columns = columns_of(inputs).items()
+    return pa.table(
+        {name: each.cells for name, each in columns if name.strip().casefold() not in ("id", "split")}
+    )
 
 
 class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -59,6 +84,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     model: Any = None
     unlabelled: str | int | None = None
     _saved: Any = None
+    _medians: NDArray[np.float32] | None = None
 
     def __init__(
         self,
@@ -89,52 +115,81 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.model is None or get_tags(self.model).input_tags.sparse
+        tags.input_tags.sparse = True
+        if self.model is not None:
+            tags.input_tags = get_tags(self.model).input_tags
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
-        self._saved = None
-        if self.model is None and not (mixed := _is_read_by_nl(X)):
+        self._saved = self._medians = None
+        read_by_nl, from_frame = self.model is None and _is_read_by_nl(X), is_frame(X)
+        if self.model is None and not read_by_nl:
             X, y = validate_data(self, X, y, dtype=np.float32, accept_sparse="csr")
-        check_classification_targets(y)
-        given, no_label = column_or_1d(y), self.unlabelled
-        known = np.array([no_label is None or not names_none(str(label), str(no_label)) for label in given])
-        self.classes_, labels = np.unique(given[known]), np.full(len(given), NO_LABEL)
-        labels[known] = np.searchsorted(self.classes_, given[known])
-        arguments, (features, model) = self.get_params(deep=False), inputs_and_model(X, self.model)
-        seed, *_ = map(arguments.pop, ("random_state", "model", "unlabelled"))
-        seed = int(seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31))
+        else:  # whatever reads the inputs checks them
+            X, y = indexable(*validate_data(self, X, y, skip_check_array=True))
+        labels = self._encode(y)
+        flags = self.get_params(deep=False)
+        features, model = inputs_and_model(X, flags.pop("model"))
+        seed = _seed_from(flags.pop("random_state"))
+        del flags["unlabelled"]
         if model is not None:
-            if named := [name for name, value in arguments.items() if value is not None]:
+            if named := [name for name, value in flags.items() if value is not None]:
                 reason = "With a model" if self.model is not None else "On sparse inputs this large"
                 raise UsageError(f"{reason} no network trains, so {named[0]} would be ignored. Leave it out.")
             return self._fit_own(model, features, torch.from_numpy(labels), seed)
-        arguments["set"] = arguments.pop("settings")
-        if mixed:
-            result = run(**joined(features, labels, NO_LABEL)[0], unlabelled=NO_LABEL, seed=seed, **arguments)
+        flags["set"] = flags.pop("settings")
+        if read_by_nl:
+            # An index is no feature, also where it has a name.
+            features = features.reset_index(drop=True) if hasattr(features, "reset_index") else features
+            arguments, _ = joined(_without_roles(features), labels, NO_LABEL)
+            result = run(**arguments, unlabelled=NO_LABEL, seed=seed, **flags)
             self.model_, self._saved = result.model, result._saved
         else:
             data = Data.from_answers(Samples(features, labels), Answers.wide(labels), [*self.classes_])
-            result = run(data=data, unlabelled=None if no_label is None else "none", seed=seed, **arguments)
+            result = run(
+                data=data, unlabelled=None if self.unlabelled is None else "none", seed=seed, **flags
+            )
             # In float64, a sample's answer does not depend on the rest of its batch.
             self.model_ = result.model.double()
+            self._medians = np.median(features, 0) if from_frame else None
         self.transition_ = None if result.transition is None else result.transition.double().numpy()
         self.p_wrong_ = None
         if result.issues and result.transition is not None:
-            self.p_wrong_ = result.issues["p_wrong"][result.issues["id"].astype(int).argsort()]
+            self.p_wrong_ = np.zeros(len(labels))
+            self.p_wrong_[result.issues["id"].astype(int)] = result.issues["p_wrong"]
         return self
 
+    def _encode(self, y: Any) -> NDArray[np.int64]:
+        """Sets `classes_`, and gives each label's position among them, or -1 for none."""
+        given = column_or_1d(y, warn=True)
+        assert_all_finite(given, input_name="y")
+        check_classification_targets(given)
+        no_label = self.unlabelled
+        known = np.array(
+            [no_label is None or not names_none(str(label), str(no_label)) for label in given], bool
+        )
+        self.classes_, labels = np.unique(given[known]), np.full(len(given), NO_LABEL)
+        if len(self.classes_) < 2:
+            raise UsageError(
+                f"The {known.sum()} sample(s) with a label have {len(self.classes_)} class(es), and not more than one "
+                "class. A classifier needs at least two."
+            )
+        labels[known] = np.searchsorted(self.classes_, given[known])
+        return labels
+
     def _fit_own(self, model: Any, inputs: Any, labels: torch.Tensor, seed: int) -> Self:
-        verdict = read_model(model, inputs, labels, len(self.classes_), seed)
+        verdict = read_model(model, inputs, labels, self.classes_, seed)
         known, p_wrong = np.flatnonzero(labels.numpy() != NO_LABEL), np.zeros(len(labels))
-        doubts = Doubts.held_out(verdict, labels := labels[known])
+        labels = labels[known]
+        doubts = Doubts.held_out(verdict, labels)
         p_wrong[known] = doubts.p_wrong.numpy()
         for warning in cautions.about_labels(verdict, doubts, labels, [*map(str, self.classes_)]):
             Observer().warned(warning)
         # A class that would lose every sample keeps them, or the model would not know it.
         kept = np.flatnonzero(~doubts.flagged | ~torch.isin(labels, labels[~doubts.flagged]))
-        inputs = inputs.tocsr() if issparse(inputs) else inputs
-        self.model_ = clone(model).fit(_safe_indexing(inputs, known[kept]), labels[kept].numpy())
+        self.model_ = clone(model).fit(
+            _safe_indexing(inputs, known[kept]), self.classes_[labels[kept].numpy()]
+        )
         self.transition_, self.p_wrong_ = verdict.matrix.double().numpy(), p_wrong
         return self
 
@@ -143,9 +198,17 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         check_is_fitted(self)
         if not isinstance(self.model_, torch.nn.Module):
             return np.asarray(self.model_.predict_proba(X), np.float64)
-        if saved := self._saved:
-            return predicted(saved, {"data": X}, Observer(), reduced=False).probabilities.astype(np.float64)
-        features = validate_data(self, X, dtype=np.float32, order="C", accept_sparse="csr", reset=False)
+        if self._saved:
+            found = predicted(self._saved, {"data": _without_roles(X)}, Observer(), reduced=False)
+            return found.probabilities.astype(np.float64)
+        # A frame may have blanks, whether or not the rows that were fitted had any.
+        fills = is_frame(X) and self._medians is not None
+        features = validate_data(
+            self, X, dtype=np.float32, order="C", accept_sparse="csr", reset=False,
+            ensure_all_finite="allow-nan" if fills else True,
+        )  # fmt: skip
+        if fills:
+            features = np.nan_to_num(features) + np.isnan(features) * self._medians
         size = max(1, min(_BATCH, 2**24 // features.shape[1]))
         parts = (
             features[start : start + size].astype(np.float64) for start in range(0, features.shape[0], size)

@@ -24,7 +24,7 @@ from .inputs import FEATURES, IMAGES, TEXT
 from .inputs.framing import Framing
 from .inputs.images import are_photographs
 from .inputs.kind import DEFINED, InputKind, Shape, shaped
-from .labels import MOST_CLASSES, NO_LABEL, Labels, encode_labels, names_none
+from .labels import MOST_CLASSES, NO_LABEL, Labels, class_name, encode_labels, names_none
 from .limits import MOST_BYTES, MOST_ROWS, require_lines, require_samples
 from .methods import Estimator, Learner, Method, Strategy, Utilizer
 from .mixture import Mixture
@@ -46,7 +46,8 @@ __all__ = [
     "Model", "NO_LABEL", "Network", "Noise", "NoiseModel", "Optimiser", "Output", "Panel", "PerSample",
     "Plugin", "Registration", "RowsOfT", "Samples", "Shape", "Specifications", "Stage", "Strategy",
     "Strength", "TEXT", "Trainable", "TrainingError", "Transition", "Unlabelled", "UnseenBatch", "UsageError",
-    "Utilizer", "WarmUp", "are_photographs", "before_review", "descend", "encode_labels", "evaluating",
+    "Utilizer", "WarmUp", "are_photographs", "before_review", "class_name", "descend", "encode_labels",
+    "evaluating",
     "fault_of", "filled", "given_labels", "hookimpl", "ids_of", "ids_of_test", "labelled_rows", "names_none",
     "option", "part", "require_lines", "require_samples", "select", "shaped", "state", "suggestion",
 ]  # fmt: skip

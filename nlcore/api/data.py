@@ -42,6 +42,8 @@ class Data:
     """The features' names, by which `nl predict` finds them in another table."""
     reading: Mapping[str, Any] | None = attrs.field(default=None, kw_only=True)
     """JSON values that say how files became inputs. They are saved with the model: see `DataSource.reading`."""
+    ids_are_row_numbers: bool = attrs.field(default=False, kw_only=True)
+    """Such ids shift when a row is added, so a decision follows its sample's checksum."""
     answers: Answers | None = attrs.field(default=None, kw_only=True)
     """Several annotators' labels of `train`, whose own `labels` are their majority."""
     unlabelled_rows: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(as_labels))

@@ -1,20 +1,26 @@
-"""The one label parser: labels as files and arrays hold them, to positions in one list of classes."""
+"""The one label parser: labels as files, frames and arrays hold them, to positions in one list of classes."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from nlcore.api import targets
 from nlcore.api.errors import UsageError, suggestion
 
 MOST_CLASSES = 10_000
 NO_LABEL = -1
 
 Place = Callable[[int], str]
+
+_LIST_OF_ONE = re.compile(r"""\[\s*(?:"([^"\\]*)"|'([^'\\]*)'|(-?\d+(?:\.\d+)?))\s*\]""")
+_WRITTEN_AS_FLOAT = re.compile(r"-?(0|[1-9]\d*)(\.\d+(e[+-]?\d\d?)?|,0)", re.IGNORECASE)
+_FORMULA_ERROR = re.compile(r"#(N/A|NAME\?|(REF|DIV/0|VALUE|NUM|NULL|SPILL|CALC)!)")
 
 
 @attrs.frozen
@@ -26,60 +32,83 @@ class Labels:
 
     names: Sequence[str]
     place: Place
+    exact: bool = attrs.field(default=True, kw_only=True)
+    """Whether the names are classes for certain. Otherwise `classes` refuses measurements and lists of tags."""
 
     @staticmethod
     def read(
-        cells: Sequence[Any], place: Place, declared: Sequence[str] = (), *, no_label: str | None = None
+        cells: Sequence[Any],
+        place: Place,
+        declared: Sequence[str] = (),
+        *,
+        no_label: str | None = None,
+        exact: bool = False,
     ) -> "Labels":
         """Where the file declares its classes, an integer is a position among them.
 
+        Unless it is to be `exact`, text is read as the value that it spells: `1.0` is 1, and `["spam"]` is spam.
         A blank cell is refused unless `no_label` is given. Then it has no label, and nor has a cell of that value.
         """
-        names = []
+        exact = exact or bool(declared)
+        names: list[str] = []
+        known: dict[str, str] = {}
         for row, cell in enumerate(cells):
-            try:
-                names.append("" if _means_none(cell, no_label, declared) else _name(cell, declared))
-            except ValueError as fault:
-                raise UsageError(f"The label in {place(row)} {fault}") from None
-        return Labels(names, place)
+            key = repr(cell)
+            if key not in known:
+                try:
+                    known[key] = _name(cell, declared, no_label, exact)
+                except ValueError as fault:
+                    raise UsageError(f"The label in {place(row)} {fault}") from None
+            names.append(known[key])
+        return Labels(names, place, exact=exact)
 
     @staticmethod
-    def of_array(array: NDArray[Any], place: Place, no_label: str | None = None) -> "Labels":
+    def of_array(
+        array: NDArray[Any], place: Place, no_label: str | None = None, *, exact: bool = False
+    ) -> "Labels":
         """One label a row or, from N x A answers with -1 for none, all of them row by row."""
-        if not _holds_answers(array):
-            return Labels.read(array.tolist(), place, no_label=no_label)
+        if array.ndim != 2 or array.shape[1] < 2:
+            return Labels.read(array.tolist(), place, no_label=no_label, exact=exact)
         cells = [
             None if names_none(str(cell), str(NO_LABEL)) else cell for cell in array.reshape(-1).tolist()
         ]
-        return Labels.read(cells, lambda index: place(index // array.shape[1]), no_label=no_label or "")
+        width = array.shape[1]
+        labels = Labels.read(cells, lambda index: place(index // width), no_label=no_label or "", exact=exact)
+        Labels.require_annotators(
+            [labels.names[column::width] for column in range(width)] if not exact else []
+        )
+        return labels
 
-    def _refuse_twins(self) -> None:
-        spellings: dict[str, str] = {}
-        for name in sorted(set(self.names) - {""}):
-            twin = spellings.setdefault(_as_it_reads(name), name)
-            # Single letters may well be classes in both cases.
-            if twin != name and max(len(twin), len(name)) > 1:
-                raise UsageError(
-                    f"The labels '{twin}' ({self._first(twin)}) and '{name}' ({self._first(name)}) differ only "
-                    "in case or spaces, or a stray mark. Spell them alike, or give them distinct names."
-                )
+    @staticmethod
+    def require_annotators(columns: Sequence[Sequence[str]]) -> None:
+        """Refuses columns of names that mark tags, or one class each, and are not several people's answers."""
+        if targets.are_tag_columns(columns):
+            raise UsageError(
+                f"The {len(columns)} columns of labels say yes or no and do not agree with each other, so they look "
+                "like multi-label or one-hot targets. nl takes one class a sample: give one column of classes, or one "
+                "tag at a time. If they are annotators' answers, replace yes and no by the names of the two classes."
+            )
 
     def of_rows(self, chosen: NDArray[np.bool_]) -> "Labels":
         """The labels where `chosen` is true, such as one split's."""
         rows = np.flatnonzero(chosen).tolist()
-        return Labels([self.names[row] for row in rows], lambda row: self.place(rows[row]))
+        return Labels([self.names[row] for row in rows], lambda row: self.place(rows[row]), exact=self.exact)
 
     def classes(self) -> tuple[str, ...]:
-        """The distinct labels, sorted; numerically if all are integers."""
+        """The distinct labels, sorted; numerically if all are numbers."""
         names = sorted(set(self.names) - {""})
         if len(names) > MOST_CLASSES:
             raise UsageError(
                 f"There are {len(names):,} different labels, and nl takes at most {MOST_CLASSES:,} classes. "
                 "Check that these are classes, and not ids or a regression target."
             )
-        self._refuse_twins()
+        self._refuse_twins(names)
+        if not self.exact:
+            self._refuse_other_targets(names)
         if all(re.fullmatch(r"[+-]?[0-9]+", name) for name in names):
             names.sort(key=int)
+        elif not self.exact and all(re.fullmatch(r"[+-]?[0-9]*\.?[0-9]+", name) for name in names):
+            names.sort(key=float)
         return tuple(names)
 
     def positions(self, classes: Sequence[str]) -> NDArray[np.int64]:
@@ -94,6 +123,30 @@ class Labels:
                 f"Correct it or remove the sample. {suggestion(name, classes)}"
             ) from None
 
+    def _refuse_twins(self, names: Sequence[str]) -> None:
+        spellings: dict[str, str] = {}
+        for name in names:
+            twin = spellings.setdefault(_as_it_reads(name), name)
+            # Single letters may well be classes in both cases.
+            if twin != name and max(len(twin), len(name)) > 1:
+                raise UsageError(
+                    f"The labels '{twin}' ({self._first(twin)}) and '{name}' ({self._first(name)}) differ only "
+                    "in case or spaces, or a stray mark. Spell them alike, or give them distinct names."
+                )
+
+    def _refuse_other_targets(self, names: Sequence[str]) -> None:
+        if targets.are_measurements(names, sum(map(bool, self.names))):
+            example = max(names, key=len)
+            raise UsageError(
+                f"The labels are {len(names):,} different numbers, such as {example} in {self._first(example)}, "
+                "which looks like a regression target. Give classes."
+            )
+        if tags := targets.first_list_of_tags(names):
+            raise UsageError(
+                f"The label '{tags}' in {self._first(tags)} names several classes. nl takes no multi-label "
+                "targets: give one class a sample, or a name of its own to this combination."
+            )
+
     def _first(self, name: str) -> str:
         return self.place(self.names.index(name))
 
@@ -103,31 +156,33 @@ def encode_labels(labels: Any, no_label: str | None = None) -> tuple[NDArray[Any
 
     From N x A answers, the positions are N x A too.
     """
-    array = np.atleast_1d(np.asarray(labels.cpu() if hasattr(labels, "cpu") else labels, _type_for(labels)))
+    array = _as_array(labels)
     parsed = Labels.of_array(array, lambda row: f"row {row}", no_label)
-    positions = parsed.positions(classes := parsed.classes())
-    shaped = positions.reshape(len(array), -1) if len(positions) > len(array) else positions
-    if array.dtype.kind not in "buif":
-        return np.array(classes), shaped
+    positions = parsed.positions(parsed.classes())
     distinct, firsts = np.unique(positions, return_index=True)
-    values, positions = array.reshape(-1)[firsts[distinct != NO_LABEL]], shaped
-    return values.astype(np.int64) if array.dtype.kind == "f" else values, positions
+    values = array.reshape(-1)[firsts[distinct != NO_LABEL]]
+    if array.dtype.kind not in "buif":
+        values = np.array([_own_value(value) for value in values.tolist()])
+    if values.dtype.kind == "f" and not (values % 1).any():
+        values = values.astype(np.int64)
+    return values, positions.reshape(len(array), -1) if len(positions) > len(array) else positions
 
 
-def _type_for(labels: Any) -> type | None:
-    """NumPy would turn a NaN among texts into the text 'nan'."""
-    texts = isinstance(labels, list) and any(isinstance(cell, str) for cell in np.array(labels, object).flat)
-    return object if texts else None
+def _as_array(labels: Any) -> NDArray[Any]:
+    if isinstance(labels, list):
+        cells = np.array(labels, object)
+        # NumPy would turn a NaN among texts into the text 'nan', and refuses lists of several lengths.
+        if any(isinstance(cell, str | list | tuple) for cell in cells.flat):
+            return cells
+    return np.atleast_1d(np.asarray(labels.cpu() if hasattr(labels, "cpu") else labels))
 
 
-def _holds_answers(array: NDArray[Any]) -> bool:
-    """Annotators' columns of 0 and 1 agree with each other. Those of one-hot and multi-label targets do not."""
-    if array.ndim != 2 or array.shape[1] < 2:
-        return False
-    if array.dtype.kind not in "buif" or not np.isin(array, (0, 1)).all():
-        return True
-    marks, least = array.astype(float), 0.1 + len(array) ** -0.5  # mean correlation
-    return bool(marks.sum(1).var() > (1 + least * (array.shape[1] - 1)) * marks.var(0).sum())
+def _own_value(cell: Any) -> Any:
+    if isinstance(cell, list | tuple | np.ndarray):
+        return _own_value(cell[0])
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    return cell if isinstance(cell, str | int | float | np.generic) else class_name(str(cell))
 
 
 def _as_it_reads(name: str) -> str:
@@ -145,40 +200,50 @@ def is_blank(cell: Any) -> bool:
 
 def names_none(name: str, no_label: str) -> bool:
     """Whether this label is the value of `--unlabelled`, in whichever case, and also as -1.0."""
-    return name.strip().casefold().removesuffix(".0") == no_label.strip().casefold().removesuffix(".0")
+    return class_name(name).casefold() == class_name(no_label).casefold()
 
 
-def _means_none(cell: Any, no_label: str | None, declared: Sequence[str]) -> bool:
-    if no_label is None:
-        return False
-    withheld = bool(declared) and cell == NO_LABEL  # as Hugging Face marks it
-    return is_blank(cell) or withheld or names_none(str(cell), no_label)
+def class_name(text: str) -> str:
+    """The class that a label's text means: without spaces around it, out of a list of one, and 1 for 1.0."""
+    text = unicodedata.normalize("NFC", text.strip())
+    if text == "[]":
+        return ""
+    if inner := _LIST_OF_ONE.fullmatch(text):
+        text = "".join(inner.groups("")).strip()
+    if _WRITTEN_AS_FLOAT.fullmatch(text):
+        number = Decimal(text.replace(",", "."))
+        if number == int(number):
+            return str(int(number))
+    return text
 
 
-def _name(cell: Any, declared: Sequence[str]) -> str:
-    if isinstance(cell, list | tuple | dict):
-        if len(cell) == 1 and isinstance(cell, list):
-            return _name(cell[0], declared)
-        raise ValueError(
-            f"holds {len(cell)} values. nl takes no multi-label or one-hot targets: give one class a sample."
-        )
+def _name(cell: Any, declared: Sequence[str], no_label: str | None, exact: bool) -> str:
+    """Raises `ValueError` with the end of a sentence about the cell."""
+    if isinstance(cell, list | tuple | dict | np.ndarray):
+        if len(cell) > 1 or isinstance(cell, dict):
+            raise ValueError(
+                f"holds {len(cell)} values. nl takes no multi-label or one-hot targets: give one class a sample."
+            )
+        return _name(cell[0] if len(cell) else None, declared, no_label, exact)
     if isinstance(cell, bytes):
         cell = cell.decode(errors="replace")
-    if is_blank(cell):
-        raise ValueError(
-            "is missing. Fill it in, remove the sample, or keep such samples with --unlabelled ''."
-        )
-    if isinstance(cell, float):
-        if not cell.is_integer():
-            raise ValueError(
-                f"is {cell:g}, which looks like a regression target. Give classes, as integers or text."
-            )
+    if isinstance(cell, float | np.floating | Decimal) and float(cell).is_integer():
         cell = int(cell)
-    if declared and isinstance(cell, int):
-        if not 0 <= cell < len(declared):
+    name = "" if is_blank(cell) else str(cell) if exact else class_name(str(cell))
+    is_error = not exact and _FORMULA_ERROR.fullmatch(name)
+    withheld = bool(declared) and cell == NO_LABEL  # as Hugging Face marks it
+    if no_label is not None and (not name or is_error or withheld or names_none(name, no_label)):
+        return ""
+    if not name or is_error:
+        raise ValueError(
+            f"is {f'the formula error {name}' if is_error else 'missing'}. Fill it in, remove the sample, or keep "
+            "such samples with --unlabelled ''."
+        )
+    if declared and isinstance(cell, int | float):
+        if cell not in range(len(declared)):
             raise ValueError(
                 f"is {cell}, but the file names the classes 0 to {len(declared) - 1}. "
                 "Correct it, or remove the sample."
             )
-        return declared[cell]
-    return str(cell)
+        return declared[int(cell)]
+    return name

@@ -1,5 +1,6 @@
 """The inputs and labels of one split, in memory or streamed."""
 
+import hashlib
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Protocol
@@ -66,6 +67,10 @@ class Samples:
     _kind: InputKind | None = attrs.field(default=None, kw_only=True)
     captions: Stream | None = attrs.field(default=None, kw_only=True)
     """A text for each sample that a page shows, such as its row's values. Only those shown are asked for."""
+    checksums: Sequence[str] | None = attrs.field(default=None, kw_only=True)
+    """A `checksum` of each sample as its file holds it, without its label and its id.
+
+    The decisions that nl writes then prove which sample they are about."""
 
     def __attrs_post_init__(self) -> None:
         inputs, kind = self.inputs, self._kind
@@ -84,7 +89,13 @@ class Samples:
             if not kind:
                 kind = _kind_of_array(inputs := as_tensor(inputs, "inputs"), streamed=False)
             object.__setattr__(self, "inputs", kind.stored(inputs))
-        for name, column in (("labels", self.labels), ("clean labels", self.clean), ("ids", self.ids)):
+        columns = {
+            "labels": self.labels,
+            "clean labels": self.clean,
+            "ids": self.ids,
+            "checksums": self.checksums,
+        }
+        for name, column in columns.items():
             if column is not None and len(column) != len(self.inputs):
                 raise UsageError(
                     f"There are {len(self.inputs)} inputs but {len(column)} {name}. Give one for each input."
@@ -94,6 +105,17 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @staticmethod
+    def checksum(content: bytes) -> str:
+        return hashlib.sha256(content).hexdigest()[:16]
+
+    def with_checksums(self) -> "Samples":
+        """With those of its inputs, if these are in memory and tell the samples apart."""
+        if self.checksums or not isinstance(self.inputs, Tensor):
+            return self
+        checksums = [self.checksum(row.tobytes()) for row in self.inputs.cpu().numpy()]
+        return attrs.evolve(self, checksums=checksums, kind=self.kind) if len(set(checksums)) > 1 else self
 
     @cached_property
     def kind(self) -> InputKind:
@@ -137,4 +159,5 @@ def select(samples: Samples, rows: Tensor) -> Samples:
         ids=[ids[row] for row in listed],
         kind=samples._kind,
         captions=None if samples.captions is None else _Selected(samples.captions, listed),
+        checksums=None if samples.checksums is None else [samples.checksums[row] for row in listed],
     )

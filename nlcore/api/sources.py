@@ -72,6 +72,8 @@ class Unlabelled:
     inputs: Any
     ids: Sequence[str] | None = None
     notes: Sequence[str] = attrs.field(default=(), kw_only=True)
+    warnings: Sequence[str] = attrs.field(default=(), kw_only=True)
+    """Of inputs that are unlike the training data's, so that the answers may be wrong."""
 
 
 @attrs.frozen(eq=False)

@@ -25,7 +25,7 @@ from nlcore.config.building import refuse_unused_sections
 from nlcore.config.choosing import Choices, choose
 from nlcore.config.flags import Learning, require_keywords
 from nlcore.config.request import Request
-from nlcore.engine import Hardware, Observer, Silent, crowd_of, load_data
+from nlcore.engine import Hardware, Observer, Silent, crowd_of, load_data, quantity_warnings
 from nlcore.io import FORMAT_VERSION
 from nlcore.panel.outside import inputs_and_model, read_model, read_outside
 from nlcore.runs import joined, versions
@@ -95,12 +95,12 @@ def audit_data(
             hardware.on_main(folder.begin)
             observer.audit_opened()
         if outside:
-            labels, count = before_review(data, given_labels(data))[0], len(data.classes)
+            labels = before_review(data, given_labels(data))[0]
             if data.answers:
                 labels = labels.where(labels == NO_LABEL, crowd_of(data, data.answers).consensus)
             refuse_unused_sections(request, choices.with_parts())
             if own_model:
-                verdict = read_model(*own_model, labels, count, choices.run.seed)
+                verdict = read_model(*own_model, labels, np.array(classes), choices.run.seed)
             else:
                 verdict = read_outside(read_probabilities(probs, ids_of(data.train), data.classes), labels)
             held_out, encoded = HeldOut(verdict, labels[labels != NO_LABEL], verdict.matrix), data
@@ -110,7 +110,7 @@ def audit_data(
         result, report = judge(data, held_out, classes or data.classes, record)
         tested, inspection = judge_test(data, held_out.test_logits), DataInspection(data, encoded)
         findings, failures = findings_of(detectors if _has_inputs(data) else {}, inspection)
-        warnings = (*result.warnings, *broken, *failures)
+        warnings = (*quantity_warnings(encoded, data.train.labels), *result.warnings, *broken, *failures)
         for warning in warnings:
             observer.warned(warning)
         record = {

@@ -8,9 +8,9 @@ from torch import Tensor
 from nlcore.api import Finding, Inspection, ids_of_test, labelled_rows
 from nlcore.auditing.findings import Audit, HeldOut
 from nlcore.config import discover
-from nlcore.io import id_column_of
+from nlcore.io import checksums_of, id_column_of
 from nlcore.runs import LabelReport
-from nlcore.store import FINDINGS, REPORT, TEST_ISSUES, RunFolder, issues, shareable
+from nlcore.store import FINDINGS, REPORT, RunFolder, issues, shareable
 
 
 def _held_out_logits(report: LabelReport, held_out: HeldOut) -> Tensor:
@@ -29,10 +29,10 @@ def write_audit(
 ) -> None:
     """`reports` are of the training samples and, if they were audited, of the test samples."""
     data = reports[0].data
-    reports[0].write(folder)
-    for name, columns in ((FINDINGS, audit.findings), (TEST_ISSUES, audit.test_issues)):
-        if columns:
-            issues.write_columns(columns, folder, name)
+    for report in reports:
+        report.write(folder)
+    if audit.findings:
+        issues.write_columns(audit.findings, folder, FINDINGS)
     folder.write_transition(torch.from_numpy(audit.transition), data.classes)
     searched = inspection.features is not None and bool(inspection.features.any())
     page = discover().view("an audit")(
@@ -40,6 +40,7 @@ def write_audit(
         audit=audit,
         data=data,
         ids=[*audit.ids, *ids_of_test(data)],
+        checksums=checksums_of(data),
         given=torch.cat([reports[0].labels, inspection.labels[len(data.train) :]]),
         suggested=torch.cat([each.doubts.replacements for each in reports]),
         log_odds=torch.cat([each.doubts.log_odds for each in reports]),

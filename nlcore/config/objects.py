@@ -13,7 +13,8 @@ class Arrays(DataSource):
     data: Data = attrs.field(init=False, default=None)
 
     def load(self) -> Data:
-        return self.data
+        test = self.data.test and self.data.test.with_checksums()
+        return attrs.evolve(self.data, train=self.data.train.with_checksums(), test=test)
 
 
 @attrs.define

@@ -1,5 +1,6 @@
 """Finds installed plugins, and turns a name into a class. Listing them imports no torch."""
 
+import os
 from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
@@ -12,6 +13,7 @@ import pluggy
 
 from nlcore.api.errors import UsageError, suggestion
 from nlcore.api.hooks import API_VERSION, ENTRY_POINT_GROUP, FILE_HOOKS, HOOKS, Registration, Specifications
+from nlcore.config.unreadable import unreadable_file
 
 
 @attrs.frozen
@@ -130,7 +132,9 @@ class Registry:
     def _unknown(self, kind: str, text: str, known: Iterable[str]) -> UsageError:
         name = text.partition(":")[0]
         message = f"There is no {kind} '{text}'. {suggestion(name, known)}"
-        if kind == "data":
+        if kind == "data" and os.path.isfile(path := Path(text).expanduser()):  # noqa: PTH113, as it may be too long
+            message = unreadable_file(path)
+        elif kind == "data":
             message = f"'{text}' is no data set's name and no path that nl reads. {suggestion(name, known)}"
         elif others := self.named(name):
             message = f"There is no {kind} '{text}', but there is one of that name for --{others[0].kind}."

@@ -13,6 +13,7 @@ from nlcore.engine.metrics import OF_AN_EPOCH, SCORES, SELECTION, f1_of
 from nlcore.engine.networks import attach
 from nlcore.engine.observer import Observer, Silent
 from nlcore.engine.preparing import Prepared, load_data, prepare
+from nlcore.engine.quantities import quantity_warnings
 from nlcore.engine.recorder import Recorder, require_trackers
 from nlcore.engine.scoring import Estimate, Scorer
 from nlcore.engine.splits import checksum_of, some_inputs, spread

@@ -15,7 +15,7 @@ from nlcore.engine.long_tail import long_tailed
 from nlcore.engine.networks import NetworkMaker
 from nlcore.engine.observer import Observer
 from nlcore.engine.splits import Splits, split
-from nlcore.io import relabelled, with_unlabelled
+from nlcore.io import relabelled, with_checksums, with_unlabelled
 from nlcore.panel.crowd import Crowd
 
 
@@ -51,7 +51,7 @@ def load_data(
             f"The data has {count:,} classes, and nl takes up to {MOST_CLASSES:,}. "
             "Check that the labels are classes, and not ids or measurements."
         )
-    data = with_unlabelled(data, choices.run.unlabelled, ask=not choices.request.stored)
+    data = with_checksums(with_unlabelled(data, choices.run.unlabelled, ask=not choices.request.stored))
     if reviewed and (files := choices.run.label_files):
         data = relabelled(data, files)
     if choices.imbalance > 1:

@@ -4,7 +4,7 @@ import codecs
 import csv
 import re
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -15,11 +15,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
-from nlcore.api import MOST_BYTES, UsageError, require_lines
+from nlcore.api import UsageError
+from nlcore.io.files import read_bytes, require_width
+from nlcore.io.header import ROWS_SURVEYED, filled_count, find_header, trimmed
+from nlcore.io.numerals import is_number
 
-MOST_COLUMNS = 100_000
-_LINES_SURVEYED, _LONGEST_SURVEYED = 60, 4000
+_LONGEST_SURVEYED = 4000
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+_LINE_BREAK = r"\r\n|\r|\n"
 
 Survey = Callable[[dict[int, list[str]]], tuple[tuple[float, ...], int]]
 """From the opening rows that are not blank, by line: how well a separator explains them, and the first to read."""
@@ -30,28 +33,56 @@ class Cells:
     """The rows that are not blank, filled up to one width."""
 
     separator: str
+    quoted: bool
+    """Whether quotation marks enclose cells. In many tab-separated files they are characters like any other."""
     columns: list[pa.ChunkedArray]
-    records: NDArray[np.int64]
-    """Each row's line, if no cell above it held a line break."""
-
-    @cached_property
-    def lines(self) -> NDArray[np.int64]:
-        breaks = sum(pc.count_substring_regex(column, r"\r\n|\r|\n").to_numpy() for column in self.columns)
-        return np.asarray(self.records + np.cumsum(breaks) - breaks)
+    lines: NDArray[np.int64]
+    """The line on which each row starts."""
 
     def row(self, index: int) -> list[str]:
         return [column[index].as_py() for column in self.columns]
 
-    def part(self, kept: NDArray[np.bool_]) -> "Cells":
+    def without(self, rows: NDArray[np.int64]) -> "Cells":
+        kept = np.isin(np.arange(len(self.lines)), rows, invert=True)
         sliced = kept[1:].all()  # the usual case needs no copy
-        columns = [column[int(not kept[0]) :] if sliced else column.filter(kept) for column in self.columns]
-        return Cells(self.separator, columns, self.records[kept])
+        columns = [column[len(rows) :] if sliced else column.filter(kept) for column in self.columns]
+        return attrs.evolve(self, columns=columns, lines=self.lines[kept])
 
 
-def read_cells(path: Path, separators: str, survey: Survey, content: bytes | None = None) -> Cells | None:
-    """None for a file without a cell. `content` stands in for the file's own."""
+def read_csv(path: Path, expected: set[str]) -> tuple[list[str], Cells] | None:
+    """The header and the rows below it. None for a file without a cell."""
+    cells = _read_cells(path, ",;\t|", partial(find_header, expected))
+    if cells is None:
+        return None
+    header = trimmed(cells.row(0))
+    for column in reversed(cells.columns[len(header) :]):
+        row = pc.index(pc.not_equal(pc.utf8_trim_whitespace(column), ""), True).as_py()
+        if row >= 0:
+            raise UsageError(
+                f"Line {cells.lines[row]} of {path} has {len(trimmed(cells.row(row)))} cells, but the header has "
+                f"{len(header)}. Name every column, and put quotation marks around a cell that holds the separator."
+            )
+    headers = np.arange(len(cells.lines))  # files that were joined end to end repeat theirs
+    for name, column in zip(header, cells.columns, strict=False):
+        headers = headers[pc.equal(column.take(headers), name).to_numpy()]
+    return header, attrs.evolve(cells, columns=cells.columns[: len(header)]).without(headers)
+
+
+def read_grid(path: Path) -> dict[int, list[str]]:
+    cells = _read_cells(path, ";\t ,", _count_numbers)
+    return {int(line): trimmed(cells.row(row)) for row, line in enumerate(cells.lines)} if cells else {}
+
+
+def _count_numbers(rows: dict[int, list[str]]) -> tuple[tuple[float, ...], int]:
+    """The survey of a grid. A row of one cell above the rest is a title."""
+    cells = (cell.strip() for row in rows.values() for cell in row)
+    first = next((line for line, row in rows.items() if filled_count(row) > 1), min(rows))
+    return (sum(is_number(cell) for cell in cells if " " not in cell.rstrip(" %")),), first
+
+
+def _read_cells(path: Path, separators: str, survey: Survey) -> Cells | None:
     try:
-        content = (read_bytes(path) if content is None else content).removeprefix(codecs.BOM_UTF8)
+        content = read_bytes(path).removeprefix(codecs.BOM_UTF8)
         records = {separator: _opening_records(content, separator) for separator in separators}
         readings = {separator: _rows_of(records[separator], separator) for separator in separators}
         if not all(readings.values()):
@@ -60,31 +91,12 @@ def read_cells(path: Path, separators: str, survey: Survey, content: bytes | Non
         first = survey(readings[separator])[1]
         width = max(len(row) for line, row in readings[separator].items() if line >= first)
         require_width(width, str(path))
-        spaced = separator == " " or f"{separator} ".encode() in records[separator][first][0]
-        return _parsed(
-            path, content[records[separator][first].start() :], separator, spaced, first + 1, width
-        )
+        opening = records[separator][first]
+        spaced = separator == " " or f"{separator} ".encode() in opening[0]
+        return _parsed(path, content[opening.start() :], separator, spaced, first + 1, width)
     except (UnicodeError, csv.Error, pa.ArrowInvalid) as error:
         what = "UTF-8 text" if re.search("(?i)utf-?8", str(error)) else f"a CSV file ({error})"
         raise UsageError(f"{path} is not {what}. Save it as 'CSV UTF-8'.") from None
-
-
-def require_width(width: int, name: str) -> None:
-    if width > MOST_COLUMNS:
-        raise UsageError(
-            f"{name} has {width:,} columns, and nl takes up to {MOST_COLUMNS:,}. Save them as an .npz."
-        )
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise UsageError(f"{path} is larger than {MOST_BYTES >> 30} GiB. Save it as Parquet.")
-        content = path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    require_lines(content.count(b"\n"), path)
-    return content
 
 
 def _edge(separator: str) -> bytes:
@@ -96,8 +108,9 @@ def _opening_records(content: bytes, separator: str) -> dict[int, re.Match[bytes
     cell = rb"(?: *+%b(?![^%b])|[^%b]*+)" % (_QUOTED, _edge(separator), _edge(separator))
     record = rb"%b(?:%b%b)*+(?:\r\n?|\n|\Z)" % (cell, re.escape(separator).encode(), cell)
     records, line = {}, 0
-    for match in islice(re.finditer(record, content), _LINES_SURVEYED):
-        records[line], line = match, line + len(match[0].splitlines())
+    for match in islice(re.finditer(record, content), ROWS_SURVEYED):
+        records[line] = match
+        line += len(match[0].splitlines())
     return records
 
 
@@ -118,19 +131,72 @@ def _parsed(path: Path, content: bytes, separator: str, spaced: bool, first_line
     if spaced:
         content = re.sub(rb"((?<![^%b ])%b)|(?<![^%b]) +" % (edge, _QUOTED, edge), rb"\1", content)
     # pyarrow would let a stray quotation mark swallow the rows after it.
-    pattern = rb'(?:[^"]++|(?<![^%b])%b(?![^%b])|(?<=[^%b])")*+' % (edge, _QUOTED, edge, edge)
-    if (sound := re.match(pattern, content)) and sound.end() < len(content):
-        line = first_line + len(re.findall(rb"\r\n?|\n", sound[0]))
-        raise UsageError(f"Line {line} of {path} cannot be read. Check its quotation marks.")
-    columns, records = _columns(content if content.endswith(b"\n") else content + b"\n", separator, width)
-    blank = np.arange(len(records))
+    sound = re.match(
+        rb'(?:[^"]++|(?<![^%b])%b(?![^%b])|(?<=[^%b])")*+' % (edge, _QUOTED, edge, edge), content
+    )
+    assert sound
+    if sound.end() < len(content):
+        stray_line: int | None = first_line + len(re.findall(_LINE_BREAK.encode(), sound[0]))
+        joins_cells = True
+    else:
+        cells = _cells(content, separator, width, first_line, quoted=True)
+        stray_line = _line_that_swallows_rows(cells) if b'"' in content else None
+        joins_cells = separator == "\t" and any(
+            pc.any(pc.match_substring(column, separator)).as_py() for column in cells.columns
+        )
+    if separator == "\t" and joins_cells and _has_one_width(content):
+        return _cells(content, separator, width, first_line, quoted=False)
+    if stray_line:
+        raise UsageError(
+            f"Line {stray_line} of {path} cannot be read. Check its quotation marks: in a cell that starts with one, "
+            "double each, and enclose the cell in two more."
+        )
+    return cells
+
+
+def _has_one_width(content: bytes) -> bool:
+    """Whether every line is a whole row of tab-separated cells, if quotation marks mean nothing."""
+    return len({line.count(b"\t") for line in content.splitlines() if line.strip()}) == 1
+
+
+def _line_that_swallows_rows(cells: Cells) -> int | None:
+    """Where two stray quotation marks have made one cell of several rows.
+
+    A text may have line breaks too, but its lines do not each have the table's width, with a value of the same
+    other column, such as a label, in its place.
+    """
+
+    @cache
+    def values_of(index: int) -> set[str]:
+        return set(cells.columns[index].unique().to_pylist()) - {""}
+
+    width = len(cells.columns)
+    for index, column in enumerate(cells.columns):
+        breaks = pc.count_substring_regex(column, r"[\r\n]+").to_numpy()
+        separators = pc.count_substring(column, cells.separator).to_numpy()
+        for row in np.flatnonzero((breaks > 0) & (separators == breaks * (width - 1))).tolist():
+            lines = re.split(_LINE_BREAK, cells.separator.join(cells.row(row)))
+            rows = [line.split(cells.separator) for line in lines if line]
+            if len(rows) > 1 and all(len(each) == width for each in rows):
+                others = (other for other in range(width) if other != index)
+                if any(all(each[other] in values_of(other) for each in rows) for other in others):
+                    return int(cells.lines[row])
+    return None
+
+
+def _cells(content: bytes, separator: str, width: int, first_line: int, quoted: bool) -> Cells:
+    columns = _columns(content if content.endswith(b"\n") else content + b"\n", separator, width, quoted)
+    blank = rows = np.arange(len(columns[0]))
     for column in columns:
         blank = blank[pc.equal(pc.utf8_trim_whitespace(column.take(blank)), "").to_numpy()]
-    return Cells(separator, columns, records + first_line).part(np.isin(records, records[blank], invert=True))
+    breaks = np.zeros_like(rows)
+    for column in columns if b'"' in content else ():
+        breaks += pc.count_substring_regex(column, _LINE_BREAK).to_numpy()
+    return Cells(separator, quoted, columns, first_line + rows + np.cumsum(breaks) - breaks).without(blank)
 
 
-def _columns(content: bytes, separator: str, width: int) -> tuple[list[pa.ChunkedArray], NDArray[np.int64]]:
-    """The cells, and each row's number from 0. pyarrow takes one width, so other rows are filled up and read again."""
+def _columns(content: bytes, separator: str, width: int, quoted: bool) -> list[pa.ChunkedArray]:
+    """pyarrow takes one width, so other rows are filled up and read again."""
     uneven: list[arrow_csv.InvalidRow] = []
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:
@@ -144,6 +210,7 @@ def _columns(content: bytes, separator: str, width: int) -> tuple[list[pa.Chunke
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
             arrow_csv.ParseOptions(
                 delimiter=separator,
+                quote_char='"' if quoted else False,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
@@ -152,11 +219,11 @@ def _columns(content: bytes, separator: str, width: int) -> tuple[list[pa.Chunke
         )
 
     table = read(content, width)
-    records = np.arange(len(table) + len(uneven))
     if uneven:
         width = max(width, *(row.actual_columns for row in uneven))
         numbers = [row.number - 1 for row in uneven]
+        even = np.delete(np.arange(len(table) + len(uneven)), numbers)
         filled = "".join(f"{row.text}{separator * (width - row.actual_columns)}\n" for row in uneven)
         table = pa.concat_tables([table, read(filled.encode(), width)], promote_options="default")
-        table = table.take(np.concatenate([np.delete(records, numbers), numbers]).argsort())
-    return [column.fill_null("") for column in table.columns], records
+        table = table.take(np.concatenate([even, numbers]).argsort())
+    return [column.fill_null("") for column in table.columns]

@@ -1,5 +1,6 @@
 """`--labels`: a CSV of `id,label` that overrides some samples' labels. A blank label leaves a sample out."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from nlcore.api import (
     Data,
     Samples,
     UsageError,
+    class_name,
     filled,
     given_labels,
     ids_of,
@@ -20,10 +22,13 @@ from nlcore.api import (
     select,
     suggestion,
 )
+from nlcore.io.checksums import checksums_of, goes_by_row
+from nlcore.io.formulas import guarded
 from nlcore.io.table import Table
 
 LEFT_OUT = -2
-ID_COLUMN = "id_column"
+ID_COLUMN, CHECKSUM = "id_column", "checksum"
+_CHECKSUM = re.compile("c[0-9a-f]{14}")
 
 
 class Names:
@@ -65,8 +70,36 @@ def id_column_of(data: Data) -> str | None:
     return column if column and column.casefold() != "id" else None
 
 
-def _decisions(path: Path, ids: Sequence[str], data: Data, given: list[int]) -> dict[int, int]:
-    """By position in `ids`."""
+def _rows_by_sample(table: Table, ids: Sequence[str], data: Data) -> tuple[dict[int, int], int]:
+    """From positions in `ids` to the rows of a file of decisions, and how many of those samples have moved."""
+    checksums = checksums_of(data)
+    claimed = [cell.strip().lower() for cell in table.text(CHECKSUM)] if table.find(CHECKSUM) else []
+    # A table of the user's own may have a column of that name too.
+    if checksums is None or not any(map(_CHECKSUM.fullmatch, claimed)):
+        return rows_by_id(table, ids, strict=True), 0
+    names, known = table.text("id"), Names(ids)
+    by_checksum = {checksum: position for position, checksum in enumerate(checksums)}
+    strays = []
+    for row, checksum in enumerate(claimed):
+        position = known.find(names[row])
+        if checksum and (position is None or checksums[position] != checksum):
+            strays.append(row)
+    followed = goes_by_row(data) and all(claimed)  # nothing says how far a row without a checksum has moved
+    lost = [row for row in strays if not (followed and claimed[row] in by_checksum)]
+    if lost and (goes_by_row(data) or known.find(names[lost[0]]) is not None):
+        raise UsageError(
+            f"{len(lost):,} of the {len(table):,} decisions were made on other samples than those that have their ids "
+            f"now, such as '{names[lost[0]]}' in {table.place(lost[0])}: the data has changed since, or is read with "
+            "other flags. Use the data that was audited, or remove those decisions. If you are sure that each id "
+            f"still names the same sample, delete the column '{CHECKSUM}'."
+        )
+    for row in () if lost else strays:
+        names[row] = ids[by_checksum[claimed[row]]]
+    return rows_by_id(table.with_column("id", [*map(guarded, names)]), ids, strict=True), len(strays)
+
+
+def _decisions(path: Path, ids: Sequence[str], data: Data, given: list[int]) -> tuple[dict[int, int], int]:
+    """By position in `ids`; and how many of their samples have moved."""
     table = Table.read(path, ["id", "label"])
     # Without the flag, ids from 1 would pass for row numbers from 0, and every decision would land one row off.
     for column in {*table.text(ID_COLUMN)} - {""} if table.find(ID_COLUMN) else ():
@@ -76,8 +109,13 @@ def _decisions(path: Path, ids: Sequence[str], data: Data, given: list[int]) -> 
             )
     classes = data.classes
     names, cells, decisions = Names(classes), table.text("label"), {}
-    for position, row in rows_by_id(table, ids, strict=True).items():
-        if (label := names.find(cells[row]) if cells[row].strip() else LEFT_OUT) is None:
+    by_meaning = {class_name(name): index for index, name in enumerate(classes)}
+    rows, moved = _rows_by_sample(table, ids, data)
+    for position, row in rows.items():
+        label = names.find(cells[row]) if cells[row].strip() else LEFT_OUT
+        if label is None:
+            label = by_meaning.get(class_name(cells[row]))
+        if label is None:
             raise UsageError(
                 f"The label '{cells[row]}' in {table.place(row)} is no class of the data. "
                 + suggestion(cells[row], classes)
@@ -93,16 +131,17 @@ def _decisions(path: Path, ids: Sequence[str], data: Data, given: list[int]) -> 
                 f"{path} is an audit's list, whose 'label' column repeats the given labels, so it would change "
                 "nothing. Use the decisions that report.html downloads, or the audit's suggestions.csv."
             )
-    return decisions
+    return decisions, moved
 
 
 def decided(data: Data, paths: Sequence[Path]) -> tuple[Tensor, Tensor, Tensor, str]:
     """For the training and then the test samples: the given labels, the new ones, which the files name, and a note."""
     given = torch.cat([given_labels(data), *([data.test.labels] if data.test else [])])
     ids, decisions = [*ids_of(data.train), *ids_of_test(data)], dict[int, int]()
-    overruled = 0
+    overruled = moved = 0
     for path in paths:
-        later = _decisions(path, ids, data, given.tolist())
+        later, moved_in_file = _decisions(path, ids, data, given.tolist())
+        moved += moved_in_file
         overruled += sum(decisions.get(position, label) != label for position, label in later.items())
         decisions |= later
     named, labels = torch.tensor([*decisions.items()], dtype=torch.long).view(-1, 2).T
@@ -112,6 +151,7 @@ def decided(data: Data, paths: Sequence[Path]) -> tuple[Tensor, Tensor, Tensor, 
         f"out {left_out:,} samples."
         + (f" It confirms {confirmed:,} labels." if confirmed else "")
         + (f" A later file overrules {overruled:,} decisions of an earlier one." if overruled else "")
+        + (f" {moved:,} samples have moved to other rows, and their decisions follow them." if moved else "")
     )
     return given, given.index_put((named,), labels), named, note
 

@@ -1,9 +1,6 @@
-"""Tables: read as people save them, and written so that a spreadsheet takes names as text."""
+"""A table of typed Arrow columns. CSV files, JSON, workbooks, Parquet and DataFrames all become one."""
 
-import csv
-import io
-import re
-import statistics
+import gzip
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,189 +9,220 @@ from typing import Any
 import attrs
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nlcore.api import UsageError, suggestion
-from nlcore.io.cells import Cells, read_bytes, read_cells
+from nlcore.api import UsageError, class_name, suggestion
+from nlcore.io.cells import read_csv, read_grid
+from nlcore.io.columns import Column, columns_of
 from nlcore.io.editing import edited_csv, edited_json, edited_sheet
-from nlcore.io.frames import JSON_SUFFIXES, SHEET_SUFFIXES, columns_of, read_json, read_sheet
-from nlcore.io.numerals import number, numbers_of
+from nlcore.io.files import format_suffix, is_gzipped, read_bytes
+from nlcore.io.formulas import guarded, unguarded
+from nlcore.io.header import folded
+from nlcore.io.json_records import JSON_SUFFIXES, read_json
+from nlcore.io.number_columns import NumberFormat, NumberReader, blank_cells
+from nlcore.io.numerals import is_number
+from nlcore.io.sheets import SHEET_SUFFIXES, read_sheet
 
-_FORMULA = r"[=+\-@\t\r']"
-_BLANK = r"(?i)^\s*(|n/?a|<na>|nan|nat|null|none|\?|'?-+|#n/a|#[a-z0/]+[!?])\s*$"
-
-
-def csv_text(rows: Iterable[Iterable[object]]) -> str:
-    """An apostrophe stops a spreadsheet from running a name as a formula. `Table` drops it again."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    for row in rows:
-        writer.writerow(_guarded(cell) if isinstance(cell, str) else cell for cell in row)
-    return text.getvalue()
+Place = Callable[[int], str]
 
 
-def _guarded(cell: str) -> str:
-    formula = re.match(_FORMULA, cell) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
-    return f"'{cell}" if formula else cell
+@attrs.frozen(eq=False)
+class _File:
+    """What it takes to find a table's rows in its file again."""
 
-
-def _unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and re.match(_FORMULA, cell[1:]) else cell
-
-
-def _folded(name: str) -> str:
-    return _unguarded(name).strip().casefold()
+    lines: Sequence[int] | NDArray[np.int64]
+    """Each row's line, its number in a sheet, or its place in a JSON list."""
+    sheet: str | None = None
+    separator: str | None = None
+    quoted: bool = True
 
 
 @attrs.frozen(eq=False)
 class Table:
     """A CSV file in UTF-8 with any common separator, an .xlsx sheet or JSON Lines; a title or empty rows do no harm.
 
-    Every cell is text until `numbers` is asked for. Each method raises `UsageError` with the line at fault.
+    Columns keep their types, and `text` or `numbers` reads any of them. Each method raises `UsageError` with the
+    line at fault.
     """
 
     path: Path
     names: tuple[str, ...]
-    _cells: Cells
-    _place: Callable[[int], str] | None = None
-    _sheet: str | None = None
+    _columns: Sequence[Column]
+    _place: Place
+    _file: _File | None = None
 
     @staticmethod
     def read(path: Path, expected: Iterable[str] = ()) -> "Table":
-        """The header is the first full row that has one of the `expected` names, if any has."""
-        suffix, wanted = path.suffix.lower(), {_folded(name) for name in expected}
+        """The header is the first full row that has one of the `expected` names, if any has. It may be gzipped."""
+        suffix, wanted = format_suffix(path), {folded(name) for name in expected}
         if suffix in JSON_SUFFIXES:
             columns, lines = read_json(path)
             table = Table.of(columns, path, partial(_line, path, lines) if lines else None)
-            return (
-                attrs.evolve(table, cells=attrs.evolve(table._cells, records=np.array(lines)))
-                if lines
-                else table
-            )
-        content, sheet = read_sheet(path, wanted) if suffix in SHEET_SUFFIXES else (None, None)
-        cells = read_cells(path, "," if sheet else ",;\t|", partial(_header_among, wanted), content)
-        if cells is None:
-            raise UsageError(f"{path} is empty. Give it a header, and a row for each sample.")
-        header = _trimmed(cells.row(0))
-        for column in reversed(cells.columns[len(header) :]):
-            if (row := pc.index(pc.not_equal(pc.utf8_trim_whitespace(column), ""), True).as_py()) >= 0:
-                raise UsageError(
-                    f"Line {cells.lines[row]} of {path} has {len(_trimmed(cells.row(row)))} cells, but the header has "
-                    f"{len(header)}. Name every column, and put quotation marks around a cell that holds the separator."
+            return attrs.evolve(table, file=_File(lines or range(len(table))))
+        if suffix in SHEET_SUFFIXES:
+            if sheet := read_sheet(path, wanted):
+                place = partial(_row_of_sheet, path, sheet.title, sheet.numbers)
+                return Table(
+                    path, _names(sheet.header), sheet.columns, place, _File(sheet.numbers, sheet.title)
                 )
-        headers = np.arange(len(cells.columns[0]))  # files that were joined end to end repeat theirs
-        for name, column in zip(header, cells.columns, strict=False):
-            headers = headers[pc.equal(column.take(headers), name).to_numpy()]
-        body = cells.part(np.isin(np.arange(len(cells.columns[0])), headers, invert=True))
-        place = partial(_row_of_sheet, path, sheet, body.records) if sheet else None
-        return Table(path, tuple(_unguarded(name).strip() for name in header), body, place, sheet)
+        elif found := read_csv(path, wanted):
+            header, body = found
+            own = [Column(cells, between_semicolons=body.separator == ";") for cells in body.columns]
+            file = _File(body.lines, separator=body.separator, quoted=body.quoted)
+            return Table(path, _names(header), own, partial(_line, path, body.lines), file)
+        raise UsageError(f"{path} is empty. Give it a header, and a row for each sample.")
 
     @staticmethod
     def of(frame: Any, path: Path, place: Callable[[int], str] | None = None) -> "Table":
         """From a DataFrame, an Arrow table or a dict of columns. Messages call it by `path`, and a row by `place`."""
         if not (columns := columns_of(frame)):
             raise UsageError(f"{path} is empty. Give it columns, and a row for each sample.")
-        cells = Cells(",", [*columns.values()], np.arange(len(next(iter(columns.values())))))
-        return Table(
-            path, tuple(name.strip() for name in columns), cells, place or partial(_row_from_0, path)
-        )
+        names = tuple(name.strip() for name in columns)
+        return Table(path, names, [*columns.values()], place or partial(_row_from_0, path))
+
+    @staticmethod
+    def joined(tables: Sequence["Table"], path: Path) -> "Table":
+        """End to end, with the first one's columns. A table that lacks one, as a test split may, has blanks there."""
+        names = tuple(filter(None, tables[0].names)) or ("",)
+        columns = [Column.joined([table._column_or_blanks(name) for table in tables]) for name in names]
+        starts = np.cumsum([0, *map(len, tables[:-1])])
+        return Table(path, names, columns, partial(_place_among, [table._place for table in tables], starts))
 
     @staticmethod
     def grid(path: Path) -> dict[int, list[str]]:
         """A small file of numbers, which may lack a header or be divided by spaces: each row's cells, by line."""
-        cells = read_cells(path, ";\t ,", _numbers_among)
-        rows = {int(line): _trimmed(cells.row(row)) for row, line in enumerate(cells.lines)} if cells else {}
-        return {line: [_unguarded(cell).strip() for cell in row] for line, row in rows.items()}
+        return {line: [unguarded(cell).strip() for cell in row] for line, row in read_grid(path).items()}
 
     def __len__(self) -> int:
-        return len(self._cells.columns[0])
+        return len(self._columns[0].cells)
+
+    def head(self, rows: int) -> "Table":
+        """The first rows."""
+        return attrs.evolve(self, columns=[column.part(0, rows) for column in self._columns])
+
+    def with_column(self, name: str, cells: Sequence[object]) -> "Table":
+        """With this column added, or in place of the one of that name."""
+        position = self._position(name)
+        if position is None:
+            return attrs.evolve(self, names=(*self.names, name), columns=[*self._columns, Column.of(cells)])
+        return attrs.evolve(
+            self, columns=[*self._columns[:position], Column.of(cells), *self._columns[position + 1 :]]
+        )
 
     def place(self, row: int) -> str:
         """Where a row is, in words for a message."""
-        return self._place(row) if self._place else _line(self.path, self._cells.lines, row)
-
-    def edited(self, name: str, cells: Mapping[int, str | None]) -> bytes:
-        """The file that it was read from, with these rows' cells in one column changed. None drops a row."""
-        self._column(name)
-        column, as_json = self._position(name) or 0, self.path.suffix.lower() in JSON_SUFFIXES
-        lines = self._cells.records if as_json or self._sheet else self._cells.lines
-        edits = {int(lines[row]): cell for row, cell in cells.items()}
-        if self._sheet:
-            return edited_sheet(self.path, self._sheet, column, edits)
-        if as_json:
-            return edited_json(read_bytes(self.path), self.names[column], edits)
-        guarded = {line: cell and _guarded(cell) for line, cell in edits.items()}
-        return edited_csv(read_bytes(self.path), self._cells.separator, column, guarded)
-
-    def cell(self, name: str, row: int) -> str:
-        return _unguarded(self._column(name)[row].as_py())
+        return self._place(row)
 
     def find(self, name: str) -> str | None:
         """The column as this file spells it, whatever the case and the spaces around it."""
         position = self._position(name)
         return None if position is None else self.names[position]
 
+    def cell(self, name: str, row: int) -> str:
+        return unguarded(self._column(name).part(row, row + 1).text()[0].as_py())
+
+    def text(self, name: str, most: int | None = None) -> list[str]:
+        """A column's cells, or the first `most`, with any spaces around them."""
+        return [unguarded(cell) for cell in self._column(name).part(0, most).text().to_pylist()]
+
+    def blanks(self, name: str) -> NDArray[np.bool_]:
+        """Which of a column's cells are empty, or say so as n/a, NULL, ? and a spreadsheet's #DIV/0! do."""
+        return blank_cells(self._column(name))
+
+    def is_categorical(self, name: str) -> bool:
+        """Whether the column has a DataFrame's category type."""
+        return bool(pa.types.is_dictionary(self._column(name).cells.type))
+
+    def holds_numbers(self, name: str, rows: NDArray[np.int64]) -> bool:
+        """Whether the column has a numeric type, or at least half of these rows have a number in it."""
+        column = self._column(name)
+        if column.is_numeric:
+            return True
+        cells = Column(column.cells.take(rows)).text().to_pylist()
+        return 2 * sum(map(is_number, cells)) >= len(cells)
+
+    def numbers(self, names: Sequence[str], remedy: str = "", *, blanks: bool = False) -> NDArray[np.float32]:
+        """(rows, names), all finite but for `blanks`, which are NaN. `remedy` ends the message about any other cell."""
+        return self.numbers_and_formats(names, remedy, blanks=blanks)[0]
+
+    def numbers_and_formats(
+        self,
+        names: Sequence[str],
+        remedy: str = "",
+        *,
+        blanks: bool = False,
+        decimal: str | None = None,
+        trained: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> tuple[NDArray[np.float32], dict[str, NumberFormat]]:
+        """As `numbers`, and how each column writes them, as JSON values.
+
+        Give those back as `trained`, and new rows are read in the same way. `decimal` is "." or ",", if it is known.
+        """
+        columns = {name: self._column(name) for name in names}
+        values, formats = NumberReader(columns, self._place, remedy, blanks, decimal, trained or {}).read(
+            len(self)
+        )
+        if len(columns) < len(names):  # a column was asked for twice
+            values = values[:, [[*columns].index(name) for name in names]]
+        return values, formats
+
+    def edited(self, name: str, cells: Mapping[int, str | None]) -> bytes:
+        """The file that it was read from, with these rows' cells in one column changed. None drops a row."""
+        if self._file is None:
+            raise UsageError(f"{self.path} was not read from one file, so it cannot be written back.")
+        self._column(name)
+        position, file = self._position(name) or 0, self._file
+        edits = {int(file.lines[row]): cell for row, cell in cells.items()}
+        if not edits:
+            return self.path.read_bytes()
+        if file.sheet:
+            return edited_sheet(self.path, file.sheet, position, edits)
+        if file.separator:
+            spellings = self._spellings(name)
+            spelled = {line: cell and spellings.get(cell, guarded(cell)) for line, cell in edits.items()}
+            content = edited_csv(read_bytes(self.path), file.separator, position, spelled, quoted=file.quoted)
+        else:
+            content = edited_json(read_bytes(self.path), self.names[position], edits)
+        return gzip.compress(content, mtime=0) if is_gzipped(self.path) else content
+
+    def _spellings(self, name: str) -> dict[str, str]:
+        """By class: how the column writes it, as 1.0 for 1 or ['spam'] for spam."""
+        cells = [cell.strip() for cell in self._column(name).text().unique().to_pylist()]
+        spellings = {class_name(unguarded(cell)): cell for cell in reversed(cells)}
+        return spellings | {unguarded(cell): cell for cell in cells}
+
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
-            positions.setdefault(_folded(name), []).append(position)
+            positions.setdefault(folded(name), []).append(position)
         return positions
 
     def _position(self, name: str) -> int | None:
-        alike = self._positions.get(_folded(name), [])
+        alike = self._positions.get(folded(name), [])
         alike = [position for position in alike if self.names[position] == name] or alike
         if len(alike) > 1:
             raise UsageError(f"{self.path} has {len(alike)} columns named '{name}'. Rename all but one.")
         return alike[0] if alike else None
 
-    def _column(self, name: str) -> pa.ChunkedArray:
+    def _column(self, name: str) -> Column:
         if (position := self._position(name)) is None:
             raise UsageError(f"{self.path} has no column '{name}'. {suggestion(name, self.names)}")
-        return self._cells.columns[position]
+        return self._columns[position]
 
-    def text(self, name: str, most: int | None = None) -> list[str]:
-        """A column's cells, or the first `most`, with any spaces around them."""
-        return [_unguarded(cell) for cell in self._column(name)[:most].to_pylist()]
-
-    def blanks(self, name: str) -> NDArray[np.bool_]:
-        """Which of a column's cells are empty, or say so as n/a, NULL, ? and a spreadsheet's #DIV/0! do."""
-        return np.asarray(pc.match_substring_regex(self._column(name), _BLANK).to_numpy())
-
-    def numbers(self, names: Sequence[str], remedy: str = "", *, blanks: bool = False) -> NDArray[np.float32]:
-        """(rows, names), all finite but for `blanks`, which are NaN. `remedy` ends the message about any other cell."""
-        columns = [self._column(name) for name in names]
-        gaps = [self.blanks(name) if blanks else np.zeros(len(self), bool) for name in names]
-        columns = [
-            pc.if_else(gap, "0", column) if gap.any() else column
-            for gap, column in zip(gaps, columns, strict=True)
-        ]
-        values = np.empty((len(self), len(names)), np.float32, order="F")
-        for index, (name, parsed) in enumerate(
-            zip(names, numbers_of(columns, self._cells.separator), strict=True)
-        ):
-            values[:, index] = parsed
-            if len(faults := np.flatnonzero(~np.isfinite(values[:, index]))):
-                cell = self._column(name)[faults[0]].as_py().strip()
-                plain = cell.replace(".", "", 1).lstrip("+-").isdigit()
-                if re.fullmatch(r"[+-]?\d+([.,\s]\d+)+", cell) and not plain:
-                    remedy = (
-                        "Use one decimal mark throughout the file; if a comma marks thousands, remove it."
-                    )
-                raise UsageError(
-                    f"Column '{name}' in {self.place(faults[0])} is {repr(cell) if cell else 'empty'}, where a "
-                    f"finite number belongs. Correct it, or remove the row. {remedy}".strip()
-                )
-            values[gaps[index], index] = np.nan
-        return np.ascontiguousarray(values)
+    def _column_or_blanks(self, name: str) -> Column:
+        return self._column(name) if self.find(name) else Column.of(pa.nulls(len(self)))
 
 
-def _line(path: Path, lines: Any, row: int) -> str:
+def _names(header: Sequence[str]) -> tuple[str, ...]:
+    return tuple(unguarded(name).strip() for name in header)
+
+
+def _line(path: Path, lines: Sequence[int] | NDArray[np.int64], row: int) -> str:
     return f"line {lines[row]} of {path}"
 
 
-def _row_of_sheet(path: Path, sheet: str, numbers: NDArray[np.int64], row: int) -> str:
+def _row_of_sheet(path: Path, sheet: str, numbers: Sequence[int], row: int) -> str:
     return f"row {numbers[row]} of the sheet '{sheet}' in {path}"
 
 
@@ -202,27 +230,6 @@ def _row_from_0(path: Path, row: int) -> str:
     return f"row {row} of {path}"
 
 
-def _filled(row: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _trimmed(row: list[str]) -> list[str]:
-    while not row[-1].strip():
-        row.pop()
-    return row
-
-
-def _header_among(expected: set[str], rows: dict[int, list[str]]) -> tuple[tuple[float, ...], int]:
-    usual = statistics.median_high(map(_filled, rows.values()))
-    named = [i for i, row in rows.items() if expected & {*map(_folded, row)} and 2 * _filled(row) > usual]
-    first = (named or [i for i, row in rows.items() if _filled(row) >= usual - (not row[0].strip())])[0]
-    width = len(rows[first])
-    alike = statistics.fmean(len(row) == width for line, row in rows.items() if line >= first)
-    return (bool(named), alike if width > 1 else 0, width), first
-
-
-def _numbers_among(rows: dict[int, list[str]]) -> tuple[tuple[float, ...], int]:
-    """A row of one cell above the rest is a title."""
-    numbers = (number(cell.strip(" %").replace(",", ".")) for row in rows.values() for cell in row)
-    first = next((line for line, row in rows.items() if _filled(row) > 1), min(rows))
-    return (np.isfinite([*numbers]).sum(),), first
+def _place_among(places: Sequence[Place], starts: NDArray[np.int64], row: int) -> str:
+    index = int(np.searchsorted(starts, row, "right")) - 1
+    return places[index](row - int(starts[index]))

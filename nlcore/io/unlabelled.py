@@ -20,7 +20,6 @@ _NO_VALUE = ("", "none", "-1")
 _MAY_MEAN_NONE = (
     "n/a",
     "na",
-    "#n/a",
     "nan",
     "null",
     "?",

@@ -5,6 +5,7 @@ from typing import Any
 import attrs
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import pad
@@ -63,8 +64,11 @@ def inputs_and_model(inputs: Any, model: Any) -> tuple[Any, Any]:
     return inputs, make_pipeline(MaxAbsScaler(), LogisticRegression(max_iter=300))
 
 
-def read_model(model: Any, inputs: Any, labels: Tensor, num_classes: int, seed: int) -> Verdict:
-    """Cross-validates a scikit-learn classifier, on any inputs that it takes."""
+def read_model(model: Any, inputs: Any, labels: Tensor, classes: NDArray[Any], seed: int) -> Verdict:
+    """Cross-validates a scikit-learn classifier, on any inputs that it takes.
+
+    `labels` are positions in `classes`. The model gets the caller's own values, by which its `class_weight` goes.
+    """
     from sklearn.base import clone
     from sklearn.utils import _safe_indexing as rows_of
 
@@ -78,6 +82,7 @@ def read_model(model: Any, inputs: Any, labels: Tensor, num_classes: int, seed: 
         raise UsageError(
             f"There are {len(copies):,} inputs and {len(labels):,} labels. Give one label for each."
         )
+    num_classes, positions = len(classes), {value: index for index, value in enumerate(classes.tolist())}
     known, others = (np.flatnonzero(chosen.numpy()) for chosen in (labels >= 0, labels < 0))
     unlabelled, labels = torch.zeros(len(others), num_classes), labels[known]
     groups, stand_ins = groups_of(None, labels, copies[known])
@@ -92,12 +97,13 @@ def read_model(model: Any, inputs: Any, labels: Tensor, num_classes: int, seed: 
             q[held] = labels.bincount(minlength=num_classes) / len(labels)
             unlabelled += q[held[0]]
             continue
-        fitted = clone(model).fit(rows_of(inputs, known[trained]), labels[trained].numpy())
+        fitted = clone(model).fit(rows_of(inputs, known[trained]), classes[labels[trained].numpy()])
+        learned = [positions[value] for value in np.asarray(fitted.classes_).tolist()]
         answers = torch.tensor(
             fitted.predict_proba(rows_of(inputs, np.concatenate([known[held], others])))
         ).float()
-        q[held[:, None], fitted.classes_] = answers[: len(held)]
-        unlabelled[:, fitted.classes_] += answers[len(held) :]
+        q[held[:, None], learned] = answers[: len(held)]
+        unlabelled[:, learned] += answers[len(held) :]
     distinct, places = stand_ins.unique(return_inverse=True)  # copies would make chance look significant
     unlabelled /= len(folds.unique())
     verdict = read_outside(

@@ -38,8 +38,9 @@ def write_applied(
         raise UsageError("There is nothing to apply. Name the decisions with --labels.")
     if new.resolve() != path.resolve() and new.resolve().is_relative_to(path.resolve()):
         raise UsageError(f"--out {new} lies within {path}, which nl never changes. Name a place outside it.")
-    if path.is_file() and new.suffix.lower() != path.suffix.lower():
-        raise UsageError(f"The copy has the form of {path.name}, so --out must end in {path.suffix} too.")
+    ending = "".join(path.suffixes[-2:]) if path.suffix.lower() == ".gz" else path.suffix
+    if path.is_file() and not new.name.lower().endswith(ending.lower()):
+        raise UsageError(f"The copy has the form of {path.name}, so --out must end in {ending} too.")
     with created(new) as draft, (hardware := Hardware()).session():
         loaded = load_data(choices, hardware, reviewed=False, purpose="labels")
         if loaded.answers:

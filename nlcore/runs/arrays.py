@@ -10,15 +10,21 @@ from nlcore.api import Answers, Data, Samples, UsageError, encode_labels
 from nlcore.config import is_frame
 from nlcore.io import columns_of
 
+_NO_NUMBERS = ("categor", "dictionary", "enum", "date", "timestamp")
+"""How pandas, Polars and Arrow begin those types' names."""
+
 
 def is_mixed(inputs: Any) -> bool:
     """A frame with more than plain numbers in it."""
     if not is_frame(inputs):
         return False
     try:
-        return bool(np.isnan(np.asarray(inputs, np.float32)).any())
+        numbers = np.asarray(inputs, np.float32)
     except (TypeError, ValueError):
         return True
+    # NumPy would also make numbers of integer categories, and of dates.
+    types = map(str, inputs.schema.types if isinstance(inputs, pa.Table) else inputs.dtypes)
+    return bool(np.isnan(numbers).any()) or any(name.lower().startswith(_NO_NUMBERS) for name in types)
 
 
 def joined(inputs: Any, labels: Any, no_label: object) -> tuple[dict[str, Any], list[Any]]:
@@ -45,5 +51,6 @@ def joined(inputs: Any, labels: Any, no_label: object) -> tuple[dict[str, Any], 
         raise UsageError(
             f"The inputs have a column '{min(taken)}', as the labels do. Drop it from the inputs."
         )
-    table = pa.table(columns | dict(zip(headings, names.reshape(len(names), -1).T, strict=True)))
+    cells = {name: column.cells for name, column in columns.items()}
+    table = pa.table(cells | dict(zip(headings, names.reshape(len(names), -1).T, strict=True)))
     return {"data": table, "label_column": headings}, classes

@@ -10,10 +10,10 @@ from torch.nn.functional import pad
 
 from nlcore.api import NO_LABEL, Data, ids_of, ids_of_test
 from nlcore.engine import f1_of
-from nlcore.io import id_column_of
+from nlcore.io import CHECKSUM, ID_COLUMN, id_column_of
 from nlcore.panel.crowd import Crowd
 from nlcore.runs.verdicts import Doubts
-from nlcore.store import ANNOTATORS, CONSENSUS, RunFolder, issues
+from nlcore.store import ANNOTATORS, CONSENSUS, TEST_ISSUES, RunFolder, issues
 from nlcore.store.issues import Columns
 
 
@@ -65,6 +65,10 @@ class LabelReport:
         return torch.where(self.suggested == self.labels, 1 - self.doubts.p_wrong, self.doubts.chances)
 
     @property
+    def _least_sure_first(self) -> Tensor:
+        return self.confidence.argsort(stable=True)
+
+    @property
     def noise_rate(self) -> float:
         return float(self.doubts.p_wrong[self.labels != NO_LABEL].mean())
 
@@ -108,7 +112,7 @@ class LabelReport:
         """Least sure first, as those gain most from another answer."""
         if not self.crowd and self.data.unlabelled_rows is None:
             return None
-        order, counts = self.confidence.argsort(stable=True), (self.labels != NO_LABEL).long()
+        order, counts = self._least_sure_first, (self.labels != NO_LABEL).long()
         if self.crowd:
             counts = self.crowd.answers.rows.bincount(minlength=len(self.data.train))[self.rows]
         ids, _, suggested = self._named(order)
@@ -131,8 +135,23 @@ class LabelReport:
             "accuracy": accuracy[order],
         }
 
+    def _proof(self, order: Tensor) -> Columns:
+        """The columns that tie decisions to their samples."""
+        samples = self.data.test if self.tested else self.data.train
+        proof = {}
+        if id_column := id_column_of(self.data):
+            proof[ID_COLUMN] = np.full(len(order), id_column, object)
+        if samples and samples.checksums:
+            proof[CHECKSUM] = np.array(samples.checksums, object)[self.rows[order].numpy()]
+        return proof
+
     def write(self, folder: RunFolder) -> None:
-        issues.write(self.issues(), folder, id_column_of(self.data))
-        for name, columns in ((CONSENSUS, self.consensus()), (ANNOTATORS, self.annotators())):
-            if columns:
-                issues.write_columns(columns, folder, name)
+        proof = self._proof(self.doubts.ranking)
+        if self.tested:
+            issues.write_columns({**self.issues(), **proof}, folder, TEST_ISSUES)
+            return
+        issues.write(self.issues(), folder, proof)
+        if consensus := self.consensus():
+            issues.write_columns({**consensus, **self._proof(self._least_sure_first)}, folder, CONSENSUS)
+        if annotators := self.annotators():
+            issues.write_columns(annotators, folder, ANNOTATORS)

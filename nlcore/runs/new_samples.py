@@ -24,6 +24,8 @@ def new_samples(arguments: Mapping[str, Any], saved: ModelFile, observer: Observ
         read = source.plugin.unlabelled(shape, saved.columns)
     for note in read.notes:
         observer.noted(note)
+    for warning in read.warnings:
+        observer.warned(warning)
     # Features and images show which they are, so that a mix-up of the two can be named.
     kind = None if shape.kind.name in (FEATURES.name, IMAGES.name) else shape.kind
     samples = Samples(read.inputs, np.zeros(len(read.inputs), np.int64), ids=read.ids, kind=kind)

@@ -10,7 +10,7 @@ import attrs
 
 from nlcore.api import Data
 from nlcore.config import AnyPath, Arguments, Choices, Request, choose, resolve
-from nlcore.engine import cost
+from nlcore.engine import cost, quantity_warnings
 from nlcore.engine.consensus import with_consensus
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.job import Job
@@ -64,7 +64,10 @@ def plan(**arguments: Unpack[Arguments]) -> Plan:
     with hardware.session():
         job = assemble(choose(Request.of(arguments)), hardware, Silent(), dry=True)
         seconds, memory = cost.estimate(job, cost.timed_step(job))
-    return attrs.evolve(job.plan(), seconds=seconds, memory=memory)
+    planned = job.plan()
+    return attrs.evolve(
+        planned, notes=(*planned.notes, *job.progress.warnings), seconds=seconds, memory=memory
+    )
 
 
 def assemble(
@@ -82,7 +85,10 @@ def assemble(
     require_trackers(config.settings.train.trackers)
     prepared = prepare(config, data, hardware, observer, dry=dry)
     prepared = with_consensus(prepared, hardware, config.run.seed, consult=not dry)
-    return Job(config, prepared, hardware, observer, checkpoint.progress if checkpoint else None)
+    job = Job(config, prepared, hardware, observer, checkpoint.progress if checkpoint else None)
+    for warning in quantity_warnings(job.splits.data, job.splits.labels):
+        job.context.warn(warning)
+    return job
 
 
 def train_new(arguments: Mapping[str, Any], observer: Observer, recorder: Recording = Recorder) -> Result:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nlcore.io import ID_COLUMN, Table, csv_text
+from nlcore.io import Table, csv_text
 from nlcore.store.folder import ISSUES, SUGGESTIONS, RunFolder
 
 Columns = Mapping[str, NDArray[Any]]
@@ -23,13 +23,12 @@ def listed(ids: ArrayLike, labels: ArrayLike, suggested: ArrayLike, p_wrong: Arr
     return dict(zip(_COLUMNS, (*texts, chances, chances > 0.5), strict=True))
 
 
-def write(issues: Issues, folder: RunFolder, id_column: str | None) -> None:
-    write_columns(issues, folder, ISSUES)
+def write(issues: Issues, folder: RunFolder, proof: Columns) -> None:
+    """`proof` are further columns, by which the samples are recognised where a file comes back as decisions."""
+    write_columns({**issues, **proof}, folder, ISSUES)
+    suggestions = {"id": issues["id"], "label": issues["suggested_label"], **proof}
     flagged = int(issues["flagged"].sum())
-    suggestions = {"id": issues["id"][:flagged], "label": issues["suggested_label"][:flagged]}
-    write_columns(
-        suggestions | ({ID_COLUMN: np.full(flagged, id_column)} if id_column else {}), folder, SUGGESTIONS
-    )
+    write_columns({name: column[:flagged] for name, column in suggestions.items()}, folder, SUGGESTIONS)
 
 
 def write_columns(columns: Columns, folder: RunFolder, name: str) -> None:

@@ -42,9 +42,9 @@ def test_positions_give_back_the_labels_whatever_the_order_of_rows(cells):
         ([0, None], "row 1 is missing"),
         ([0.0, float("nan")], "row 1 is missing"),
         (["a", " "], "row 1 is missing"),
-        ([1.0, 0.25], "row 1 is 0.25.*regression"),
+        ([1.0, 0.25], "such as 0.25 in row 1.*regression"),
         ([[0, 1], [1, 0]], "multi-label"),
-        (["cat", "dog", "Cat "], r"'Cat ' \(row 2\) and 'cat' \(row 0\) differ only"),
+        (["cat", "dog", "Cat "], r"'Cat' \(row 2\) and 'cat' \(row 0\) differ only"),
         (range(MOST_CLASSES + 1), "at most 10,000 classes"),
     ],
 )

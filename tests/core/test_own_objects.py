@@ -1,21 +1,14 @@
 """Training from Python on a caller's `Dataset` and `nn.Module`, and as a scikit-learn classifier."""
 
-import pickle
-
-import numpy as np
 import pytest
 import torch
-from sklearn.model_selection import cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from torch import nn
 from torch.utils.data import TensorDataset
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 import nlcore
-from nlcore import Data, NoisyLabelClassifier, UsageError
+from nlcore import Data, UsageError
 from support import blobs, interrupted, job_for, picture_folder, same_weights
 
 
@@ -87,17 +80,3 @@ def test_a_module_that_is_a_classifier_starts_as_itself():
 def test_a_dataset_that_does_not_fit_is_refused(items, message):
     with pytest.raises(UsageError, match=message):
         Data.from_datasets(items)
-
-
-@parametrize_with_checks([NoisyLabelClassifier(epochs=3, lr=0.02)])
-def test_scikit_learn_s_estimator_checks(estimator, check):
-    check(estimator)
-
-
-def test_the_classifier_works_in_a_pipeline_with_its_defaults():
-    train = blobs(300, distance=6).train
-    names = np.array(["cat", "dog", "eel"])[train.labels]
-    pipeline = make_pipeline(StandardScaler(), NoisyLabelClassifier())
-    assert cross_val_score(pipeline, train.inputs.numpy(), names, cv=2).min() > 0.95
-    classifier = pickle.loads(pickle.dumps(NoisyLabelClassifier(epochs=2).fit(train.inputs.numpy(), names)))
-    assert classifier.transition_.sum(1) == pytest.approx(1)

@@ -1,9 +1,11 @@
+import gzip
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nlcore import Table, UsageError
-from nlcore.io.table import csv_text
+from nlcore.io import csv_text
 
 
 def read(tmp_path, content):
@@ -49,7 +51,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(content, tmp_path):
         ("x,label\n1,a\n,b\n", "line 3 .* is empty"),
         ("x,label\n1e99,a\n", "finite number"),
         ('x,label\n"1,234",a\n12,b\n', "is '1,234'.* thousands"),
-        ("x;label\n1.234;a\n0,5;b\n", "is '0,5'.* one decimal mark"),
+        ("x;label\n1.25;a\n0,5;b\n", "is '0,5'.* one decimal mark"),
     ],
 )
 def test_an_ambiguous_or_damaged_file_is_refused_with_its_cause(content, message, tmp_path):
@@ -59,7 +61,7 @@ def test_an_ambiguous_or_damaged_file_is_refused_with_its_cause(content, message
 
 @pytest.mark.parametrize(
     ("limit", "message"),
-    [("api.limits.MOST_ROWS", "takes up to 5 rows"), ("io.cells.MOST_BYTES", "larger than")],
+    [("api.limits.MOST_ROWS", "takes up to 5 rows"), ("io.files.MOST_BYTES", "larger than")],
 )
 def test_a_file_past_a_limit_is_refused(limit, message, tmp_path, monkeypatch):
     monkeypatch.setattr(f"nlcore.{limit}", 5)
@@ -93,3 +95,61 @@ def test_two_stray_quotation_marks_do_not_swallow_the_row_between(tmp_path):
     with pytest.raises(UsageError, match=r"Line 2 .* quotation marks"):
         read(tmp_path, 'x,label\n1,"a\n2,b\n3,"c\n')
     assert read(tmp_path, 'x,label\n1,5" nail\n2,b\n').text("label") == ['5" nail', "b"]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['"We left', "at noon", 'he said."', "end"],
+        ['"never closed', "b", "c", "d"],
+        ['"Yes," she said', '5" nail', '""', "d"],
+    ],
+)
+def test_in_a_tsv_of_whole_lines_quotation_marks_are_characters(texts, tmp_path):
+    lines = [f"{row}\t{text}\t{'ab'[row % 2]}" for row, text in enumerate(texts)]
+    found = read(tmp_path, "\n".join(["id\ttext\tlabel", *lines]))
+    assert (found.text("text"), found.place(3)[:6]) == (texts, "line 5")
+    assert found.edited("label", {0: "b", 1: None}).decode().splitlines()[1:] == [
+        lines[0][:-1] + "b",
+        *lines[2:],
+    ]
+
+
+def test_quotation_marks_do_not_join_two_cells_of_a_tsv(tmp_path):
+    found = read(tmp_path, 'first\tsecond\tlabel\n"open\tclose"\ta\nx\ty\tb\n')
+    assert (found.text("second"), found.text("label")) == (['close"', "y"], ["a", "b"])
+
+
+def test_a_tsv_that_quotes_its_cells_keeps_their_tabs_and_line_breaks(tmp_path):
+    found = read(tmp_path, 'text\tlabel\n"one\ttwo\t\nthree ""3"""\ta\nfour\tb\n')
+    assert found.text("text") == ['one\ttwo\t\nthree "3"', "four"]
+
+
+@pytest.mark.parametrize("separator", ",;|")
+def test_rows_between_two_stray_quotation_marks_are_not_swallowed(separator, tmp_path):
+    content = 'text,label\nx,a\n"open,b\ny,a\nclose",b\nz,b\n'.replace(",", separator)
+    with pytest.raises(UsageError, match=r"Line 3 .* quotation marks"):
+        read(tmp_path, content)
+    letter = 'text,label\n"Hi Bo,\nthanks,\nAl",a\nz,b\n'.replace(",", separator)
+    assert len(read(tmp_path, letter)) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.CSV.gz", b"x,label\n1,a\n2,b\n"), ("a.jsonl.gz", b'{"label": "a"}\n{"label": "b"}\n')],
+)
+def test_a_gzipped_table_is_read_and_written_back(name, content, tmp_path):
+    (tmp_path / name).write_bytes(gzip.compress(content))
+    found = Table.read(tmp_path / name, ["label"])
+    assert found.text("label") == ["a", "b"]
+    assert gzip.decompress(found.edited("label", {1: None})) == b"".join(content.splitlines(True)[:-1])
+    (tmp_path / name).write_bytes(gzip.compress(content)[:-9])
+    with pytest.raises(UsageError, match="Cannot unpack"):
+        Table.read(tmp_path / name)
+
+
+def test_a_gzipped_table_is_refused_by_its_unpacked_size(tmp_path, monkeypatch):
+    monkeypatch.setattr("nlcore.io.files.MOST_BYTES", 500)
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"label\n" * 1000))
+    with pytest.raises(UsageError, match="larger than"):
+        Table.read(tmp_path / "a.csv.gz")

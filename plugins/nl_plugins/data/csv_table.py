@@ -1,3 +1,4 @@
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,13 @@ from numpy.typing import NDArray
 from nl_plugins.data.copying import Changes, by_row, copy_without
 from nl_plugins.data.image_paths import ImageFinder
 from nl_plugins.data.images import is_image
-from nl_plugins.data.labelling import LabelledRows, Rows
-from nl_plugins.data.listing import no_inputs, split_names, unique_ids
+from nl_plugins.data.listing import split_names, unique_ids
 from nl_plugins.data.messages import listed, reading
+from nl_plugins.data.split_words import SPLITS
 from nl_plugins.data.table_files import SUFFIXES, joined_table, tables_in
 from nl_plugins.data.table_source import TableSource, column_names
-from nl_plugins.data.typed_labels import typed_labels
-from nlcore import Data, InputKind, Labels, Table, Unlabelled, UsageError, option
+from nl_plugins.data.totals import without_totals
+from nlcore import Data, InputKind, Table, Unlabelled, UsageError, option
 
 
 @attrs.define
@@ -37,14 +38,15 @@ class Csv(TableSource):
     @classmethod
     def accepts(cls, text: str) -> bool:
         path = Path(text).expanduser()
-        return path.suffix.lower() in (*SUFFIXES, ".txt") or bool(tables_in(path))
+        return path.name.lower().endswith((*SUFFIXES, ".txt")) or bool(tables_in(path))
 
     @classmethod
     def example_options(cls, folder: Path, data: Data) -> dict[str, object]:
         (folder / "example.csv").write_text("height,label\n1.5,short\n1.9,tall\n")
         return {"path": folder / "example.csv"}
 
-    def _table(self, inputs: Sequence[str] = ()) -> Table:
+    def _table(self, inputs: Sequence[str] = ()) -> tuple[Table, list[str]]:
+        """The samples' rows, and notes."""
         labels = [self.label_column] if isinstance(self.label_column, str) else self.label_column
         expected = inputs or [*labels, *column_names(labels, lambda name: None)]
         if self.frame is not None:
@@ -59,35 +61,31 @@ class Csv(TableSource):
             )
         if not len(table):
             raise UsageError(f"{table.path} has a header and no rows. Give it a row for each sample.")
-        return table
+        if self.frame is not None:  # each of its rows has its place in the caller's arrays
+            return table, []
+        samples = without_totals(table, column_names(labels, table.find)[0])
+        totals = [table.place(row) for row in range(len(samples), len(table))]
+        return samples, [f"Passed over as totals: {listed(totals)}."] if totals else []
 
     def load(self) -> Data:
-        table = self._table()
+        table, notes = self._table()
         splits = _splits(table)
         if "train" not in splits:
             raise UsageError(f"{table.path} has no row whose split is 'train'. Mark the training rows so.")
-
-        def labels(name: str, rows: Rows, no_label: str | None) -> Labels:
-            cells = table.text(name)
-            return typed_labels(
-                [cells[row] for row in rows],
-                lambda row: f"column '{name}', {table.place(rows[row])}",
-                no_label,
-            )
-
         column = self._image_column(table)
-        annotators = table.text(self.annotator_column) if self.annotator_column else None
-        labelled = LabelledRows(self._ids(table, column), splits, table.place, labels, annotators)
-        listing, rows = labelled.listing(
-            column_names(self.label_column, table.find), self.clean_column, self.no_label
-        )
+        listing, rows = self._listing(table, splits, self._ids_or_paths(table, splits, column))
+        listing = attrs.evolve(listing, notes=[*notes, *listing.notes])
         if column:
             files = self._files(table, column)
-            facts: dict[str, Any] = {"folder": self._home(table), "reading": self._remembered()}
+            facts: dict[str, Any] = {
+                "folder": self._home(table),
+                "reading": self._remembered() | {"input": column},
+            }
             return self._with_images(listing, [files[row] for row in rows], **facts)
-        if self.labels_only:
-            return listing.with_inputs(no_inputs(len(rows)), reading=self._remembered())
-        return self._with_columns(table, listing, rows, folder=self._home(table))
+        numbered = not self._has_ids(table)
+        return self._with_columns(
+            table, listing, rows, folder=self._home(table), ids_are_row_numbers=numbered
+        )
 
     def unlabelled(self, shape: tuple[int, ...], columns: Sequence[str] | None) -> Unlabelled:
         if self.path and self.path.suffix.lower() == ".txt" and InputKind.of(shape).name == "text":
@@ -98,39 +96,50 @@ class Csv(TableSource):
                     if line.strip()
                 }
             return Unlabelled([*lines.values()], [*lines])
-        table = self._table(columns or [self._id_name, "label"])
-        if column := None if columns else self._image_column(table):
-            return self._once_each(
-                self._new_images(self._files(table, column), self._ids(table, column), shape)
-            )
-        return self._once_each(Unlabelled(self._new_rows(table, shape, columns), self._ids(table, None)))
+        table, notes = self._table(columns or [self._id_name, "label"])
+        column = None if columns else self._image_column(table)
+        tested = table.text("split") if table.find("split") else [""] * len(table)
+        splits = np.array([SPLITS.get(cell.strip().lower(), "train") for cell in tested])
+        ids = self._ids_or_paths(table, splits, column)
+        if column:
+            new = self._new_images(self._files(table, column), ids, shape)
+        else:
+            new = self._new_rows(table, ids, shape, columns)
+        return self._once_each(attrs.evolve(new, notes=[*notes, *new.notes]))
 
     def write_corrected(self, train: Changes, test: Changes, out: Path) -> None:
-        table = self._table()
-        ids, (column,) = (
-            self._ids(table, self._image_column(table)),
-            column_names(self.label_column, table.find),
-        )
-        cells, start = by_row(ids, (_splits(table) == "test").tolist(), train, test), 0
+        table, _ = self._table()
+        splits = _splits(table)
+        image_column = self._image_column(table)
+        ids = self._ids_or_paths(table, splits, image_column)
+        (column,) = column_names(self.label_column, table.find)
+        cells = by_row(ids, (splits == "test").tolist(), train, test)
         if not table.path.is_dir():
             out.write_bytes(table.edited(column, cells))
             return
-        copy_without(table.path, paths := tables_in(table.path), out)
+        paths, start = tables_in(table.path), 0
+        # Beside a metadata.csv, other programs refuse a picture that has no row.
+        pictures = dict(enumerate(self._files(table, image_column))) if image_column else {}
+        kept = {file for row, file in pictures.items() if cells.get(row, "") is not None}
+        copy_without(table.path, {*paths, *pictures.values()} - kept, out)
         for part in (Table.read(path, [column]) for path in paths):
             own = {row - start: cell for row, cell in cells.items() if 0 <= row - start < len(part)}
-            content, start = part.edited(column, own) if own else part.path.read_bytes(), start + len(part)
+            content = part.edited(column, own) if own else part.path.read_bytes()
             (out / part.path.relative_to(table.path)).write_bytes(content)
+            start += len(part)
 
-    def _ids(self, table: Table, image_column: str | None) -> list[str]:
-        if self.id_column or table.find(self._id_name):
-            return unique_ids(table.text(self._id_name), table.place, self._one_answer_a_row)
-        if image_column:
+    def _label_cells(self, table: Table, name: str) -> list[str]:
+        """Spaces around a cell are layout, even where labels are exact."""
+        return [unicodedata.normalize("NFC", cell.strip()) for cell in super()._label_cells(table, name)]
+
+    def _ids_or_paths(self, table: Table, splits: NDArray[np.str_], image_column: str | None) -> list[str]:
+        if image_column and not self._has_ids(table):
             return unique_ids(_paths(table, image_column), table.place, self._one_answer_a_row)
-        self._require_ids()
-        return [*map(str, range(len(table)))]
+        return self._ids(table, splits)
 
     def _image_column(self, table: Table) -> str | None:
-        named, ignored = self._named(table, "input_column"), self._named(table, "ignore")
+        named = self._named(table, "input_column") or self._trained_input(table.find)
+        ignored = self._named(table, "ignore")
         names = named or [name for name in table.names if name and name not in ignored]
         finder, ids = ImageFinder(self._folder(table)), table.find(self._id_name)
         others = self._taken(table.find) - {ids}

@@ -7,9 +7,9 @@ from datetime import datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from nl_plugins.data.messages import Place
-from nlcore import UsageError
+from nlcore import Table, UsageError
 
+_ORDERS = ("dmy", "mdy")
 _DATE = re.compile(
     r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:[T ]+(\d\d?):(\d\d)[\d:.]*\s*([ap]m)?\s*(?:Z|UTC|[+-][\d:]+)?)?",
     re.IGNORECASE,
@@ -24,7 +24,7 @@ _IN_WORDS = [
 ]
 
 
-def as_date(cell: str) -> re.Match[str] | None:
+def _as_date(cell: str) -> re.Match[str] | None:
     cell = cell.strip()
     if words := next(filter(None, (pattern.match(cell) for pattern in _IN_WORDS)), None):
         month = _MONTHS.index(words["month"].lower()) + 1
@@ -37,9 +37,11 @@ def _in_full(year: int) -> int:
 
 
 def _moment(cell: str, order: str) -> datetime | None:
-    if not (match := as_date(cell)):
+    if not (match := _as_date(cell)):
         return None
     first, _, second, third, hour, minute, half = match.groups()
+    if len(first) < 4 and len(third) < 2:  # no year has one digit
+        return None
     parts = dict(zip("ymd" if len(first) == 4 else order, map(int, (first, second, third)), strict=True))
     hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour or 0)
     try:
@@ -48,32 +50,45 @@ def _moment(cell: str, order: str) -> datetime | None:
         return None
 
 
-def order_of(cells: Sequence[str], name: str) -> str:
-    """Whether the day or the month comes first, which only a day past the 12th can show."""
-    distinct = sorted(set(cells))
-    readings = {order: [_moment(cell, order) for cell in distinct] for order in ("dmy", "mdy")}
-    faults = {order: moments.count(None) for order, moments in readings.items()}
-    if faults["dmy"] == faults["mdy"] == 0 and readings["dmy"] != readings["mdy"]:
+def is_date(cell: str) -> bool:
+    """A version such as 3.14.0 or 1.73.10 is none."""
+    return any(_moment(cell, order) for order in _ORDERS)
+
+
+def order_of(cells: Sequence[str], name: str, remedy: str, trained: str | None = None) -> str | None:
+    """Whether the day or the month comes first, which only a day past the 12th can show. None if it does not matter.
+
+    The order of a model's training data holds, unless these dates all have the other and only that.
+    """
+    distinct = sorted(filter(_as_date, set(cells)))
+    day_first, month_first = ([_moment(cell, order) for cell in distinct] for order in _ORDERS)
+    faults = dict(zip(_ORDERS, (day_first.count(None), month_first.count(None)), strict=True))
+    if trained and (faults[trained] == 0 or 0 not in faults.values()):
+        return trained
+    if day_first == month_first:
+        return None
+    if faults["dmy"] == faults["mdy"]:
         cell = next(
-            cell for cell, *both in zip(distinct, *readings.values(), strict=True) if both[0] != both[1]
+            cell for cell, one, other in zip(distinct, day_first, month_first, strict=True) if one != other
         )
         raise UsageError(
             f"In the column '{name}', a date such as {cell} could have the day or the month first. Write them as "
-            "2024-12-31, or name the other columns with --input-column."
+            f"2024-12-31. {remedy}".strip()
         )
     return min(faults, key=faults.__getitem__)
 
 
-def date_features(
-    cells: Sequence[str], blank: NDArray[np.bool_], order: str, place: Place
-) -> NDArray[np.float32]:
+def date_features(table: Table, name: str, order: str | None, remedy: str) -> NDArray[np.float32]:
     """(N, 4): days since 2000, the month, the weekday and the hour, by the local clock. Blanks are NaN."""
-    features, known = np.full((len(cells), 4), np.nan, np.float32), dict[str, datetime | None]()
-    for row in np.flatnonzero(~blank).tolist():
-        cell = cells[row]
-        if not (moment := known.get(cell) or known.setdefault(cell, _moment(cell, order))):
+    cells = table.text(name)
+    moments = {cell: _moment(cell, order or _ORDERS[0]) for cell in set(cells)}
+    features = np.full((len(cells), 4), np.nan, np.float32)
+    for row in np.flatnonzero(~table.blanks(name)).tolist():
+        moment = moments[cells[row]]
+        if moment is None:
             raise UsageError(
-                f"{place(row)} is '{cell.strip()}', where a date belongs. Correct it, or empty it."
+                f"Column '{name}' in {table.place(row)} is '{cells[row].strip()}', where a date belongs. Correct it, "
+                f"or empty it. {remedy}".strip()
             )
         days = (moment - datetime(2000, 1, 1)).total_seconds() / 86_400
         features[row] = days, moment.month, moment.weekday(), moment.hour

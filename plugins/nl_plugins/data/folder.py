@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from nl_plugins.data.checksums import file_checksum
 from nl_plugins.data.companions import companions_of, masks_among
 from nl_plugins.data.copying import Changes, entries_to_copy
 from nl_plugins.data.folder_editing import write_moved
@@ -96,6 +97,7 @@ class Folder(ImageSource):
         listing = Listing([*map(id_of, files)], splits, classes, labels.positions(classes))
         paths = [root.joinpath(*parts) for parts in files]
         if _is_text(paths[0].name):
+            listing = attrs.evolve(listing, checksums=[*map(file_checksum, paths)])
             return listing.with_inputs(_texts(paths), folder=root, notes=notes)
         return self._with_images(listing, paths, folder=root, notes=notes)
 

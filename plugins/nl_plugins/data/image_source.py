@@ -8,6 +8,7 @@ import numpy as np
 from attrs.validators import ge
 from numpy.typing import NDArray
 
+from nl_plugins.data.checksums import file_checksum
 from nl_plugins.data.images import STRETCHED, Files, Images, Shape, common_shape, deep_levels
 from nl_plugins.data.listing import IMAGE_SIZE_HELP, SKIP_BROKEN_HELP, Listing
 from nl_plugins.data.messages import Place
@@ -36,6 +37,10 @@ class ImageSource(DataSource):
         inputs, rows, skipped = Images(files, shape, place, levels=levels, framing=framing).load(
             self.skip_broken
         )
+        if listing.checksums is None:
+            listing = attrs.evolve(
+                listing, checksums=[file_checksum(files[row]) for row in range(len(files))]
+            )
         return listing.with_inputs(inputs, rows, notes=notes + skipped, **facts)
 
     def _for_the_backbone(self, files: Files, rows: NDArray[np.int64]) -> tuple[Shape, Framing] | None:

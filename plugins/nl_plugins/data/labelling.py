@@ -40,9 +40,13 @@ class LabelledRows:
         )
         rows = np.flatnonzero(~tested | scored)
         parts = [self.read(column, rows, no_label) for column in columns]
+        exact = parts[0].exact
+        if not exact:
+            Labels.require_annotators([part.names for part in parts])
         given = Labels(
             [name for part in parts for name in part.names],
             lambda index: parts[index // len(rows)].place(index % len(rows)),
+            exact=exact,
         )
         classes = (
             self.declared or given.of_rows(np.tile(self.splits[rows] == "train", len(columns))).classes()

@@ -16,6 +16,7 @@ from nlcore import Answers, Data, Samples, UsageError
 
 SKIP_BROKEN_HELP = "Leave out images that cannot be read, and record which."
 IMAGE_SIZE_HELP = "The side that larger or unequal images are read at."
+EXACT_LABELS_HELP = "Take each label as it is spelt: 1.0 is not 1, and a;b is a class."
 LABELS_ONLY_HELP = "Do without inputs. An audit of outside probabilities sets it."
 
 
@@ -59,6 +60,7 @@ class Listing:
     """Where it is given, it also labels the test split."""
     answers: Answers | None = None
     notes: Sequence[str] = ()
+    checksums: Sequence[str] | None = None
 
     def with_inputs(
         self,
@@ -78,6 +80,7 @@ class Listing:
                 clean=None if clean is None else clean[own],
                 ids=[self.ids[row] for row in own],
                 captions=captions and captions(own),
+                checksums=self.checksums and [self.checksums[row] for row in own],
             )
 
         splits = self.splits[rows]

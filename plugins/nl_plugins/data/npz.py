@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nl_plugins.data.confusions import cifar10_confusions
 from nl_plugins.data.copying import Changes
-from nl_plugins.data.listing import LABELS_ONLY_HELP, no_inputs
+from nl_plugins.data.listing import EXACT_LABELS_HELP, LABELS_ONLY_HELP, no_inputs
 from nl_plugins.data.messages import Place, listed, reading
 from nl_plugins.data.npz_editing import arrays_by_sample, relabelled, write_archive
 from nlcore import Answers, Data, DataSource, Labels, Samples, Unlabelled, UsageError, option, suggestion
@@ -30,6 +30,7 @@ class Npz(DataSource):
     path: Path | None = option(None, "The .npz file.")
     label_column: str = option("y", "The array of training labels.")
     clean_column: str | None = option(None, "The array of their right labels; y_clean if there is one.")
+    exact_labels: bool = option(False, EXACT_LABELS_HELP, formerly=True)
     labels_only: bool = option(False, LABELS_ONLY_HELP)
 
     @classmethod
@@ -46,7 +47,7 @@ class Npz(DataSource):
         if self.path is None:
             raise UsageError("The data npz needs a file. Give its path: --data FILE.npz.")
         with reading(self.path, "an .npz archive", "Write it with numpy.savez."), ZipFile(self.path) as file:
-            yield _Archive(self.path, file)
+            yield _Archive(self.path, file, self.exact_labels)
 
     def unlabelled(self, shape: tuple[int, ...], columns: object) -> Unlabelled:
         with self._opened() as archive:
@@ -77,7 +78,9 @@ class Npz(DataSource):
         with self._opened() as archive:
             array = archive.array(self.label_column)
             self.require_count(len(array) if array.ndim else 0)
-            labels = Labels.of_array(array, archive.place_in(self.label_column), self.no_label)
+            labels = Labels.of_array(
+                array, archive.place_in(self.label_column), self.no_label, exact=self.exact_labels
+            )
             classes = labels.classes()
             answers = Answers.wide(labels.positions(classes).reshape(len(array), -1))
             majority = answers.majority(len(array)).numpy()
@@ -96,6 +99,7 @@ class Npz(DataSource):
 class _Archive:
     path: Path
     file: ZipFile
+    exact_labels: bool
 
     @property
     def keys(self) -> list[str]:
@@ -128,11 +132,11 @@ class _Archive:
         """Rows that are not `needed` have none."""
         labels = self.array(key).tolist()
         if needed is None or needed.all() or len(needed) != len(labels):
-            return Labels.read(labels, self.place_in(key))
+            return Labels.read(labels, self.place_in(key), exact=self.exact_labels)
         rows = np.flatnonzero(needed)
         names = np.full(len(labels), "", object)
         names[rows] = Labels.read(
-            [labels[row] for row in rows], lambda row: self.place_in(key)(rows[row])
+            [labels[row] for row in rows], lambda row: self.place_in(key)(rows[row]), exact=self.exact_labels
         ).names
         return Labels(names.tolist(), self.place_in(key))
 
@@ -141,6 +145,6 @@ class _Archive:
     ) -> Samples:
         array = self.array(inputs)
         try:
-            return Samples(array, labels, clean=clean)
+            return Samples(array, labels, clean=clean).with_checksums()
         except UsageError as error:
             raise UsageError(f"{self.path}, '{inputs}': {error}") from None

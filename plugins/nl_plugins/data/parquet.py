@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from nl_plugins.data import images
 from nl_plugins.data.copying import Changes, by_row, copy_without
-from nl_plugins.data.labelling import LabelledRows
-from nl_plugins.data.listing import no_inputs, split_names, unique_ids
-from nl_plugins.data.messages import Place, listed
+from nl_plugins.data.listing import split_names
+from nl_plugins.data.messages import listed
 from nl_plugins.data.shard_editing import write_edited
-from nl_plugins.data.shards import Rows, Shard, holds_features, holds_images
+from nl_plugins.data.shards import Rows, Shard
 from nl_plugins.data.split_words import split_of_file
 from nl_plugins.data.spool import Spool
 from nl_plugins.data.table_source import TableSource, column_names
@@ -65,9 +64,8 @@ class Parquet(TableSource):
             return shards, np.repeat([split for _, split in order], [len(shard.rows) for shard in shards])
         rows = Rows(Shard.all_of(files))
         divided = len(rows) and rows.shards[0].column("split")
-        return list(rows.shards), split_names(rows.cells("split"), rows.place) if divided else np.full(
-            len(rows), "train"
-        )
+        splits = split_names(rows.cells("split"), rows.place) if divided else np.full(len(rows), "train")
+        return list(rows.shards), splits
 
     def load(self) -> Data:
         shards, splits = self._shards()
@@ -75,31 +73,30 @@ class Parquet(TableSource):
             raise UsageError(
                 f"{self.path} holds no training rows. Give a file that has some, or a folder with train*.parquet."
             )
-        rows, first = Rows(shards), shards[0]
-        columns = [*map(first.require, column_names(self.label_column, first.column))]
-        declared = next(filter(None, map(first.class_names, (*columns, self.clean_column or ""))), ())
-        annotators = (
-            _annotators(rows, first.require(self.annotator_column)) if self.annotator_column else None
-        )
-        labelled = LabelledRows(
-            self._ids(rows, splits),
-            splits,
-            rows.place,
-            partial(_labels, rows, declared),
-            annotators,
-            declared,
-        )
-        listing, kept = labelled.listing(columns, self.clean_column, self.no_label)
-        rows = rows.part(np.isin(np.arange(len(rows)), kept))
+        first = shards[0]
+        labelled = [*map(first.require, column_names(self.label_column, first.column))]
+        labelled += [first.require(self.clean_column)] if self.clean_column else []
+        declared = next(filter(None, map(first.class_names, labelled)), ())
+        column = self._whole_input(first)
+        coded = [name for name in labelled if declared or pa.types.is_nested(first.schema.field(name).type)]
+        table = self._table(shards, only_roles=bool(column), without=coded)
+        for name in coded:
+            table = table.with_column(name, self._class_names(shards, name, declared))
+        listing, kept = self._listing(table, splits, self._ids(table, splits), declared)
+        rows = Rows(shards).part(np.isin(np.arange(len(table)), kept))
         facts: dict[str, Any] = {
-            "folder": self.path if self.path and self.path.is_dir() else first.path.parent
+            "folder": self.path if self.path and self.path.is_dir() else first.path.parent,
+            "ids_are_row_numbers": not self._has_ids(table),
         }
-        if self.labels_only and not any(holds_images(field.type) for field in first.schema):
-            return listing.with_inputs(no_inputs(len(rows)), reading=self._remembered(), **facts)
-        if not (column := self._whole_input(first)):
-            return self._with_columns(self._table(rows), listing, np.arange(len(rows)), **facts)
-        facts["reading"] = self._remembered()
-        if holds_images(first.schema.field(column).type):
+        # Whichever column is the input, so that decisions hold for a run on another.
+        if bulky := [
+            name for name in self._bulky_columns(first) if all(shard.column(name) for shard in rows.shards)
+        ]:
+            listing = attrs.evolve(listing, checksums=rows.checksums(bulky[0]))
+        if not column or (self.labels_only and not first.holds_images(column)):
+            return self._with_columns(table, listing, kept, **facts)
+        facts["reading"] = self._remembered() | {"input": column}
+        if first.holds_images(column):
             return self._with_images(listing, _files(rows, column), rows.place, **facts)
         return listing.with_inputs(rows.features(column), **facts)
 
@@ -108,17 +105,21 @@ class Parquet(TableSource):
         rows = Rows(shards)
         if not len(rows):
             raise UsageError(f"{self.path} holds no rows.")
-        ids, names = self._ids(rows, splits), (name.partition("[")[0] for name in columns or ())
+        names = (name.partition("[")[0] for name in columns or ())
         by_name = any(map(shards[0].column, names)) or InputKind.of(shape).name == "text"
-        if not (column := None if by_name else self._whole_input(shards[0])):
-            return self._once_each(Unlabelled(self._new_rows(self._table(rows), shape, columns), ids))
-        if holds_images(shards[0].schema.field(column).type):
+        column = None if by_name else self._whole_input(shards[0])
+        table = self._table(shards, only_roles=bool(column))
+        ids = self._ids(table, splits)
+        if not column:
+            return self._once_each(self._new_rows(table, ids, shape, columns))
+        if shards[0].holds_images(column):
             return self._once_each(self._new_images(_files(rows, column), ids, shape, rows.place))
         return self._once_each(Unlabelled(rows.features(column), ids))
 
     def write_corrected(self, train: Changes, test: Changes, out: Path) -> None:
         (shards, splits), start = self._shards(), 0
-        cells = by_row(self._ids(Rows(shards), splits), (splits == "test").tolist(), train, test)
+        ids = self._ids(self._table(shards, only_roles=True), splits)
+        cells = by_row(ids, (splits == "test").tolist(), train, test)
         (column,), folder = (
             column_names(self.label_column, shards[0].column),
             self.path if self.path and self.path.is_dir() else None,
@@ -135,55 +136,51 @@ class Parquet(TableSource):
                 shard, column, own, declared, out / shard.path.relative_to(folder) if folder else out
             )
 
+    def _bulky_columns(self, shard: Shard) -> list[str]:
+        """Those of images and of embeddings, which are read a batch at a time."""
+        taken = self._taken(shard.column)
+        others = (name for name in shard.schema.names if name not in taken)
+        return [name for name in others if shard.holds_images(name) or shard.holds_features(name)]
+
     def _whole_input(self, shard: Shard) -> str | None:
         """The column of images or embeddings, if there is one, and no other is asked for."""
         named = [*map(shard.require, column_names(self.input_column, shard.column))]
-        taken = self._taken(shard.column) | {*map(shard.column, self.ignore)}
-        kinds = {
-            name: shard.schema.field(name).type
-            for name in named or shard.schema.names
-            if named or name not in taken
-        }
-        names = [name for name, kind in kinds.items() if holds_images(kind) or holds_features(kind)]
-        if len(named) > 1 and not any(map(holds_images, kinds.values())):
+        named = named or self._trained_input(shard.column)
+        ignored = column_names(self.ignore, shard.column)
+        names = [
+            name for name in self._bulky_columns(shard) if (name in named if named else name not in ignored)
+        ]
+        if len(named) > 1 and not any(map(shard.holds_images, names)):
             return None
-        if len(named or names) > 1:
+        if len(named or names) > 1 and (not self.labels_only or any(map(shard.holds_images, names))):
             raise UsageError(
                 f"{shard.path} has several columns that could be the inputs: {listed(named or names)}. "
                 f"Choose one, as in --input-column {names[0]}."
             )
         return names[0] if names else None
 
-    def _table(self, rows: Rows) -> Table:
-        first = rows.shards[0]
-        names = [field.name for field in first.schema if not holds_images(field.type)]
-        return Table.of({name: _cells(rows, name) for name in names}, self.path or first.path, rows.place)
+    def _table(self, shards: Sequence[Shard], only_roles: bool, without: Sequence[str] = ()) -> Table:
+        """All columns but those of images. Beside a whole input, only the labels, ids and the like are needed."""
+        first = shards[0]
+        for name in filter(None, (self.id_column, self.annotator_column)):
+            first.require(name)
+        roles = self._taken(first.column)
+        names = [name for name in first.schema.names if name not in without]
+        names = [name for name in names if (name in roles if only_roles else not first.holds_images(name))]
+        return Table.joined([shard.table(names) for shard in shards], self.path or first.path)
 
-    def _ids(self, rows: Rows, splits: NDArray[np.str_]) -> list[str]:
-        """The test split may count its own ids from the start again."""
-        ids, name = np.arange(len(rows)).astype(str).astype(object), self._id_name
-        for chosen in (splits != "test", splits == "test"):
-            part = rows.part(chosen)
-            if self.id_column or all(shard.column(name) for shard in part.shards):
-                ids[chosen] = unique_ids(part.cells(name), part.place, self._one_answer_a_row)
-            elif "test" not in splits[chosen]:
-                self._require_ids()
-        return list(ids)
-
-
-def _cells(rows: Rows, name: str) -> Any:
-    """A shard that lacks the column, as a test split may, has blanks."""
-    parts = (
-        shard.batches(name) if shard.column(name) else [pa.nulls(len(shard.rows))] for shard in rows.shards
-    )
-    batches = [batch for part in parts for batch in part]
-    if len({batch.type for batch in batches}) == 1:
-        return pa.chunked_array(batches)
-    return [cell for batch in batches for cell in batch.to_pylist()]
+    def _class_names(self, shards: Sequence[Shard], column: str, declared: Sequence[str]) -> list[str]:
+        """Labels that are lists, or numbers that each shard may give other names. A withheld one is empty."""
+        names: list[str] = []
+        for shard in shards:
+            cells = Rows([shard]).cells(column) if shard.column(column) else [None] * len(shard.rows)
+            place, own = partial(_place_in, shard, column), shard.class_names(column) or declared
+            names += Labels.read(cells, place, own, no_label=self.no_label or "", exact=True).names
+        return names
 
 
-def _annotators(rows: Rows, name: str) -> list[str]:
-    return Table.of({name: _cells(rows, name)}, rows.shards[0].path).text(name)
+def _place_in(shard: Shard, column: str, row: int) -> str:
+    return f"column '{column}', {shard.place(row)}"
 
 
 def _files(rows: Rows, column: str) -> images.Files:
@@ -198,20 +195,3 @@ def _files_in(folder: Path) -> list[Path]:
         if files:
             return sorted(files, key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(20), path.name))
     return []
-
-
-def _labels(
-    rows: Rows, declared: tuple[str, ...], column: str, chosen: NDArray[np.int64], no_label: str | None
-) -> Labels:
-    rows, names = rows.part(np.isin(np.arange(len(rows)), chosen)), list[str]()
-    for shard in rows.shards:  # each may number the classes in its own way
-        part = Rows([shard])
-        cells = part.cells(column) if shard.column(column) or no_label is None else [None] * len(part)
-        names += Labels.read(
-            cells, _place_in(part, column), shard.class_names(column) or declared, no_label=no_label
-        ).names
-    return Labels(names, _place_in(rows, column))
-
-
-def _place_in(rows: Rows, column: str) -> Place:
-    return lambda row: f"column '{column}', {rows.place(row)}"

@@ -1,8 +1,10 @@
 """The rows of Parquet files, as Hugging Face writes them."""
 
+import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
+from PIL import Image, UnidentifiedImageError
 
+from nl_plugins.data.checksums import file_checksum
 from nl_plugins.data.messages import reading
-from nlcore import DataSource, UsageError, suggestion
+from nlcore import DataSource, Samples, Table, UsageError, suggestion
 
 _BATCH_ROWS = 512
-
-
-def holds_images(kind: pa.DataType) -> bool:
-    if pa.types.is_struct(kind):
-        return {"bytes", "path"} <= {field.name for field in kind}
-    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
-
-
-def holds_features(kind: pa.DataType) -> bool:
-    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-    return isinstance(kind, lists) and (
-        pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
-    )
 
 
 @attrs.frozen(eq=False)
@@ -71,14 +62,70 @@ class Shard:
             feature = metadata.get("info", {}).get("features", {}).get(self.column(name), {})
             return tuple(map(str, feature.get("names", ()))) if isinstance(feature, dict) else ()
 
+    def holds_features(self, name: str) -> bool:
+        kind = self.schema.field(self.require(name)).type
+        lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+        return isinstance(kind, lists) and (
+            pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
+        )
+
+    def holds_images(self, name: str) -> bool:
+        """Bytes may as well be text, hashes or UUIDs, so the first of them must show it."""
+        kind = self.schema.field(self.require(name)).type
+        if pa.types.is_struct(kind):
+            return {"bytes", "path"} <= {field.name for field in kind}
+        if kind not in (pa.binary(), pa.large_binary(), pa.binary_view()):
+            return False
+        return any(
+            cell and _is_picture(cell)
+            for batch in islice(self.batches(name), 1)
+            for cell in batch.to_pylist()
+        )
+
+    def table(self, names: Sequence[str]) -> Table:
+        """Those of these columns that the file has, for all its rows."""
+        own = [*filter(None, map(self.column, names))]
+        with _reading(self.path), pq.ParquetFile(self.path) as file:
+            read = file.read(own)
+        # Parquet itself keeps the category type only for text.
+        described = (self.schema.pandas_metadata or {}).get("columns", ())
+        categorical = {each["field_name"] for each in described if each["pandas_type"] == "categorical"}
+        columns = {
+            name: cells.dictionary_encode()
+            if name in categorical and pa.types.is_primitive(cells.type)
+            else cells
+            for name, cells in zip(read.column_names, read.columns, strict=True)
+        }
+        return Table.of(columns or {"": pa.nulls(len(self.rows))}, self.path)
+
     def batches(self, name: str) -> Iterator[pa.Array]:
         column, start = self.require(name), 0
         with _reading(self.path), pq.ParquetFile(self.path, pre_buffer=False) as file:
             for batch in file.iter_batches(_BATCH_ROWS, columns=[column]):
                 first, last = np.searchsorted(self.rows, [start, start + len(batch)])
+                cells = batch.column(0)
                 if first < last:
-                    yield batch.column(0).take(self.rows[first:last] - start)
+                    yield (
+                        cells
+                        if last - first == len(cells)
+                        else _takeable(cells).take(self.rows[first:last] - start)
+                    )
                 start += len(batch)
+
+
+def _takeable(cells: pa.Array) -> pa.Array:
+    """Arrow cannot pick rows of its view types."""
+    return pa.array(cells.to_pylist()) if cells.type in (pa.string_view(), pa.binary_view()) else cells
+
+
+def _is_picture(content: bytes) -> bool:
+    try:
+        with Image.open(io.BytesIO(content)):
+            return True
+    except UnidentifiedImageError:
+        return content[4:8] == b"ftyp"  # HEIC, which needs a package of its own
+    except Exception:  # a picture that is damaged or too large, which decoding will name
+        return True
 
 
 def _reading(path: Path) -> AbstractContextManager[None]:
@@ -146,10 +193,24 @@ class Rows:
             start += len(batch)
         return features
 
+    def checksums(self, name: str) -> list[str]:
+        """Of a column of images or of embeddings."""
+        if self.shards[0].holds_images(name):
+            return [*map(file_checksum, self.image_files(name))]
+        checksums = []
+        for shard in self.shards:
+            self._require_kind(shard, name, images=False)
+        for batch in self.batches(name):
+            with np.errstate(over="ignore"):
+                values = batch.flatten().to_numpy(zero_copy_only=False).astype(np.float32)
+            ends = pc.list_value_length(batch).fill_null(0).to_numpy().cumsum()
+            checksums += [Samples.checksum(row.tobytes()) for row in np.split(values, ends[:-1])]
+        return checksums
+
     @staticmethod
     def _require_kind(shard: Shard, name: str, images: bool) -> None:
         kind = shard.schema.field(shard.require(name)).type
-        if not (holds_images if images else holds_features)(kind):
+        if not (shard.holds_images if images else shard.holds_features)(name):
             raise UsageError(
                 f"The column '{name}' of {shard.path} has the type {kind}. "
                 "It must hold images in every shard, or a list of numbers a row in every shard."

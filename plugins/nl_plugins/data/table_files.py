@@ -2,16 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from nl_plugins.data.split_words import UNLABELLED, split_of_file, splits_of_folders
 from nlcore import Table
 
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx", ".xlsm")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json")
+SUFFIXES = (*_TEXT_SUFFIXES, *(f"{suffix}.gz" for suffix in _TEXT_SUFFIXES), ".xlsx", ".xlsm")
 _METADATA = ("metadata.csv", "metadata.jsonl")
 
 
@@ -37,7 +34,7 @@ def _tables_in(folder: Path) -> dict[Path, str]:
     if any(path.suffix.lower() in (".parquet", ".pq") for path in files):
         return {}
     if not folders:
-        named = {path: split_of_file(path.name) for path in files if path.suffix.lower() in SUFFIXES}
+        named = {path: split_of_file(path.name) for path in files if path.name.lower().endswith(SUFFIXES)}
         if "train" in named.values():
             return {path: split for path, split in named.items() if split}
         return {path: "train" for path in files if path.name.lower() in _METADATA}
@@ -55,20 +52,15 @@ def _tables_in(folder: Path) -> dict[Path, str]:
 def joined_table(folder: Path, expected: Sequence[str]) -> Table:
     """With a `split` column, and images' names as paths from the folder."""
     splits = tables_in(folder)
-    tables = [Table.read(path, expected) for path in splits]
-    ends, columns = np.cumsum([len(table) for table in tables]), dict[str, list[str]]()
-    for name in filter(None, tables[0].names):
-        for table in tables:
-            cells = table.text(name) if table.find(name) else [""] * len(table)
-            start = table.path.parent.relative_to(folder) if name == "file_name" else None
-            columns.setdefault(name, []).extend(
-                (start / cell).as_posix() if start else cell for cell in cells
-            )
-    if not tables[0].find("split"):
-        columns["split"] = [splits[table.path] for table in tables for _ in range(len(table))]
-    return Table.of(columns, folder, partial(_place, tables, ends))
+    tables = [_with_paths_from(folder, Table.read(path, expected)) for path in splits]
+    joined = Table.joined(tables, folder)
+    if joined.find("split"):
+        return joined
+    return joined.with_column("split", [splits[table.path] for table in tables for _ in range(len(table))])
 
 
-def _place(tables: Sequence[Table], ends: Any, row: int) -> str:
-    index = int(np.searchsorted(ends, row, "right"))
-    return tables[index].place(row - ends[index] + len(tables[index]))
+def _with_paths_from(folder: Path, table: Table) -> Table:
+    if "file_name" not in table.names:
+        return table
+    start = table.path.parent.relative_to(folder)
+    return table.with_column("file_name", [(start / cell).as_posix() for cell in table.text("file_name")])

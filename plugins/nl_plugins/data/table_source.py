@@ -1,23 +1,32 @@
-"""What the sources of tables share: the options that name columns, and the step from columns to inputs."""
+"""What the sources of tables share: the options that name columns, and the steps from a `Table` to samples."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from nl_plugins.data.columns import ColumnReader, features_by
+from nl_plugins.data.checksums import row_checksums
+from nl_plugins.data.column_learning import SURVEYED, ColumnLearner
+from nl_plugins.data.columns import Blocks
 from nl_plugins.data.free_text import joined_texts
 from nl_plugins.data.identifiers import is_identifier
 from nl_plugins.data.image_source import ImageSource
 from nl_plugins.data.images import is_image
-from nl_plugins.data.listing import LABELS_ONLY_HELP, Listing
+from nl_plugins.data.labelling import LabelledRows, Rows
+from nl_plugins.data.listing import EXACT_LABELS_HELP, LABELS_ONLY_HELP, Listing, no_inputs, unique_ids
 from nl_plugins.data.messages import listed
-from nlcore import Data, InputKind, Table, Unlabelled, UsageError, option, suggestion
+from nl_plugins.data.novelty import novelty_warnings
+from nl_plugins.data.personal import identifies_people, is_a_person_s_id
+from nlcore import Data, InputKind, Labels, Table, Unlabelled, UsageError, option, suggestion
 
 _MOST_SHOWN = 40
+_DECIMAL_MARKS = {"auto": None, "point": ".", "comma": ","}
+_ROW_INDEX = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")
+"""The names, or no name, under which pandas and R write it."""
 
 
 def column_names(given: str | Sequence[str] | None, find: Callable[[str], str | None]) -> list[str]:
@@ -31,7 +40,7 @@ def column_names(given: str | Sequence[str] | None, find: Callable[[str], str | 
 class _RowValues:
     table: Table
     names: Sequence[str]
-    rows: NDArray[np.int64]
+    rows: Rows
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -57,7 +66,13 @@ class TableSource(ImageSource):
     categories: tuple[str, ...] = option(
         (), "Columns that hold categories, though they look like numbers or text."
     )
+    typed_categories: bool = option(
+        True, "Take a DataFrame's category type to mean categories, also for numbers.", formerly=False
+    )
+    decimal: Literal["auto", "point", "comma"] = option("auto", "The decimal mark of numbers that are text.")
     identifiers: bool = option(False, "Take counters and columns of ids as features too.", formerly=True)
+    personal: bool = option(False, "Take columns that identify people as features too.", formerly=True)
+    exact_labels: bool = option(False, EXACT_LABELS_HELP, formerly=True)
     labels_only: bool = option(False, LABELS_ONLY_HELP)
 
     @property
@@ -74,11 +89,55 @@ class TableSource(ImageSource):
             key: value for key, value in (("id", self.id_column), ("long", self.annotator_column)) if value
         }
 
-    def _require_ids(self) -> None:
-        if self.annotator_column:
+    def _trained_input(self, find: Callable[[str], str | None]) -> list[str]:
+        """The column of images or embeddings that the model trained on, if this table has it."""
+        trained = (self.reading or {}).get("input")
+        return [name] if trained and (name := find(trained)) else []
+
+    def _has_ids(self, table: Table) -> bool:
+        return bool(self.id_column or table.find(self._id_name))
+
+    def _ids(self, table: Table, splits: NDArray[np.str_]) -> list[str]:
+        """Row numbers stand in for ids. The test split may count its own from the start again, or have none."""
+        ids = np.arange(len(table)).astype(str).astype(object)
+        if not self._has_ids(table):
+            if self.annotator_column:
+                raise UsageError(
+                    "With --annotator-column, an id must say which sample a row is about. Name --id-column."
+                )
+            return list(ids)
+        cells, tested = np.array(table.text(self._id_name), object), splits == "test"
+        for side in (~tested, tested) if any(cells[tested]) else (~tested,):
+            rows = np.flatnonzero(side)
+            ids[rows] = unique_ids(cells[rows].tolist(), _among(table, rows), self._one_answer_a_row)
+        return list(ids)
+
+    def _label_cells(self, table: Table, name: str) -> list[str]:
+        if table.find(f"{name}[0]") and not table.find(name):
             raise UsageError(
-                "With --annotator-column, an id must say which sample a row is about. Name --id-column."
+                f"The column '{name}' of {table.path} holds lists of numbers. nl takes no multi-label or one-hot "
+                "targets: give one class a sample."
             )
+        return table.text(name)
+
+    def _listing(
+        self, table: Table, splits: NDArray[np.str_], ids: Sequence[str], declared: tuple[str, ...] = ()
+    ) -> tuple[Listing, Rows]:
+        """The samples with their labels, and each one's row in the table. A file may have `declared` its classes."""
+        exact = self.exact_labels or bool(declared)
+
+        def labels(name: str, rows: Rows, no_label: str | None) -> Labels:
+            cells = self._label_cells(table, name)
+            return Labels.read(
+                [cells[row] for row in rows],
+                lambda row: f"column '{name}', {table.place(rows[row])}",
+                no_label=no_label,
+                exact=exact,
+            )
+
+        annotators = table.text(self.annotator_column) if self.annotator_column else None
+        labelled = LabelledRows(ids, splits, table.place, labels, annotators, declared)
+        return labelled.listing(column_names(self.label_column, table.find), self.clean_column, self.no_label)
 
     def _taken(self, find: Callable[[str], str | None]) -> set[str | None]:
         """The columns that have another purpose than being inputs."""
@@ -98,9 +157,13 @@ class TableSource(ImageSource):
 
     def _other_columns(self, table: Table) -> list[str]:
         taken = self._taken(table.find) | {*self._named(table, "ignore")}
-        # A column without a name is the row index that pandas or R wrote.
-        index = r"(Unnamed: \d+|__index_level_\d+__)?"
-        return [name for name in table.names if name not in taken and not re.fullmatch(index, name)]
+        return [name for name in table.names if name not in taken and not _ROW_INDEX.fullmatch(name)]
+
+    def _checksummed_columns(self, table: Table) -> list[str]:
+        """The same whichever inputs are chosen, and with or without `--clean-column`, which `nl apply` lacks."""
+        taken = attrs.evolve(self, clean_column=None)._taken(table.find)
+        single = [name for name, count in Counter(table.names).items() if count == 1]
+        return [name for name in single if name not in taken and not _ROW_INDEX.fullmatch(name)]
 
     def _input_columns(self, table: Table) -> list[str]:
         named = self._named(table, "input_column")
@@ -116,7 +179,7 @@ class TableSource(ImageSource):
             )
         return names
 
-    def _without_identifiers(self, table: Table, rows: NDArray[np.int64]) -> tuple[list[str], list[str]]:
+    def _without_identifiers(self, table: Table, rows: Rows) -> tuple[list[str], list[str]]:
         """The input columns, and notes."""
         names, kept = self._input_columns(table), self.identifiers or self.input_column
         left_out = [] if kept else [name for name in names if is_identifier(table, name, rows)]
@@ -131,28 +194,65 @@ class TableSource(ImageSource):
         )
         return [name for name in names if name not in left_out], [note] if left_out else []
 
-    def _with_columns(self, table: Table, listing: Listing, rows: NDArray[np.int64], **facts: Any) -> Data:
+    def _without_personal(self, table: Table, names: list[str], rows: Rows) -> tuple[list[str], list[str]]:
+        """These columns less those that identify people and were not asked for, and notes."""
+
+        def is_personal(name: str) -> bool:
+            cells = table.text(name, int(rows[:SURVEYED][-1]) + 1)
+            filled = [cell for row in rows[:SURVEYED] if (cell := cells[row].strip())]
+            if len(filled) < SURVEYED / 10 < len(rows) / 10:  # a column that is seldom filled in
+                filled = [*filter(None, map(str.strip, table.text(name)))][:SURVEYED]
+            return identifies_people(name, filled) or (is_a_person_s_id(name) and not self.identifiers)
+
+        asked_for = names if self.personal or self.input_column else self._named(table, "categories")
+        left_out = [name for name in names if name not in asked_for and is_personal(name)]
+        note = (
+            f"Left out, as they identify people and the model would hold their values: {listed(left_out, 8)}. "
+            f"To learn from them, name them with --input-column, or --set {self.section}.personal=true."
+        )
+        return [name for name in names if name not in left_out], [note] if left_out else []
+
+    def _with_columns(self, table: Table, listing: Listing, rows: Rows, **facts: Any) -> Data:
         """`rows` are the table's, one for each of the listing's samples."""
-        names, notes = self._without_identifiers(table, rows)
+        if listing.checksums is None:
+            listing = attrs.evolve(
+                listing, checksums=row_checksums(table, self._checksummed_columns(table), rows)
+            )
+        if self.labels_only:
+            return listing.with_inputs(no_inputs(len(rows)), reading=self._remembered(), **facts)
+        shown, notes = self._without_identifiers(table, rows)
+        names, about_people = self._without_personal(table, shown, rows)
         trained = listing.splits == "train"
-        reader = ColumnReader(table, rows[trained], listing.labels[trained], self.section)
-        found = reader.kinds(names, self._named(table, "categories"), named=bool(self.input_column))
-        if texts := reader.only_texts(found):
+        typed = {name for name in names if self.typed_categories and table.is_categorical(name)}
+        learner = ColumnLearner(
+            table,
+            rows[trained],
+            listing.labels[trained],
+            self.section,
+            self._named(table, "categories"),
+            typed,
+        )
+        found = learner.kinds(names, named=bool(self.input_column))
+        if texts := learner.only_texts(found):
             if all(is_image(cell.strip()) for cell in table.text(texts[0], 20)):
                 raise UsageError(
                     f"The column '{texts[0]}' of {table.path} holds paths of images. Save the table as CSV, or put "
                     "the images' bytes in it."
                 )
-            notes += reader.notes(found, {})
-            reading = self._remembered() | {"texts": texts}
             return listing.with_inputs(
-                joined_texts(table, texts)[rows], notes=notes, columns=texts, reading=reading, **facts
+                joined_texts(table, texts)[rows],
+                notes=[*notes, *learner.notes(found, {}), *about_people],
+                columns=texts,
+                reading=self._remembered() | {"texts": texts},
+                **facts,
             )
-        readings, features, said = reader.learned(found)
+        readings, blocks = learner.learned(found, _DECIMAL_MARKS[self.decimal])
+        said = [*learner.notes(found, blocks.of_column), *about_people]
         if not readings:
             raise UsageError(
                 f"{table.path} has no column to learn from. {' '.join(said)} Add numbers, categories or text."
             )
+        features = blocks.joined(readings)
         return listing.with_inputs(
             features if len(rows) == len(table) else features[rows],
             captions=lambda some: _RowValues(table, names, rows[some]),
@@ -162,17 +262,23 @@ class TableSource(ImageSource):
             **facts,
         )
 
-    def _new_rows(self, table: Table, shape: tuple[int, ...], columns: Sequence[str] | None) -> NDArray[Any]:
+    def _new_rows(
+        self, table: Table, ids: Sequence[str], shape: tuple[int, ...], columns: Sequence[str] | None
+    ) -> Unlabelled:
         """Every row's inputs, as a model that trained on these columns takes them."""
-        if (kind := InputKind.of(shape).name) == "images":
+        kind, decimal = InputKind.of(shape).name, _DECIMAL_MARKS[self.decimal]
+        if kind == "images":
             raise UsageError(
                 f"The model takes images, but no column of {table.path} holds them or their paths. Add one."
             )
         if kind == "text":
-            return joined_texts(table, self._named(table, "input_column") or columns or self._one_text(table))
-        if self.reading and "columns" in self.reading:
-            return features_by(table, self.reading["columns"], self.section)
-        return table.numbers(columns or self._input_columns(table))
+            names = self._named(table, "input_column") or columns or self._one_text(table)
+            return Unlabelled(joined_texts(table, names), ids)
+        if not (readings := (self.reading or {}).get("columns")):
+            numbers, _ = table.numbers_and_formats(columns or self._input_columns(table), decimal=decimal)
+            return Unlabelled(numbers, ids)
+        blocks = Blocks.read(table, readings, "", decimal)
+        return Unlabelled(blocks.joined(readings), ids, warnings=[*novelty_warnings(table, readings, blocks)])
 
     def _one_text(self, table: Table) -> list[str]:
         if len(names := [name] if (name := table.find("text")) else self._input_columns(table)) > 1:
@@ -187,3 +293,7 @@ class TableSource(ImageSource):
             return new
         rows = np.sort(np.unique(new.ids, return_index=True)[1])
         return attrs.evolve(new, inputs=new.inputs[rows], ids=[new.ids[row] for row in rows])
+
+
+def _among(table: Table, rows: Rows) -> Callable[[int], str]:
+    return lambda index: table.place(rows[index])

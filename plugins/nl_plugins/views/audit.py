@@ -27,6 +27,7 @@ class _Findings:
     audit: Audit
     data: Data
     ids: Sequence[str]
+    checksums: Sequence[str] | None
     given: Tensor
     suggested: Tensor
     log_odds: Tensor
@@ -100,6 +101,7 @@ def audit_page(**facts: Any) -> str:
     related = (each.related for each in findings if each.related is not None)
     rows = [*dict.fromkeys([*listed, *related, *(row for some in near for row in some)])]
     places, ids = {row: place for place, row in enumerate(rows)}, [found.ids[row] for row in rows]
+    checksums = found.checksums and [found.checksums[row] for row in rows]
     figures = {
         "Flagged as likely wrong": f"{record['flagged']:,}",
         "Samples": f"{record['samples']:,}",
@@ -119,6 +121,7 @@ def audit_page(**facts: Any) -> str:
         "transition": heat_map(torch.from_numpy(found.audit.transition)),
         "queues": {name: [places[row] for row in queue] for name, queue in queues.items()},
         "ids": ids,
+        "checksums": checksums,
         "given": given,
         **judged,
         **found.answers(listed),
@@ -129,7 +132,7 @@ def audit_page(**facts: Any) -> str:
         ],
         # The browser files decisions by it.
         "key": hashlib.sha256(
-            as_json([found.audit.record["data"], ids, given, judged["suggested"]]).encode()
+            as_json([found.audit.record["data"], ids, checksums, given, judged["suggested"]]).encode()
         ).hexdigest(),
     }
     return page(

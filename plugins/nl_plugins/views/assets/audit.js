@@ -136,9 +136,9 @@ const relabelSelected = () => show(true, () => detail.replaceChildren(closer(),
 async function load({ target }) {
   const [file] = target.files;
   try {
-    const pairs = parsed(await file.text());
-    record(pairs);
-    message.textContent = `Loaded ${count(pairs.length)} decisions, of which ${count(pairs.filter(([id]) => rowOf.has(id)).length)} are on this page.`;
+    const loaded = parsed(await file.text());
+    record(loaded);
+    message.textContent = `Loaded ${count(loaded.length)} decisions, of which ${count(loaded.filter(([id]) => rowOf.has(id)).length)} are on this page.`;
   } catch (error) {
     message.textContent = `${file.name} was not loaded. ${error.message}`;
   }

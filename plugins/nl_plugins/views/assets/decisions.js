@@ -4,22 +4,30 @@ const storageWarning = el("p", { className: "warning", hidden: true },
   "This browser does not keep your decisions. Download them before you close the page.");
 const undoable = [];
 let decisions = new Map();
+// By id: what proves to nl that a decision is about this very sample. A loaded file brings those of other samples.
+const ownChecksums = new Map((data.checksums ?? []).map((checksum, row) => [data.ids[row], checksum]));
+let loadedChecksums = new Map();
 
 // Another tab may have changed them.
 function reload() {
   try {
-    if (storageWarning.hidden) decisions = new Map(JSON.parse(localStorage.getItem(STORE)));
+    if (!storageWarning.hidden) return;
+    decisions = new Map(JSON.parse(localStorage.getItem(STORE)));
+    loadedChecksums = new Map(JSON.parse(localStorage.getItem(`${STORE}-checksums`)));
   } catch {
     storageWarning.hidden = false;
   }
 }
 
+// A change is an id, a label and, from a loaded file, perhaps a checksum.
 function store(changes) {
   reload();
+  for (const [id, , checksum] of changes) if (checksum && !ownChecksums.has(id)) loadedChecksums.set(id, checksum);
   const before = changes.map(([id]) => [id, decisions.get(id)]).reverse();
   for (const [id, label] of changes) label === undefined ? decisions.delete(id) : decisions.set(id, label);
   try {
     localStorage.setItem(STORE, JSON.stringify([...decisions]));
+    localStorage.setItem(`${STORE}-checksums`, JSON.stringify([...loadedChecksums]));
   } catch {
     storageWarning.hidden = false;
   }
@@ -46,8 +54,12 @@ function csvCell(text) {
 
 function download() {
   reload();
-  const [header, more] = data.idColumn ? ["id,label,id_column", [data.idColumn]] : ["id,label", []];
-  const lines = [...decisions].map((cells) => `${[...cells, ...more].map(csvCell).join(",")}\r\n`);
+  const proof = {};
+  if (data.idColumn) proof.id_column = () => data.idColumn;
+  if (data.checksums) proof.checksum = (id) => ownChecksums.get(id) ?? loadedChecksums.get(id) ?? "";
+  const header = ["id", "label", ...Object.keys(proof)].join(",");
+  const cellsOf = ([id, label]) => [id, label, ...Object.values(proof).map((cell) => cell(id))];
+  const lines = [...decisions].map((decision) => `${cellsOf(decision).map(csvCell).join(",")}\r\n`);
   const href = URL.createObjectURL(new Blob([`${header}\r\n`, lines.join("")], { type: "text/csv" }));
   el("a", { href, download: data.reviewed ? `decisions-after-${data.reviewed}.csv` : "decisions.csv" }).click();
 }
@@ -63,7 +75,7 @@ function csvRows(text, separator) {
   return rows.filter((row) => row.some(Boolean));
 }
 
-// The pairs of id and label in a file's text, which a spreadsheet may have saved again.
+// Each id, label and checksum in a file's text, which a spreadsheet may have saved again.
 function parsed(text) {
   for (const separator of [",", ";", "\t"]) {
     const rows = csvRows(text, separator);
@@ -71,12 +83,14 @@ function parsed(text) {
     const header = rows.findIndex((row) => ["id", "label"].every((name) => names(row).includes(name)));
     if (header < 0) continue;
     if (names(rows[header]).includes("suggested_label")) throw new Error("It is an audit's list, and holds no decisions.");
-    const [id, label] = ["id", "label"].map((name) => names(rows[header]).indexOf(name));
-    const pairs = rows.slice(header + 1).map((row) => [row[id] ?? "", row[label] ?? ""]);
+    const columns = ["id", "label", "checksum"].map((name) => names(rows[header]).indexOf(name));
+    const loaded = rows.slice(header + 1).map((row) => columns.map((column) => row[column] ?? ""));
     const classes = new Set(["", ...data.classes]);
-    const unknown = pairs.find(([, name]) => !classes.has(name));
+    const unknown = loaded.find(([, name]) => !classes.has(name));
     if (unknown) throw new Error(`Its label “${unknown[1]}” is no class of this data.`);
-    return pairs;
+    const stray = loaded.find(([id, , checksum]) => checksum && (ownChecksums.get(id) ?? checksum) !== checksum);
+    if (stray) throw new Error(`Its “${stray[0]}” was another sample, so the data has changed. Audit with it as --labels.`);
+    return loaded;
   }
   throw new Error("It needs the columns id and label.");
 }
