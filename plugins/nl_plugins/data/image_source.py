@@ -9,7 +9,8 @@ from attrs.validators import ge
 from numpy.typing import NDArray
 
 from nl_plugins.data.checksums import file_checksum
-from nl_plugins.data.images import STRETCHED, Files, Images, Shape, common_shape, deep_levels
+from nl_plugins.data.decoding import STRETCHED, Shape
+from nl_plugins.data.images import Files, Images, common_shape, deep_levels, stored_framing
 from nl_plugins.data.listing import IMAGE_SIZE_HELP, SKIP_BROKEN_HELP, Listing
 from nl_plugins.data.messages import Place
 from nlcore import Data, DataSource, Framing, InputKind, Unlabelled, UsageError, option
@@ -67,10 +68,7 @@ class ImageSource(DataSource):
             raise UsageError(
                 f"The model takes {channels} channels, which image files do not have. Give it an .npz."
             )
-        reading = self.reading or {}
-        framing = Framing(**reading["framing"]) if "framing" in reading else STRETCHED
-        images = Images(
-            files, (height, width, channels), place, levels=reading.get("levels"), framing=framing
-        )
+        levels, framing = (self.reading or {}).get("levels"), stored_framing(self.reading)
+        images = Images(files, (height, width, channels), place, levels=levels, framing=framing)
         inputs, rows, notes = images.load(self.skip_broken)
         return Unlabelled(inputs, [ids[row] for row in rows], notes=notes)

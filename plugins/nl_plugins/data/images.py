@@ -1,22 +1,19 @@
-"""Image files to uint8 arrays of one shape, as the pictures look."""
+"""A set of image files as uint8 arrays of one shape, in memory or as a stream."""
 
-import io
 import os
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
+from nl_plugins.data.decoding import STRETCHED, BrokenImage, Shape, decode, is_deep, opened, orientation
 from nlcore import Framing, UsageError
 
 MEMORY_LIMIT = 2 * 2**30
@@ -24,20 +21,14 @@ MEMORY_LIMIT = 2 * 2**30
 LARGEST_KEPT_SIDE = 512
 USUAL_SIDE = 224
 SURVEYED = 500
-STRETCHED = Framing(stretch=True)
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "HEIF")
 _SUFFIXES = (
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm",
     ".avif", ".heic", ".heif",
     ".jxl",  # it cannot be read, which must not go unsaid
 )  # fmt: skip
 _FILES_A_TASK = 32
-_FAULTS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 _QUARTER_TURNS = (5, 6, 7, 8)
-
-Shape = tuple[int, int, int]
-"""Height, width and channels."""
 
 
 class Files(Protocol):
@@ -51,55 +42,9 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
 
 
-@cache
-def _formats() -> list[str]:
-    if find_spec("pillow_heif"):
-        import_module("pillow_heif").register_heif_opener()
-    Image.init()
-    return [name for name in _FORMATS if name in Image.OPEN]
-
-
-def _open(file: Path | bytes) -> Image.Image:
-    return Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_formats())
-
-
-def decode(
-    file: Path | bytes, shape: Shape, levels: Sequence[float] | None = None, framing: Framing = STRETCHED
-) -> NDArray[np.uint8]:
-    """Upright, on white where it is transparent, and resized to the shape. `levels` are as from `deep_levels`."""
-    height, width, channels = shape
-    with _open(file) as image:
-        image.draft(None, (2 * max(height, width),) * 2)  # a large JPEG decodes faster at a smaller scale
-        ImageOps.exif_transpose(image, in_place=True)
-        if _is_deep(image):  # Pillow would clip these at 255
-            black, white = levels or (0, 1 if image.mode == "F" else 65535)
-            shares = np.nan_to_num((np.asarray(image, float) - black) / (white - black)).clip(0, 1)
-            image = Image.fromarray((shares * 255).round().astype(np.uint8))
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        image = image.convert("L" if channels == 1 else "RGB")
-        return np.asarray(_resized(image, width, height, framing)).reshape(shape)
-
-
-def _resized(image: Image.Image, width: int, height: int, framing: Framing) -> Image.Image:
-    """As a resize by the shorter side and a centre crop would give it, but without the work on what is cut off."""
-    resampling = Image.Resampling[framing.interpolation.upper()]
-    if framing.stretch:
-        return image.resize((width, height), resampling)
-    scale = max(width / image.width, height / image.height)
-    across, down = (int(scale * side + 1e-6) for side in image.size)
-    left, top = (across - width) // 2, (down - height) // 2
-    box = (
-        left * image.width / across,
-        top * image.height / down,
-        (left + width) * image.width / across,
-        (top + height) * image.height / down,
-    )
-    return image.resize((width, height), resampling, box)
-
-
-def _is_deep(image: Image.Image) -> bool:
-    return image.mode.startswith(("I", "F"))
+def stored_framing(reading: Mapping[str, Any] | None) -> Framing:
+    """How the pictures of a model with this `Data.reading` were brought to its shape."""
+    return Framing(**reading["framing"]) if reading and "framing" in reading else STRETCHED
 
 
 def _surveyed(rows: NDArray[np.int64]) -> list[int]:
@@ -110,8 +55,8 @@ def deep_levels(files: Files, rows: NDArray[np.int64]) -> tuple[float, float] | 
     """The values of black and white in 16-bit and float images, if there are any. Cameras seldom use all bits."""
     ends, whole = [], True
     for index in _surveyed(rows):
-        with suppress(*_FAULTS), _open(files[index]) as image:
-            if _is_deep(image) and (finite := (pixels := np.asarray(image))[np.isfinite(pixels)]).size:
+        with suppress(BrokenImage), opened(files[index]) as image:
+            if is_deep(image) and (finite := (pixels := np.asarray(image))[np.isfinite(pixels)]).size:
                 ends += [float(finite.min()), float(finite.max())]
                 whole &= image.mode != "F"
     if not ends:
@@ -135,12 +80,10 @@ def common_shape(
     rows = np.arange(len(files)) if rows is None else rows
     for index in _surveyed(rows):
         try:
-            with _open(files[index]) as image:
-                # Pillow gives a TIFF's size as it is shown, and any other's as it is stored.
-                turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation)
-                sizes.append(image.size if turned in _QUARTER_TURNS else image.size[::-1])
+            with opened(files[index]) as image:
+                sizes.append(image.size if orientation(image) in _QUARTER_TURNS else image.size[::-1])
                 grey &= image.mode != "P" and Image.getmodebase(image.mode) == "L"
-        except _FAULTS:
+        except BrokenImage:
             continue  # `Images.load` names them all
     channels = 1 if grey else 3
     if len(set(sizes)) == 1 and max(sizes[0]) <= (side or LARGEST_KEPT_SIDE):
@@ -169,15 +112,19 @@ class Images:
         index = index if self.rows is None else int(self.rows[index])
         try:
             return decode(self.files[index], self.shape, self.levels, self.framing)
-        except _FAULTS as error:
-            raise UsageError(f"Cannot read {self._fault(index, error)}. Replace or remove it.") from None
+        except BrokenImage as error:
+            raise UsageError(
+                f"Cannot read {self._fault(index, error)}. Replace it, or start anew with --skip-broken."
+            ) from None
 
     def part(self, rows: NDArray[np.int64]) -> "Images":
         return attrs.evolve(self, rows=rows if self.rows is None else self.rows[rows])
 
-    def load(self, skip_broken: bool) -> "tuple[NDArray[np.uint8] | Images, NDArray[np.int64], list[str]]":
+    def load(
+        self, skip_broken: bool, *, stream: bool = False
+    ) -> "tuple[NDArray[np.uint8] | Images, NDArray[np.int64], list[str]]":
         """One array if that fits in memory, and else a stream; which files they are; and a note on the rest."""
-        fits = len(self) * np.prod(self.shape) <= MEMORY_LIMIT
+        fits = not stream and len(self) * np.prod(self.shape) <= MEMORY_LIMIT
         pixels = np.empty((len(self) if fits else 0, *self.shape), np.uint8)
 
         def read(start: int) -> dict[int, str]:
@@ -186,9 +133,9 @@ class Images:
                 try:
                     if fits:
                         pixels[index] = decode(self.files[index], self.shape, self.levels, self.framing)
-                    else:
-                        decode(self.files[index], (1, 1, 1))  # only decoding shows a file that is cut short
-                except _FAULTS as error:
+                    else:  # only decoding shows a file that is cut short
+                        decode(self.files[index], (1, 1, self.shape[2]))
+                except BrokenImage as error:
                     faults[index] = self._fault(index, error)
             return faults
 
@@ -208,17 +155,7 @@ class Images:
             )
         return pixels[rows] if fits else self.part(rows), rows, [f"Skipped as broken, {named}"]
 
-    def _fault(self, index: int, error: Exception) -> str:
+    def _fault(self, index: int, error: BrokenImage) -> str:
         file = self.files[index]
         name = file if isinstance(file, Path) else self.place(index) if self.place else f"row {index}"
-        return f"{name} ({_reason(error)})"
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, UnidentifiedImageError):
-        return f"not one of {'/'.join(_formats())}" + (
-            "" if "HEIF" in _formats() else "; for HEIC, pip install pillow-heif"
-        )
-    if isinstance(error, Image.DecompressionBombError):
-        return f"more than {2 * (Image.MAX_IMAGE_PIXELS or 0) / 1e6:.0f} million pixels"
-    return getattr(error, "strerror", None) or str(error).rstrip(".")
+        return f"{name} ({error})"

@@ -1,11 +1,14 @@
 import io
+import struct
+import zlib
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
 from nl_plugins.data import images
-from nl_plugins.data.images import Images, common_shape, decode
+from nl_plugins.data.decoding import decode
+from nl_plugins.data.images import Images, common_shape, deep_levels
 from nlcore import UsageError
 
 
@@ -82,3 +85,68 @@ def test_a_stream_names_an_image_that_is_cut_short():
     noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(30, 30), dtype=np.uint8))
     with pytest.raises(UsageError, match=r"row 0 \(.*truncated"):
         Images([saved(noise)[:400]], (4, 4, 1))[0]
+
+
+def exif_block(*tags):
+    """It turns a picture by a quarter. A tag is its number, type, count and four bytes."""
+    entries = [struct.pack("<HHI4s", *tag) for tag in ((274, 3, 1, b"\6"), *tags)]
+    return b"Exif\0\0II*\0\x08\0\0\0" + struct.pack("<H", len(entries)) + b"".join(entries) + bytes(4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize(
+    ("exif", "turned"),
+    [
+        (exif_block((283, 2, 4, b"300")), True),
+        (exif_block((282, 2, 2, b"7"), (296, 3, 1, b"\2")), True),
+        (exif_block((0x8769, 2, 4, b"abc")), True),
+        (exif_block((315, 2, 900, b"\xff\xff")), True),
+        (b"Exif\0\0no header here", False),
+    ],
+    ids=[
+        "text for a number",
+        "one letter for a fraction",
+        "text for an offset",
+        "an offset past the end",
+        "junk",
+    ],
+)
+def test_damaged_exif_leaves_a_picture_readable_and_upright(form, exif, turned):
+    stored = np.zeros((16, 32), np.uint8)
+    stored[:8, :8] = 255
+    file = saved(Image.fromarray(stored), form, exif=exif, lossless=True)
+    upright = np.rot90(stored, -1) if turned else stored
+    assert common_shape([file], None)[:2] == upright.shape
+    assert decode(file, (*upright.shape, 1))[..., 0] == pytest.approx(upright.astype(int), abs=8)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "checksum"),
+    [(b"tEXt", b"Author\0someone", 0), (b"zTXt", b"Comment\0\0" + zlib.compress(bytes(2**21)), None)],
+    ids=["a wrong checksum", "a huge comment"],
+)
+def test_a_png_is_read_without_a_chunk_that_pillow_refuses(name, content, checksum):
+    file = saved(filled("RGB", (0, 0, 200), (4, 2)).quantize(), transparency=0, exif=exif_block())
+    checksum = zlib.crc32(name + content) if checksum is None else checksum
+    file = file[:33] + len(content).to_bytes(4) + name + content + checksum.to_bytes(4) + file[33:]
+    assert common_shape([file], None) == (4, 2, 3)
+    assert (decode(file, (4, 2, 3)) == 255).all()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF"])
+def test_a_damaged_file_is_read_or_skipped(form, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10**5)
+    random = np.random.default_rng(0)
+    sound = saved(Image.fromarray(random.integers(256, size=(12, 20, 3), dtype=np.uint8)), form)
+    files = [sound, sound[: len(sound) // 2]]
+    for _ in range(60):
+        damaged = np.frombuffer(sound, np.uint8).copy()
+        damaged[random.integers(300, size=2)] = random.integers(256, size=2)
+        files.append(damaged.tobytes())
+    deep_levels(files, np.arange(len(files)))
+    pixels, rows, (note,) = Images(files, common_shape(files, 8)).load(skip_broken=True)
+    assert rows[0] == 0
+    assert "row 1 (" in note
+    assert len(pixels) + note.count("\n  row ") == len(files)
