@@ -4,6 +4,7 @@ from pathlib import Path
 import attrs
 
 from nl_plugins.data.images import Images
+from nl_plugins.data.listing import SKIP_BROKEN_HELP
 from nl_plugins.data.photo_lists import own_copy
 from nlcore import Data, DataSource, Samples, UsageError, option
 
@@ -33,25 +34,25 @@ class Animal10N(DataSource):
     paper = "Song, Kim and Lee, ICML 2019"
 
     data_dir: Path | None = option(None, "The folder that holds `training` and `testing`.")
+    skip_broken: bool = option(False, SKIP_BROKEN_HELP)
 
     def load(self) -> Data:
         folder = own_copy(self.data_dir, "Animal-10N", "dm.kaist.ac.kr/datasets/animal-10n")
         pairs = {index: index ^ 1 for index in range(len(_CLASSES))}
+        train, train_notes = _split(folder / "training", self.skip_broken)
+        test, test_notes = _split(folder / "testing", self.skip_broken)
         return Data(
-            _split(folder / "training"),
-            _CLASSES,
-            test=_split(folder / "testing"),
-            confusions=pairs,
-            folder=folder,
+            train, _CLASSES, test=test, confusions=pairs, folder=folder, notes=train_notes + test_notes
         )
 
 
-def _split(folder: Path) -> Samples:
+def _split(folder: Path, skip_broken: bool) -> tuple[Samples, list[str]]:
     if not (files := sorted(path for path in folder.glob("*") if re.match(r"\d_", path.name))):
         raise UsageError(
             f"There are no images such as 0_img_1.jpg in {folder}. Give the unpacked data's folder as --data-dir."
         )
-    pixels, _, _ = Images(files, _SHAPE).load(skip_broken=False)
+    pixels, rows, notes = Images(files, _SHAPE).load(skip_broken)
+    names = [files[row].name for row in rows]
     return Samples(
-        pixels, [int(path.name[0]) for path in files], ids=[f"{folder.name}/{path.name}" for path in files]
-    )
+        pixels, [int(name[0]) for name in names], ids=[f"{folder.name}/{name}" for name in names]
+    ), notes

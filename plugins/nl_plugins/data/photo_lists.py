@@ -1,13 +1,16 @@
 """Large sets of photos that come with lists of their files, and are streamed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import attrs
+from attrs.validators import ge
 
-from nl_plugins.data.images import Images
+from nl_plugins.data.decoding import STRETCHED, Shape
+from nl_plugins.data.images import Images, stored_framing
+from nl_plugins.data.listing import SKIP_BROKEN_HELP
 from nl_plugins.data.messages import reading
-from nlcore import Samples, UsageError
+from nlcore import Data, DataSource, Framing, Samples, Unlabelled, UsageError, option
 
 UNPACK_AGAIN = "Unpack the annotations again."
 _PROBED = 1000
@@ -52,11 +55,66 @@ def labels_in(folder: Path, *names: str) -> dict[str, int]:
         return {key: int(label) for key, label in map(str.split, lines_in(folder, *names))}
 
 
-def streamed(folder: Path, keys: Sequence[str], labels: Sequence[int], side: int) -> Samples:
-    # An archive that was not unpacked shows in a sample, and a million look-ups can take minutes.
-    for key in keys[:: 1 + len(keys) // _PROBED]:
-        if not (folder / key).is_file():
-            raise UsageError(
-                f"There is no {folder / key}. Unpack every archive in {folder / Path(key).parts[0]}."
-            )
-    return Samples(Images(_Photos(folder, keys), (side, side, 3)), labels, ids=keys)
+@attrs.frozen
+class PhotoList:
+    """One split: each photo's path within the data's folder, and its class."""
+
+    keys: Sequence[str]
+    labels: Sequence[int]
+
+
+@attrs.define
+class PhotoListSource(DataSource):
+    image_size: int = option(
+        224, "The side that the photos are read at, unless a backbone frames them.", ge(1)
+    )
+    preprocess: bool = option(
+        True, "Under a pretrained backbone, resize and crop the photos as it wants.", formerly=False
+    )
+    skip_broken: bool = option(False, f"{SKIP_BROKEN_HELP} Every photo is then decoded once before training.")
+
+    def _lists(self) -> tuple[Path, Sequence[str], PhotoList, PhotoList]:
+        """The data's folder, its classes, and its training and test splits."""
+        raise NotImplementedError
+
+    def load(self) -> Data:
+        folder, classes, train_list, test_list = self._lists()
+        shape, framing = (self.image_size, self.image_size, 3), STRETCHED
+        stored: Mapping[str, object] | None = None
+        spec = self.spec_for((3, *shape[:2])) if self.preprocess and self.spec_for else None
+        if spec and spec.framing:
+            framing = spec.framing
+            shape = (framing.before_crop(spec.shape[1]), framing.before_crop(spec.shape[2]), 3)
+            stored = {"framing": attrs.asdict(framing)}
+        train, train_notes = self._streamed(folder, train_list, shape, framing)
+        test, test_notes = self._streamed(folder, test_list, shape, framing)
+        return Data(train, classes, test=test, folder=folder, notes=train_notes + test_notes, reading=stored)
+
+    def unlabelled(self, shape: tuple[int, ...], columns: Sequence[str] | None) -> Unlabelled:
+        folder, _, _, test_list = self._lists()
+        height, width = shape[1:] if "framing" in (self.reading or {}) else (self.image_size,) * 2
+        test, notes = self._streamed(folder, test_list, (height, width, 3), stored_framing(self.reading))
+        return Unlabelled(test.inputs, test.ids, notes=notes)
+
+    def _streamed(
+        self, folder: Path, photos: PhotoList, shape: Shape, framing: Framing
+    ) -> tuple[Samples, list[str]]:
+        """Also a note on the photos that are skipped."""
+        self._require_unpacked(folder, photos.keys)
+        images = Images(_Photos(folder, photos.keys), shape, framing=framing)
+        if not self.skip_broken:
+            return Samples(images, photos.labels, ids=photos.keys), []
+        sound, rows, notes = images.load(skip_broken=True, stream=True)
+        labels = [photos.labels[row] for row in rows]
+        return Samples(sound, labels, ids=[photos.keys[row] for row in rows]), notes
+
+    def _require_unpacked(self, folder: Path, keys: Sequence[str]) -> None:
+        """An archive that was not unpacked shows in a sample, and a million look-ups can take minutes."""
+        for key in keys[:: 1 + len(keys) // _PROBED]:
+            path = folder / key
+            if not path.parent.is_dir():
+                raise UsageError(
+                    f"There is no {path}. Unpack every archive in {folder / Path(key).parts[0]}."
+                )
+            if not (self.skip_broken or path.is_file()):
+                raise UsageError(f"There is no {path}. Unpack its archive again, or pass --skip-broken.")

@@ -1,12 +1,16 @@
 import pickle
 import shutil
 
+import numpy as np
 import pytest
+import timm
 import torch
 from PIL import Image
 
+import nlcore
 from nl_plugins.data.clothing1m import Clothing1M
 from nlcore import UsageError
+from support import job_for
 
 
 @pytest.fixture
@@ -64,3 +68,52 @@ def test_an_incomplete_copy_is_refused(copy):
     shutil.rmtree(copy / "images/1")
     with pytest.raises(UsageError, match="Unpack every archive"):
         Clothing1M(data_dir=copy).load()
+
+
+def test_broken_photos_are_skipped_on_request(copy):
+    (copy / "images/1/01/1,7.jpg").write_bytes(b"<html>")
+    (copy / "images/0/06/6,7.jpg").unlink()
+    with pytest.raises(UsageError, match=r"6,7\.jpg.*--skip-broken"):
+        Clothing1M(data_dir=copy).load()
+    data = Clothing1M(data_dir=copy, image_size=16, skip_broken=True).load()
+    assert (data.train.labels.tolist(), data.test.ids) == ([0, 2, 0], ["images/1/07/7,7.jpg"])
+    assert (data.train.ids[1], data.train.inputs[1][8, 8, 0]) == (
+        "images/0/02/2,7.jpg",
+        pytest.approx(60, abs=3),
+    )
+    assert not isinstance(data.train.inputs, torch.Tensor)
+    assert "1,7.jpg" in data.notes[0]
+    assert "6,7.jpg" in data.notes[1]
+    shutil.rmtree(copy / "images/1")
+    with pytest.raises(UsageError, match="Unpack every archive"):
+        Clothing1M(data_dir=copy, skip_broken=True).load()
+
+
+def test_a_pretrained_backbone_sees_the_centre_in_training_and_in_predict(copy):
+    for index, path in enumerate(sorted(copy.glob("images/*/*/*"))):
+        photo = Image.new("RGB", (600, 200), "white")
+        photo.paste((30 * index, 0, 0), (180, 0, 420, 200))
+        photo.save(path)
+    torch.save(timm.create_model("test_resnet").state_dict(), copy / "weights.pth")
+    flags = {"data": "clothing1m", "data_dir": copy, "backbone": "test_resnet", "utilizer": "ce", "epochs": 1}
+    flags |= {"precision": "fp32", "set": {"timm.weights": copy / "weights.pth", "data.workers": 0}}
+    test = job_for(**flags).splits.data.test
+    pixels = test.read(torch.arange(2))
+    assert pixels[..., 1].max() < 20
+
+    result = nlcore.run(**flags, out=copy / "run")
+    own = result.model(test.kind.batched(pixels)).softmax(1).detach().numpy()
+    by_name = nlcore.predict(copy / "run", "clothing1m", data_dir=copy, set={"data.workers": 0})
+    np.testing.assert_allclose(by_name.probabilities, own, atol=1e-6)
+    np.testing.assert_allclose(
+        nlcore.predict(copy / "run", copy / test.ids[0]).probabilities, own[:1], atol=1e-6
+    )
+
+    config = (copy / "run/config.toml").read_text()
+    start = config.index("[clothing1m]")
+    (copy / "run/config.toml").write_text(
+        config[:start] + config[start:].replace("preprocess = true\n", "", 1)
+    )
+    former = job_for(config=copy / "run/config.toml").splits.data
+    assert (former.reading, former.test.shape) == (None, (3, 224, 224))
+    assert former.test.read(torch.arange(2))[..., 1].max() == 255

@@ -29,6 +29,16 @@ def test_animal10n(tmp_path):
     assert (data.train.shape, data.confusions[2], data.confusions[3]) == ((3, 64, 64), 3, 2)
 
 
+def test_animal10n_skips_a_broken_picture_on_request(tmp_path):
+    pictures = ["training/9_img_1.jpg", "training/0_img_2.jpg", "testing/2_img_1.jpg"]
+    folder = unpacked(tmp_path, pictures, {"training/5_img_3.jpg": "<html>"})
+    with pytest.raises(UsageError, match="--skip-broken"):
+        Animal10N(data_dir=folder).load()
+    data = Animal10N(data_dir=folder, skip_broken=True).load()
+    assert data.train.labels.tolist() == [0, 9]
+    assert "5_img_3.jpg" in data.notes[0]
+
+
 def test_food101n(tmp_path):
     pictures = [
         "Food-101N_release/images/tacos/a.jpg",
