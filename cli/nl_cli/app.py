@@ -4,6 +4,7 @@ import itertools
 import os
 import shlex
 import time
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
@@ -132,7 +133,8 @@ def export(
     screen({}, folder)
     from nlcore.runs import exporting
 
-    terminal.out.print(terminal.text("\n".join([f"Wrote {out}.", *exporting.export(folder, out=out)])))
+    notes = exporting.export(folder, out=out)
+    terminal.out.print(terminal.text("\n".join([f"Wrote {out}.", *notes])), soft_wrap=True)
 
 
 @app.command()
@@ -224,6 +226,9 @@ def new_plugin(
 
 
 def main() -> None:
+    terminal.escape_unencodable_output()
+    # Pillow warns of each damaged tag in a picture's metadata, without naming the file.
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Jpeg|Tiff)ImagePlugin")
     try:
         app(prog_name="nl")
     except UsageError as error:

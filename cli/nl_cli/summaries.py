@@ -1,7 +1,6 @@
 """What a command prints about its plan and its outcome."""
 
 import shlex
-import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 import torch
 from rich.table import Table
 
-from nl_cli.terminal import duration, facts, out, text
+from nl_cli.terminal import duration, facts, out, print_csv, text
 from nlcore import Audit, InputKind, Plan, Prediction, Result
 from nlcore.config import FLAGS, discover
 from nlcore.runs import as_csv
@@ -187,8 +186,7 @@ def show_changes(changes: Mapping[str, str | None], path: Path, written: Path) -
 
 def show_prediction(prediction: Prediction, written: Path | None) -> None:
     if written is None:
-        table = as_csv(prediction)
-        sys.stdout.write(text(table.replace("\r\n", "\n")).plain if sys.stdout.isatty() else table)
+        print_csv(as_csv(prediction))
         return
     commonest = [f"{count:,} '{name}'" for name, count in Counter(prediction.labels).most_common(10)]
     out.print(

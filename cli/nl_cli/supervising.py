@@ -39,7 +39,8 @@ def _run_child(folder: str) -> tuple[int, bool]:
         time.sleep(0.05)
     with suppress(subprocess.TimeoutExpired):  # a terminal's Ctrl-C reaches the child by itself
         child.wait(1)
-    if stops:
+    # Windows cannot send SIGINT to one process, and its console has given Ctrl-C to the child already.
+    if stops and (stops[0] != signal.SIGINT or sys.platform != "win32"):
         child.send_signal(stops[0])
     return child.wait(), bool(stops)
 

@@ -1,6 +1,8 @@
 """Writing to the terminal. Names from users' files stay text: no markup, and no control characters."""
 
+import io
 import re
+import sys
 
 from rich.console import Console
 from rich.table import Table
@@ -17,6 +19,21 @@ def text(value: object, style: str = "") -> Text:
 def say(message: str, label: str = "", style: str = "") -> None:
     """One message on standard error, never wrapped, so that a path or a command in it can be copied."""
     err.print(text(f"{label}: " if label else "", style) + text(message), soft_wrap=True)
+
+
+def escape_unencodable_output() -> None:
+    """Redirected output has the system's encoding, such as cp1252, which may lack a letter of a class's name."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def print_csv(table: str) -> None:
+    """A file or a pipe gets the bytes that `--out` writes: UTF-8, with the table's own line ends."""
+    if sys.stdout.isatty():
+        table = text(table.replace("\r\n", "\n")).plain
+    elif isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+    sys.stdout.write(table)
 
 
 def facts(rows: list[tuple[str, str]]) -> Table:

@@ -89,9 +89,7 @@ def set_aside(run: Run, out: Path) -> None:
         if not folder.claim():
             return
     (out / "outdated").mkdir(exist_ok=True)
-    folder.path.rename(
-        Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-"), dir=out / "outdated"), run.folder)
-    )
+    folder.move_to(Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-"), dir=out / "outdated"), run.folder))
     shutil.rmtree(out / _WARM_UPS, ignore_errors=True)
 
 

@@ -6,7 +6,7 @@ import os
 import re
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from nlcore.benching.summary import Outcome, records_of, rows_of
 from nlcore.config import AnyPath, discover
 from nlcore.engine import Hardware, Observer
 from nlcore.io import FORMAT_VERSION, csv_text, read_toml
-from nlcore.store import RunFolder
+from nlcore.store import FileInUse, RunFolder
 
 _MARKER, _RECORDS, _CSV = "bench-folder.toml", "records.jsonl", "table.csv"
 _SECONDS_BETWEEN_DRAWINGS = 120
@@ -154,7 +154,8 @@ def _work(grid: Grid, runs: Sequence[Run], folder: RunFolder, hardware: Hardware
     def draw_if_due() -> None:
         nonlocal due
         if (started := time.monotonic()) > due:
-            _report(grid, folder, write=True)
+            with suppress(FileInUse):  # the runs go on, and the last report tries that file again
+                _report(grid, folder, write=True)
             due = started + max(_SECONDS_BETWEEN_DRAWINGS, 50 * (time.monotonic() - started))
 
     do_runs(runs, folder.path, hardware, observer, draw_if_due, grid.file.peer)
@@ -201,12 +202,25 @@ def _report(
         sheets = sheets_of(grid, outcomes, rows)
         cells = [each.for_a_view(row, grid.file.plots) for each, row in zip(outcomes, rows, strict=True)]
         rounded = ([round(v, 4) if isinstance(v, float) else v for v in row.values()] for row in rows)
-        folder.write_text(_CSV, csv_text([rows[0], *rounded]))
-        folder.write_text(_RECORDS, "".join(json.dumps(line) + "\n" for line in records_of(outcomes)))
+        files: dict[str, bytes | None] = {
+            _CSV: csv_text([rows[0], *rounded]).encode(),
+            _RECORDS: "".join(json.dumps(line) + "\n" for line in records_of(outcomes)).encode(),
+        }
         view, tables = discover().view("a bench"), [attrs.asdict(sheet, recurse=False) for sheet in sheets]
-        for name, content in view(grid.file.name, grid.file.about, tables, cells, folder.path).items():
+        _update(folder, files | view(grid.file.name, grid.file.about, tables, cells, folder.path))
+    return tuple(rows), sheets
+
+
+def _update(folder: RunFolder, files: Mapping[str, bytes | None]) -> None:
+    """None removes a file. One that another program holds open does not keep the others from being written."""
+    held = []
+    for name, content in files.items():
+        try:
             if content is None:
-                (folder.path / name).unlink()
+                folder.remove(name)
             else:
                 folder.write(name, partial(Path.write_bytes, data=content))
-    return tuple(rows), sheets
+        except FileInUse as error:
+            held.append(str(error))
+    if held:
+        raise FileInUse("\n".join([*held, "Every finished run is kept."]))

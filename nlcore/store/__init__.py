@@ -16,6 +16,7 @@ from nlcore.store.folder import (
     REPORT,
     SUGGESTIONS,
     TEST_ISSUES,
+    FileInUse,
     RunFolder,
 )
 from nlcore.store.model_file import ModelFile

@@ -28,6 +28,10 @@ OUTPUTS = (
 )  # fmt: skip
 
 
+class FileInUse(TrainingError):
+    """A file cannot be changed. On Windows, that is so while a spreadsheet has it open."""
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -114,7 +118,8 @@ class RunFolder:
         self.write_text(METRICS, "".join(json.dumps(line) + "\n" for line in lines))
 
     def append_metrics(self, line: Mapping[str, Any]) -> None:
-        with self._reporting(METRICS), (self.path / METRICS).open("a", encoding="utf-8") as file:
+        path = self.path / METRICS
+        with self._reporting(METRICS), _changing(path), path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(line) + "\n")
 
     def write_transition(self, matrix: Tensor, classes: Sequence[str]) -> None:
@@ -155,9 +160,22 @@ class RunFolder:
                     partial.chmod(mode)
                 with partial.open("rb+") as file:
                     os.fsync(file.fileno())
-                partial.replace(self.path / name)
+                with _changing(self.path / name):
+                    partial.replace(self.path / name)
             finally:
                 partial.unlink(missing_ok=True)
+
+    def remove(self, name: str) -> None:
+        with self._reporting(name), _changing(self.path / name):
+            (self.path / name).unlink()
+
+    def move_to(self, path: Path) -> None:
+        try:
+            self.path.rename(path)
+        except PermissionError as error:
+            raise FileInUse(
+                f"Cannot move {self.path} ({error.strerror}). If another program has one of its files open, close it."
+            ) from error
 
     @contextmanager
     def _reporting(self, name: str) -> Iterator[None]:
@@ -168,3 +186,14 @@ class RunFolder:
             raise TrainingError(
                 f"Cannot write {self.path / name} ({error}).{whole} Make room on the disk, or check its permissions."
             ) from error
+
+
+@contextmanager
+def _changing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except PermissionError as error:
+        raise FileInUse(
+            f"Cannot update {path} ({error.strerror}), so it is as it was. If a spreadsheet or another program has "
+            "it open, close it; otherwise check its permissions."
+        ) from error
