@@ -26,6 +26,11 @@ class Term(nn.Module):
         for name, tensor in tensors.items():
             self.register_buffer(name, tensor.clone(memory_format=torch.contiguous_format))
 
+    @property
+    def training_values(self) -> str | None:
+        """What it keeps of single training samples, in words. `nl export` says so."""
+        return None
+
 
 class Scaling(Term):
     """Each of the `coded` columns has a value that means "missing", which becomes a column of its own."""
@@ -34,6 +39,13 @@ class Scaling(Term):
     codes: Tensor
     centre: Tensor
     spread: Tensor
+
+    @property
+    def training_values(self) -> str | None:
+        count = len(self.codes)
+        return (
+            f"{count:,} extreme value(s) of features, taken as codes for a missing value" if count else None
+        )
 
     def forward(self, inputs: Tensor) -> Tensor:
         scaled = (inputs - self.centre).div_(_SQUASH * self.spread).asinh_().mul_(_SQUASH)
@@ -68,6 +80,13 @@ class Kernel(Affine):
     landmarks: Tensor
     reach: Tensor
 
+    @property
+    def training_values(self) -> str:
+        return (
+            f"the features of {len(self.landmarks):,} training samples, as a kernel's landmarks. Their scaling can be "
+            "undone, and their weights show their labels"
+        )
+
     def forward(self, features: Tensor) -> Tensor:
         return super().forward(likeness(features, self.landmarks, self.reach))
 
@@ -99,6 +118,13 @@ class Votes(Affine):
     landmarks: Tensor
     tallies: Tensor
 
+    @property
+    def training_values(self) -> str:
+        return (
+            f"the features of {len(self.landmarks):,} training samples, projected to {self.weights.shape[1]:,} "
+            "dimensions, with tallies of their own and their nearest neighbours' labels"
+        )
+
     def forward(self, features: Tensor) -> Tensor:
         positions, weights = links(on_sphere(super().forward(features), self.height), self.landmarks)
         return log_shares((weights.unsqueeze(1) @ self.tallies[positions]).squeeze(1))
@@ -115,6 +141,11 @@ class Forest(Term):
     children_of: Tensor
     values: Tensor
     bias: Tensor
+
+    @property
+    def training_values(self) -> str:
+        splits = int((self.children_of[:, 0] != self.children_of[:, 1]).sum())
+        return f"{splits:,} thresholds of boosted trees, each at or between a feature's training values"
 
     def forward(self, inputs: Tensor) -> Tensor:
         return torch.cat([self._scores(part) for part in in_parts(inputs, max(1, 2**20 // len(self.roots)))])

@@ -11,7 +11,7 @@ from nlcore.store import RunFolder, created
 
 
 def export(run: AnyPath, /, *, out: AnyPath, backbone: Backbone | nn.Module | None = None) -> list[str]:
-    """Write a run's model as ONNX, with its class names. It gives notes on the file's inputs.
+    """Write a run's model as ONNX, with its class names. It gives notes on its inputs and the training values in it.
 
     Args:
         run: The run's folder.

@@ -19,7 +19,7 @@ from nlcore.panel.network import PanelNetwork
 from nlcore.panel.rounds import round_on
 from nlcore.panel.scaling import fitted_scaling
 from nlcore.panel.trees import boosted
-from support import blobs, picture_folder, tiny_text_model
+from support import blobs, job_for, picture_folder, tiny_text_model
 
 
 def exported(tmp_path, **flags):
@@ -47,7 +47,12 @@ def test_every_member_of_the_panel(tmp_path):
         boosted(inputs, train.labels, folds, lambda *_: True)[1],
     ]
     network.hold([scaling, *terms], torch.full((5,), 0.3), torch.zeros(4), torch.tensor([0, 1, 3]))
-    write_onnx(model := Model([network]), (8,), "abcd", {}, tmp_path / "m.onnx")
+    model = Model([network])
+    said = " ".join(write_onnx(model, (8,), "abcd", {}, tmp_path / "m.onnx"))
+    assert "the features of 300 training samples, as a kernel's landmarks" in said
+    assert "the features of 300 training samples, projected to 9 dimensions" in said
+    assert "thresholds of boosted trees" in said
+    assert "1 extreme value(s)" in said
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     for some in (inputs[:1], inputs[10:200] + 0.1 * (inputs[10:200] > -999)):
         assert session.run(None, {"inputs": some.numpy()})[0] == pytest.approx(
@@ -95,20 +100,28 @@ def test_pictures(frozen, tmp_path):
 
 
 def test_a_tokeniser_is_written_beside_a_text_model(tmp_path):
-    texts = [f"{'this is ' * (row % 5)}{['good', 'bad'][row % 2]} film" for row in range(40)]
-    frame = pd.DataFrame({"text": texts, "label": [0, 1] * 20})
-    session = exported(
-        tmp_path,
-        data=frame,
-        backbone=f"hf:{tiny_text_model(tmp_path / 'model')}",
-        freeze=True,
-        precision="fp32",
-    )
+    bodies = [f" {'this is ' * (row % 7)}{['good', 'bad'][row % 2]} film {row}" for row in range(38)]
+    bodies += ["", "é" * 3000 + " good"]
+    titles = [f" a film {row}\xa0" if row % 5 else "" for row in range(38)] + ["", ""]
+    frame = pd.DataFrame({"title": titles, "body": bodies, "label": [0, 1] * 20})
+    flags = {"data": frame, "backbone": f"hf:{tiny_text_model(tmp_path / 'model')}", "freeze": True}
+    flags |= {"input_column": "title,body", "precision": "fp32", "utilizer": "ce"}
+    session = exported(tmp_path, **flags)
+    said = session.get_modelmeta().custom_metadata_map["inputs"]
+    assert "in this order: title, body" in said
+    assert "first 4,096 bytes" in said
+    texts = [
+        "\n".join(cell.strip() for cell in cells if cell.strip()).encode()[:4096].decode(errors="ignore")
+        for cells in zip(frame["title"], frame["body"], strict=True)
+    ]
     tokens = Tokenizer.from_file(str(tmp_path / "m.tokenizer.json")).encode_batch(texts)
     inputs = {
         "input_ids": [each.ids for each in tokens],
         "attention_mask": [each.attention_mask for each in tokens],
     }
-    assert_matches(session, inputs, tmp_path, texts)
+    assert_matches(session, inputs, tmp_path, frame)
+    own = nlcore.load(tmp_path / "run").model.networks[0](job_for(**flags).splits.data.train.inputs).logits
+    predicted = nlcore.predict(tmp_path / "run", frame).probabilities
+    assert predicted == pytest.approx(own.softmax(1).detach().numpy(), abs=1e-5)
     with pytest.raises(UsageError, match="never overwrites"):
         nlcore.export(tmp_path / "run", out=tmp_path / "m.onnx")

@@ -1,7 +1,7 @@
 """A table's readings as the first steps of an ONNX graph, so that it takes the columns themselves."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,19 @@ from onnx import TensorProto, helper, numpy_helper
 
 from nl_plugins.data.columns import Readings
 from nl_plugins.data.free_text import WORD, topic_matrix
+from nl_plugins.views.onnx_categories import category_pattern
+
+OPSET_FOR_CATEGORIES = 20
+"""The first with RegexFullMatch."""
 
 _ML = "ai.onnx.ml"
 _STEPS = {
-    "date": "Give days since 2000-01-01 with their fraction, the month from 1, the weekday from Monday as 0, and the "
-    "hour; or four NaN.",
-    "text": "Lower the text and find its words by `pattern`. Weigh each of `words` by (1 + ln count) x `rarity`, scale "
-    "those weights to length 1, and give their product with each row of `topics`.",
+    "date": "Take the date and the time as they are written: drop the seconds, ignore any time zone, and take "
+    "midnight if there is no time. Give the days since 2000-01-01 with their fraction, the month from 1, the weekday "
+    "from Monday as 0, and the hour from 0 to 23; or four NaN for a blank.",
+    "text": "Lower the text, as Python's str.lower does, and find all matches of `pattern`, in which \\W is Unicode's. "
+    "Weigh each of `words` by (1 + ln count) x `rarity`, or 0 if it is absent. Unless all are 0, scale those weights "
+    "to a Euclidean length of 1. Give their dot product with each row of `topics`.",
 }
 
 
@@ -42,21 +48,26 @@ class _Steps:
             "Cast", gaps, to=TensorProto.FLOAT
         )
 
+    def one_hot(self, cells: str, reading: Mapping[str, Any]) -> str:
+        """A spelling that training saw is looked up. Any other is matched against each category's pattern."""
+        matches = [
+            self.add("RegexFullMatch", cells, pattern=category_pattern(value)) for value in reading["values"]
+        ]
+        matched = self.add("Cast", self.add("Concat", *matches, axis=1), to=TensorProto.FLOAT)
+        if not (spellings := reading.get("spellings")):
+            return matched
+        keys = {"keys_strings": [*spellings], "values_int64s": [*spellings.values()], "default_int64": -1}
+        places = self.add("LabelEncoder", cells, domain=_ML, **keys)
+        equal = self.add("Equal", places, np.arange(len(matches), dtype=np.int64))
+        is_new = self.add("Less", places, np.array(0, np.int64))
+        return self.add("Where", is_new, matched, self.add("Cast", equal, to=TensorProto.FLOAT))
+
     def features(self, values: str, reading: Mapping[str, Any]) -> list[str]:
         """From (N, width)."""
         if reading["kind"] == "text":
             return [values]
         if reading["kind"] == "category":
-            places = {value: place for place, value in enumerate(reading["values"])} | reading.get(
-                "spellings", {}
-            )
-            keys = {"keys_strings": [*places], "values_int64s": [*places.values()], "default_int64": -1}
-            matches = self.add(
-                "Equal",
-                self.add("LabelEncoder", values, domain=_ML, **keys),
-                np.arange(len(reading["values"]), dtype=np.int64),
-            )
-            return [self.add("Cast", matches, to=TensorProto.FLOAT)]
+            return [self.one_hot(values, reading)]
         filled, gaps = self.filled(values, reading["fill"])
         return (
             [filled, self.add("Gather", gaps, np.array([0], np.int64), axis=1)]
@@ -69,8 +80,11 @@ def _width(reading: Mapping[str, Any]) -> int:
     return len(topic_matrix(reading)) if reading["kind"] == "text" else 4 if reading["kind"] == "date" else 1
 
 
-def with_columns(model: onnx.ModelProto, readings: Readings, out: Path) -> list[str]:
-    """Changes the model in place, and gives notes. A table of numbers alone stays one input."""
+def with_columns(model: onnx.ModelProto, readings: Readings, beside: Path) -> list[str]:
+    """Changes the model in place, and gives notes. A table of numbers alone stays one input.
+
+    The steps for dates and words are written to `beside`.
+    """
     steps, graph = _Steps(), model.graph
     if all(reading["kind"] == "number" for reading in readings.values()):
         inputs = [helper.make_tensor_value_info("inputs", TensorProto.FLOAT, ["samples", len(readings)])]
@@ -93,7 +107,7 @@ def with_columns(model: onnx.ModelProto, readings: Readings, out: Path) -> list[
         columns = [*readings]
         notes = [
             "It has an input for each column, by its name. A number is N x 1 float32, with NaN for a blank. A category "
-            "is N x 1 strings, spelt as in the training data, with '' for a blank."
+            "is N x 1 strings, with '' for a blank. Its case, spacing, final full stop and Unicode form do not matter."
         ]
         model.opset_import.append(helper.make_opsetid(_ML, 2))
     # A column may have any name, so the model's own values make way.
@@ -108,16 +122,29 @@ def with_columns(model: onnx.ModelProto, readings: Readings, out: Path) -> list[
     graph.node.extend(nodes)
     graph.input.extend(inputs)
     if left := {name: _described(each) for name, each in readings.items() if each["kind"] in _STEPS}:
-        (beside := out.with_suffix(".columns.json")).write_text(json.dumps(left, ensure_ascii=False), "utf-8")
+        beside.write_text(json.dumps(left, ensure_ascii=False), "utf-8")
         sizes = (f"{name} (N x {each['width']})" for name, each in left.items())
         notes.append(
             f"Reading dates and words cannot go into ONNX, so {beside.name} says how to compute: {', '.join(sizes)}."
         )
-    return notes
+    return [*notes, *_about_percentages(readings)]
+
+
+def _about_percentages(readings: Readings) -> Iterator[str]:
+    for whole, example in ((100, "12.5"), (1, "0.125")):
+        if names := [name for name, each in readings.items() if each.get("percent") == whole]:
+            yield f"Give 12.5% as {example} in: {', '.join(names)}."
+    if any(each["kind"] == "number" and "percent" not in each for each in readings.values()):
+        yield "Where the training data wrote a number as 12.5%, give it as 12.5."
 
 
 def _described(reading: Mapping[str, Any]) -> dict[str, Any]:
     described = {"how": _STEPS[reading["kind"]], "width": _width(reading)}
     if reading["kind"] == "date":
         return described
-    return described | {"pattern": WORD, **reading, "topics": topic_matrix(reading).tolist()}
+    fitted = {
+        "words": reading["words"],
+        "rarity": reading["rarity"],
+        "topics": topic_matrix(reading).tolist(),
+    }
+    return described | {"kind": "text", "pattern": WORD} | fitted

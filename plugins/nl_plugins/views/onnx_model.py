@@ -10,10 +10,13 @@ from typing import Any
 
 import onnx
 import torch
+from onnxscript.ir.passes import common as passes
 from torch import Tensor, nn
 
 from nl_plugins.backbones.hf_text import TextEncoder
-from nl_plugins.views.onnx_columns import with_columns
+from nl_plugins.views.onnx_columns import OPSET_FOR_CATEGORIES, with_columns
+from nl_plugins.views.onnx_contents import training_value_notes
+from nl_plugins.views.onnx_pictures import picture_notes, picture_settings
 from nlcore import InputKind, UsageError
 
 _OPSET = 18
@@ -35,7 +38,9 @@ class _FromTokens(nn.Module):
         self.model = model
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        frozen, tokens = self.model.frozen, (input_ids, attention_mask > 0)
+        # As in `TextEncoder`, a text without tokens counts as one token of padding.
+        is_first = torch.arange(input_ids.shape[1]) == 0
+        frozen, tokens = self.model.frozen, (input_ids, (attention_mask > 0) | is_first)
         if frozen:
             features = frozen.backbone.encode(*tokens)
             logits = [network(features).logits for network in self.model.networks]
@@ -56,7 +61,9 @@ def _quiet() -> Iterator[None]:
         logging.disable(before)
 
 
-def _traced(module: nn.Module, inputs: Mapping[str, Tensor], free: Sequence[str]) -> onnx.ModelProto:
+def _traced(
+    module: nn.Module, inputs: Mapping[str, Tensor], free: Sequence[str], opset: int = _OPSET
+) -> onnx.ModelProto:
     """`free` names the inputs' first axes, which may have any size."""
     try:
         with _quiet():
@@ -66,7 +73,7 @@ def _traced(module: nn.Module, inputs: Mapping[str, Tensor], free: Sequence[str]
                 input_names=[*inputs],
                 output_names=["probabilities"],
                 dynamic_shapes=tuple(dict(enumerate(free)) for _ in inputs),
-                opset_version=_OPSET,
+                opset_version=opset,
                 dynamo=True,
                 verbose=False,
             )
@@ -76,47 +83,63 @@ def _traced(module: nn.Module, inputs: Mapping[str, Tensor], free: Sequence[str]
             f"This model cannot be written as ONNX ({reason}). Use it with `nl predict`."
         ) from error
     assert program
+    passes.ClearMetadataAndDocStringPass()(program.model)  # stack traces, with this machine's paths
     graph: onnx.ModelProto = program.model_proto
-    for node in graph.graph.node:
-        del node.metadata_props[:]  # stack traces, with this machine's paths
     return graph
 
 
 def write_onnx(
     model: nn.Module, shape: tuple[int, ...], classes: Sequence[str], reading: Mapping[str, Any], out: Path
 ) -> list[str]:
-    """Gives notes on its inputs, which the file keeps too."""
+    """Gives notes on its inputs and on the training values in it, which the file keeps too."""
     if sum(tensor.nbytes for tensor in model.state_dict().values()) > onnx.checker.MAXIMUM_PROTOBUF:
         raise UsageError("This model is larger than 2 GB, which is more than one ONNX file holds.")
-    kind, facts = InputKind.of(shape), {"classes": json.dumps([*classes], ensure_ascii=False)}
+    facts: dict[str, Any] = {"classes": [*classes]}
+    columns, beside = reading.get("columns", {}), out.with_suffix(".columns.json")
     if encoder := next((module for module in model.modules() if isinstance(module, TextEncoder)), None):
         tokens = {name: torch.ones(3, 5, dtype=torch.long) for name in ("input_ids", "attention_mask")}
-        graph, beside = (
-            _traced(_FromTokens(model), tokens, ("samples", "tokens")),
-            out.with_suffix(".tokenizer.json"),
-        )
-        beside.write_text(encoder.tokens.as_json(), "utf-8")
-        notes = [
-            f"Tokenising cannot go into ONNX, so {beside.name} is beside it, for the tokenizers library. Its "
-            "encode_batch gives the inputs: input_ids and attention_mask, as int64."
-        ]
+        graph = _traced(_FromTokens(model), tokens, ("samples", "tokens"))
+        tokeniser = out.with_suffix(".tokenizer.json")
+        tokeniser.write_text(encoder.tokens.as_json(), "utf-8")
+        notes = _about_texts(reading.get("texts", ()), shape[0], tokeniser)
     else:
+        kind = InputKind.of(shape)
+        has_categories = any(each["kind"] == "category" for each in columns.values())
+        inputs = {"inputs": torch.zeros(3, *shape, dtype=kind.dtype)}
         graph = _traced(
-            _Probabilities(model), {"inputs": torch.zeros(3, *shape, dtype=kind.dtype)}, ["samples"]
+            _Probabilities(model), inputs, ["samples"], OPSET_FOR_CATEGORIES if has_categories else _OPSET
         )
         sizes = " x ".join(map(str, ("N", *shape)))
         notes = [f"Its input is {sizes}, as {str(kind.dtype).removeprefix('torch.')}."]
-        if kind.name == "images":
-            notes.append(
-                f"Read each picture as {'grey' if shape[0] == 1 else 'RGB'}, stretch it to that size (bicubic), and "
-                "divide by 255. All later steps are in the file."
-            )
-        elif "columns" in reading:
-            notes, facts["columns"] = (
-                with_columns(graph, reading["columns"], out),
-                json.dumps([*reading["columns"]]),
-            )
+        if kind.name == "images" and shape[0] in (1, 3):
+            facts["pictures"] = picture_settings(shape, reading)
+            notes += picture_notes(facts["pictures"])
+        elif kind.name == "images":
+            notes.append("Divide uint8 pixels by 255. All later steps are in the file.")
+        elif columns:
+            facts["columns"] = [*columns]
+            notes = with_columns(graph, columns, beside)
     notes.append("Its output is N x K probabilities, in the order of the classes in its metadata.")
-    onnx.helper.set_model_props(graph, facts | {"inputs": " ".join(notes)})
+    notes += training_value_notes(model, columns, beside.name)
+    properties = {name: json.dumps(value, ensure_ascii=False) for name, value in facts.items()}
+    onnx.helper.set_model_props(graph, properties | {"inputs": "\n".join(notes)})
     out.write_bytes(graph.SerializeToString())
+    return notes
+
+
+def _about_texts(columns: Sequence[str], most_bytes: int, tokeniser: Path) -> list[str]:
+    notes = [
+        f"Tokenising cannot go into ONNX, so {tokeniser.name} is beside it, for the tokenizers library. Its "
+        "encode_batch gives the inputs: input_ids and attention_mask, as int64."
+    ]
+    if len(columns) > 1:
+        notes.append(
+            f"A text is made of these columns, in this order: {', '.join(columns)}. Strip each cell of white space, "
+            "leave out the empty ones, and join the rest with a newline."
+        )
+    elif columns:
+        notes.append(f"A text is a cell of the column {columns[0]}, stripped of white space.")
+    notes.append(
+        f"Before tokenising, cut it to the whole characters in its first {most_bytes:,} bytes of UTF-8."
+    )
     return notes
