@@ -18,6 +18,21 @@ from nlcore import Data, DataSource, Framing, InputKind, Unlabelled, UsageError,
 _LARGEST_FRAMED = 2048
 
 
+def for_the_backbone(
+    source: DataSource, files: Files, rows: NDArray[np.int64]
+) -> tuple[Shape, Framing] | None:
+    """The size from which a pretrained backbone only has to crop, or the pictures' own if that is smaller."""
+    if not source.spec_for:
+        return None
+    height, width, channels = common_shape(files, None, rows, _LARGEST_FRAMED)
+    spec = source.spec_for((channels, height, width))
+    if not (spec and spec.framing):
+        return None
+    wanted = [spec.framing.before_crop(side) for side in spec.shape[1:]]
+    height, width = wanted if height >= wanted[0] and width >= wanted[1] else (height, width)
+    return (height, width, channels), spec.framing
+
+
 @attrs.define
 class ImageSource(DataSource):
     image_size: int | None = option(None, IMAGE_SIZE_HELP, ge(1))
@@ -26,7 +41,7 @@ class ImageSource(DataSource):
 
     def _with_images(self, listing: Listing, files: Files, place: Place | None = None, **facts: Any) -> Data:
         trained, notes = np.flatnonzero(listing.splits == "train"), [*facts.pop("notes", ())]
-        framed = self._for_the_backbone(files, trained)
+        framed = for_the_backbone(self, files, trained)
         shape, framing = framed or (common_shape(files, self.image_size, trained), STRETCHED)
         if framed:
             facts["reading"] = {**facts.get("reading", {}), "framing": attrs.asdict(framing)}
@@ -43,18 +58,6 @@ class ImageSource(DataSource):
                 listing, checksums=[file_checksum(files[row]) for row in range(len(files))]
             )
         return listing.with_inputs(inputs, rows, notes=notes + skipped, **facts)
-
-    def _for_the_backbone(self, files: Files, rows: NDArray[np.int64]) -> tuple[Shape, Framing] | None:
-        """The size from which a pretrained backbone only has to crop, or the pictures' own if that is smaller."""
-        if not self.spec_for:
-            return None
-        height, width, channels = common_shape(files, None, rows, _LARGEST_FRAMED)
-        spec = self.spec_for((channels, height, width))
-        if not (spec and spec.framing):
-            return None
-        wanted = [spec.framing.before_crop(side) for side in spec.shape[1:]]
-        height, width = wanted if height >= wanted[0] and width >= wanted[1] else (height, width)
-        return (height, width, channels), spec.framing
 
     def _new_images(
         self, files: Files, ids: Sequence[str], shape: tuple[int, ...], place: Place | None = None

@@ -1,12 +1,14 @@
 """Large sets of photos that come with lists of their files, and are streamed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
+import numpy as np
 from attrs.validators import ge
 
 from nl_plugins.data.decoding import STRETCHED, Shape
+from nl_plugins.data.image_source import for_the_backbone
 from nl_plugins.data.images import Images, stored_framing
 from nl_plugins.data.listing import SKIP_BROKEN_HELP
 from nl_plugins.data.messages import reading
@@ -77,23 +79,24 @@ class PhotoListSource(DataSource):
         """The data's folder, its classes, and its training and test splits."""
         raise NotImplementedError
 
+    @property
+    def _square(self) -> Shape:
+        return self.image_size, self.image_size, 3
+
     def load(self) -> Data:
         folder, classes, train_list, test_list = self._lists()
-        shape, framing = (self.image_size, self.image_size, 3), STRETCHED
-        stored: Mapping[str, object] | None = None
-        spec = self.spec_for((3, *shape[:2])) if self.preprocess and self.spec_for else None
-        if spec and spec.framing:
-            framing = spec.framing
-            shape = (framing.before_crop(spec.shape[1]), framing.before_crop(spec.shape[2]), 3)
-            stored = {"framing": attrs.asdict(framing)}
+        files = _Photos(folder, train_list.keys)
+        framed = for_the_backbone(self, files, np.arange(len(files))) if self.preprocess else None
+        shape, framing = framed or (self._square, STRETCHED)
+        stored = {"framing": attrs.asdict(framing)} if framed else None
         train, train_notes = self._streamed(folder, train_list, shape, framing)
         test, test_notes = self._streamed(folder, test_list, shape, framing)
         return Data(train, classes, test=test, folder=folder, notes=train_notes + test_notes, reading=stored)
 
     def unlabelled(self, shape: tuple[int, ...], columns: Sequence[str] | None) -> Unlabelled:
         folder, _, _, test_list = self._lists()
-        height, width = shape[1:] if "framing" in (self.reading or {}) else (self.image_size,) * 2
-        test, notes = self._streamed(folder, test_list, (height, width, 3), stored_framing(self.reading))
+        size = (shape[1], shape[2], shape[0]) if "framing" in (self.reading or {}) else self._square
+        test, notes = self._streamed(folder, test_list, size, stored_framing(self.reading))
         return Unlabelled(test.inputs, test.ids, notes=notes)
 
     def _streamed(
