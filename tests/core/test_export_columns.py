@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper
 
 import nlcore
+from nl_plugins.data.columns import folded_category
 from nl_plugins.views.onnx_columns import OPSET_FOR_CATEGORIES, with_columns
 
 CATEGORIES = [
@@ -42,10 +43,6 @@ REWRITES = [
     lambda cell: cell[1:],
     lambda cell: f"{cell}x",
 ]
-
-
-def folded(cell):
-    return " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).removesuffix(".")
 
 
 def features_session(readings, folder):
@@ -132,12 +129,12 @@ AWKWARD = st.text("aAsSßẞfiİıIσςΣéÉＡ1.…*\\( \xa0\n", max_size=6)
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
 @given(st.lists(AWKWARD, min_size=1, max_size=8))
 def test_a_model_that_stored_no_spellings_matches_exactly_what_folds_alike(tmp_path_factory, trained):
-    values = sorted({*map(folded, trained)})
+    values = sorted({*map(folded_category, trained)})
     session, _ = features_session(
         {"c": {"kind": "category", "values": values}}, tmp_path_factory.getbasetemp()
     )
     cells = [rewrite(cell) for cell in trained for rewrite in (str, *REWRITES)]
-    expected = [[folded(cell) == value for value in values] for cell in cells]
+    expected = [[folded_category(cell) == value for value in values] for cell in cells]
     assert session.run(None, {"c": as_column(cells)})[0].tolist() == expected
 
 
