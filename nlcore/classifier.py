@@ -199,7 +199,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         if not isinstance(self.model_, torch.nn.Module):
             return np.asarray(self.model_.predict_proba(X), np.float64)
         if self._saved:
-            found = predicted(self._saved, {"data": _without_roles(X)}, Observer(), reduced=False)
+            found = predicted(self._saved, {"data": _without_roles(X)}, Observer())
             return found.probabilities.astype(np.float64)
         # A frame may have blanks, whether or not the rows that were fitted had any.
         fills = is_frame(X) and self._medians is not None

@@ -25,13 +25,16 @@ class FeatureExtractor:
     _cache: FeatureCache | None = attrs.field(init=False, default=None)
 
     def of_data(self, data: Data) -> Data:
-        splits = {"features": data.train, "test features": data.test}
-        train, test = (samples and self.of(samples, name) for name, samples in splits.items())
-        return attrs.evolve(data, train=train, test=test, columns=None)  # type: ignore[arg-type]
+        train = self.of(data.train)
+        with (
+            self._hardware.full_precision()
+        ):  # so that the test accuracy is that of the model as it is served
+            test = self.of(data.test, "test features") if data.test else None
+        return attrs.evolve(data, train=train, test=test, columns=None)
 
     def of(self, samples: Samples, stage: str = "features") -> Samples:
         hardware = self._hardware
-        if hardware.is_main and self._cache is None:
+        if hardware.is_main:
             shape = self.encoder.shape
             framing = [shape.framing] if isinstance(shape, Shape) and shape.framing else []
             self._cache = FeatureCache(self.encoder, (shape, hardware.dtype, *framing), self._observer.warned)

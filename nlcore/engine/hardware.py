@@ -4,7 +4,7 @@ import hashlib
 import os
 import platform
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -81,6 +81,16 @@ class Hardware:
             self.accelerator.native_amp, self.accelerator.scaler = True, torch.GradScaler("cpu")
         with self._own_state():
             self._autocast = get_mixed_precision_context_manager(self.accelerator.native_amp)
+
+    @contextmanager
+    def full_precision(self) -> Iterator[None]:
+        """As a finished model computes, in `nl predict` and as ONNX."""
+        reduced = self.dtype, self._autocast
+        self.dtype, self._autocast = torch.float32, nullcontext()
+        try:
+            yield
+        finally:
+            self.dtype, self._autocast = reduced
 
     def new_accelerator(self, **options: Any) -> Accelerator:
         with self._own_state():

@@ -64,7 +64,9 @@ class Scorer:
 
     def test_results(self) -> tuple[dict[str, float | None], dict[str, list[int]], Tensor | None]:
         """The scores; each class's training labels, test samples, predictions and hits; and the confusion matrix."""
-        context, (scores, guesses), confusion = self._job.context, self._tested(), None
+        with self._job.hardware.full_precision():
+            scores, guesses = self._tested()
+        context, confusion = self._job.context, None
         counted = {"train": context.labels}
         if self._test and guesses is not None:
             labels = self._test.labels.cpu()

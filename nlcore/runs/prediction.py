@@ -14,14 +14,14 @@ from torch import nn
 
 from nlcore.api import Backbone, UsageError, ids_of
 from nlcore.config.flags import AnyPath, Computing, require_keywords
-from nlcore.config.request import Request, read_config
+from nlcore.config.request import Request
 from nlcore.config.settings import Inputs
 from nlcore.config.values import build
 from nlcore.engine import FeatureExtractor, Hardware, Observer, attach, open_store
 from nlcore.io import csv_text
 from nlcore.runs.loading import read_model
 from nlcore.runs.new_samples import new_samples
-from nlcore.store import CONFIG, ModelFile, Result, RunFolder
+from nlcore.store import ModelFile, Result, RunFolder
 
 _COLUMNS = ("id", "label", "confidence")
 _BATCH = 128
@@ -75,23 +75,15 @@ def classify(
 ) -> Prediction:
     if out := arguments.get("out"):
         _require_replaceable(Path(out))
-    if isinstance(run, Result):
-        saved, precision = run._saved, run.record["hardware"]["precision"]
-    else:
-        saved, precision = (
-            read_model(RunFolder(run), backbone)[0],
-            read_config(run / CONFIG)[0].get("train.precision"),
-        )
-    result = predicted(saved, arguments, observer, reduced=precision != "fp32")
+    saved = run._saved if isinstance(run, Result) else read_model(RunFolder(run), backbone)[0]
+    result = predicted(saved, arguments, observer)
     if out and os.environ.get("RANK", "0") == "0":
         RunFolder(Path(out).parent).write_text(Path(out).name, as_csv(result))
     return result
 
 
-def predicted(
-    saved: ModelFile, arguments: Mapping[str, Any], observer: Observer, *, reduced: bool
-) -> Prediction:
-    """`reduced` says that the head's features were computed in less than fp32."""
+def predicted(saved: ModelFile, arguments: Mapping[str, Any], observer: Observer) -> Prediction:
+    """In float32, whichever precision the model trained in, and so as its export computes."""
     samples, hardware = new_samples(arguments, saved, observer), Hardware(arguments.get("device"))
     hardware.workers = _workers(arguments)
     for note in saved.backbone.notes_on(samples) if saved.backbone else ():
@@ -100,7 +92,7 @@ def predicted(
     if frozen := model.frozen:
         model.frozen = None  # its features come through the cache
         attach(frozen, hardware)
-        hardware.use_precision(hardware.best_precision if reduced else "fp32")
+        hardware.use_precision("fp32")
         samples = FeatureExtractor(frozen, hardware, observer).of(samples)
     batches = open_store(samples, hardware)(torch.arange(len(samples)).split(_BATCH))
     with torch.no_grad():
@@ -130,7 +122,7 @@ def _require_replaceable(out: Path) -> None:
         out.parent.mkdir(parents=True, exist_ok=True)
         if not out.exists():
             return
-        with out.open("rb") as file:
+        with out.open("rb+") as file:
             start = file.read(len(header))
     except OSError as error:
         raise UsageError(f"Cannot write to {out}: {error.strerror}. Name another --out.") from None

@@ -94,7 +94,7 @@ def test_pictures(frozen, tmp_path):
         }
         transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained(tmp_path / "model")
         flags = {"backbone": f"hf:{tmp_path / 'model'}", "freeze": True, "image_size": 24}
-    session = exported(tmp_path, data=root, precision="fp32", **flags)
+    session = exported(tmp_path, data=root, **flags)
     pixels = np.stack([Image.open(path) for path in sorted(root.glob("*/*"))]).transpose(0, 3, 1, 2)
     assert_matches(session, {"inputs": pixels.astype(np.float32) / 255}, tmp_path, root)
 

@@ -91,7 +91,7 @@ def test_the_run_predict_and_the_export_agree(odd_pictures, tmp_path):
         "data": odd_pictures,
         "backbone": f"hf:{tmp_path / 'model'}",
         "freeze": True,
-        "precision": "fp32",
+        "precision": "bf16",
     }
     flags |= {"utilizer": "ce", "epochs": 5}
     result = nlcore.run(**flags, out=tmp_path / "run")

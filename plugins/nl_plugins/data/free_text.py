@@ -34,8 +34,12 @@ def _vectoriser(**options: Any) -> Any:
     return TfidfVectorizer(token_pattern=WORD, sublinear_tf=True, dtype=np.float32, **options)
 
 
-def fitted_topics(texts: Sequence[str]) -> dict[str, Any] | None:
-    """Latent semantic analysis, as JSON values. None if hardly a word is in two texts."""
+def fitted_topics(texts: Sequence[str], weakest: float) -> dict[str, Any] | None:
+    """Latent semantic analysis, as JSON values. None if hardly a word is in two texts.
+
+    Where words always occur together, some topics hold only rounding errors, which standardising would blow up. So
+    those whose singular value is under `weakest` times the largest are dropped.
+    """
     texts, vectoriser = (
         texts[:: 1 + len(texts) // _MOST_FITTED],
         _vectoriser(min_df=2, max_features=_MOST_WORDS),
@@ -44,9 +48,10 @@ def fitted_topics(texts: Sequence[str]) -> dict[str, Any] | None:
         weights = vectoriser.fit_transform(texts)
         count = min(_MOST_TOPICS, weights.shape[1], max(2, len(texts) // 10))
         with np.errstate(invalid="ignore", divide="ignore"):
-            topics = TruncatedSVD(count, random_state=0).fit(weights).components_
+            svd = TruncatedSVD(count, random_state=0).fit(weights)
     except ValueError:
         return None
+    topics = svd.components_[svd.singular_values_ >= weakest * svd.singular_values_[0]]
     return {
         "words": vectoriser.get_feature_names_out().tolist(),
         "rarity": vectoriser.idf_.tolist(),

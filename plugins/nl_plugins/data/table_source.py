@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import attrs
 import numpy as np
+from attrs.validators import ge, le
 from numpy.typing import NDArray
 
 from nl_plugins.data.checksums import row_checksums
@@ -70,6 +71,9 @@ class TableSource(ImageSource):
         True, "Take a DataFrame's category type to mean categories, also for numbers.", formerly=False
     )
     decimal: Literal["auto", "point", "comma"] = option("auto", "The decimal mark of numbers that are text.")
+    weakest_topic: float = option(
+        1e-4, "Topics of free text are dropped below this share of the strongest.", ge(0), le(1), formerly=0.0
+    )
     identifiers: bool = option(False, "Take counters and columns of ids as features too.", formerly=True)
     personal: bool = option(False, "Take columns that identify people as features too.", formerly=True)
     exact_labels: bool = option(False, EXACT_LABELS_HELP, formerly=True)
@@ -246,7 +250,7 @@ class TableSource(ImageSource):
                 reading=self._remembered() | {"texts": texts},
                 **facts,
             )
-        readings, blocks = learner.learned(found, _DECIMAL_MARKS[self.decimal])
+        readings, blocks = learner.learned(found, _DECIMAL_MARKS[self.decimal], self.weakest_topic)
         said = [*learner.notes(found, blocks.of_column), *about_people]
         if not readings:
             raise UsageError(

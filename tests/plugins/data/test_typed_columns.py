@@ -182,3 +182,11 @@ def test_a_file_that_nl_does_not_read_gets_its_own_remedy(name, remedy, tmp_path
     (tmp_path / name).write_bytes(np.arange(9).tobytes())
     with pytest.raises(UsageError, match=f"does not read a file such as .*{remedy}"):
         nlcore.audit(tmp_path / name)
+
+
+def test_words_that_always_occur_together_give_no_topic_of_rounding_errors():
+    texts = [
+        f"the parcel came late order{row}" if row % 2 else f"send a new invoice order{row}"
+        for row in range(30)
+    ]
+    assert loaded({"body": texts}).train.shape == (1 + 2,)
