@@ -149,6 +149,22 @@ def test_a_reviewer_filters_selects_reloads_downloads_loads_and_trains(page, aud
     assert texts(page, ".gallery .id") == [f"{SCRIPT}/moved23.png"]
 
 
+def test_a_loaded_file_keeps_its_checksums_and_one_about_other_samples_is_refused(page, tmp_path):
+    def load(name, text):
+        (tmp_path / name).write_text(text, "utf-8", newline="")
+        page.execute_script("document.getElementById('load').hidden = false; message.textContent = ''")
+        find(page, "#load").send_keys(str(tmp_path / name))
+        return WebDriverWait(page, 30, 0.05).until(lambda _: find(page, "#message").text)
+
+    card(page, 0, ".leave-out").click()
+    own = downloaded(page)
+    (checksum,) = pd.read_csv(io.StringIO(own)).checksum
+    assert "was another sample" in load("stale.csv", own.replace(checksum, "c" + "0" * 14))
+    load("other.csv", "id,label,checksum\nelsewhere.png,,c00000000000001\n")
+    page.refresh()
+    assert pd.read_csv(io.StringIO(downloaded(page))).checksum.tolist() == [checksum, "c00000000000001"]
+
+
 def test_a_row_is_shown_with_its_answers_chances_and_neighbours_and_fits_a_phone(browser, tmp_path):
     clean = np.arange(60) % 2
     frame = pd.DataFrame(
