@@ -120,7 +120,8 @@ class Backbone(Plugin):
     """Inputs to features; the engine adds the linear head.
 
     `--pretrained` and `--image-size` set its options of those names. JSON values in its `state` fields are saved
-    with the model, and are back in place when `build` is called to open it.
+    with the model, and are back in place when `build` is called to open it, and when a run is resumed. One named
+    `revision` goes into the run's record.
     """
 
     kind: ClassVar[str] = "backbone"

@@ -68,7 +68,8 @@ def _identity(config: Config, whole: Prepared, folds: Tensor) -> str:
     del tables["data"]["workers"]
     test = whole.splits.data.test
     data = whole.splits.fingerprint(), checksum_of(None, folds, some_inputs(test) if test else None)
-    return hashlib.sha256(repr((tables, config.code_checksums(), data, versions())).encode()).hexdigest()[:24]
+    causes = (tables, config.code_checksums(), data, whole.splits.reviews_checksum(), versions())
+    return hashlib.sha256(repr(causes).encode()).hexdigest()[:24]
 
 
 def cross_validate(

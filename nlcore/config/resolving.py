@@ -141,7 +141,11 @@ def _pretrained(backbone: Chosen) -> Chosen:
             f"The backbone {backbone.label} has no pretrained weights to --freeze. "
             f"Choose one such as {discover().default(str(IMAGES.frozen_backbone))}."
         )
-    return backbone.with_options({"pretrained": True} if "pretrained" in backbone.options() else {})
+    return (
+        backbone
+        if backbone.options().get("pretrained", True)
+        else backbone.with_options({"pretrained": True})
+    )
 
 
 def _settings(choices: Choices, data: Data, best_precision: str) -> Settings:

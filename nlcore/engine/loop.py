@@ -47,7 +47,11 @@ class Loop:
         selection = Selection.from_parts(checkpoint.parts if checkpoint else {})
         if checkpoint:
             snapshot.restore(job.owners, checkpoint.parts.pop("state"), job.hardware.device)
-            optimisers.restore(checkpoint.parts.pop("optimisers"))
+            if not optimisers.restore(checkpoint.parts.pop("optimisers")):
+                job.context.warn(
+                    "The checkpoint lists the optimiser's state in the order of another version of the backbone's "
+                    "library. Training goes on from its weights, with the optimiser's averages started anew."
+                )
         else:
             progress.stage, progress.epochs_done = stage.name, 0
             job.call(stage.start, stage.name, "start")

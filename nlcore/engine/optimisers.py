@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from nlcore.api import Optimiser, PerSample, Trainable, descend
 from nlcore.engine.hardware import Hardware
+from nlcore.engine.optimiser_state import state_by_name, state_by_position, stored_state
 from nlcore.store import Snapshot
 
 
@@ -42,6 +43,7 @@ class Optimisers:
         self._tables = [part for module in state for part in module.modules() if isinstance(part, PerSample)]
         trainables = [trainable for trainable in trainables if not isinstance(trainable.module, PerSample)]
         self._settings = [trainable.optimiser or default for trainable in trainables]
+        self._modules = [trainable.module for trainable in trainables]
         self._parameters = [list(trainable.module.parameters()) for trainable in trainables]
         self._optimisers = list(map(_create, self._settings, self._parameters))
         self._scaler = hardware.accelerator.scaler
@@ -77,23 +79,35 @@ class Optimisers:
         return not sums or bool(torch.stack(sums).isfinite().all())
 
     def capture(self) -> Snapshot:
+        """By the parameters' stored names, since libraries reorder and split their parameters."""
         tensors = {
-            f"{index}.{position}.{name}": value
-            for index, optimiser in enumerate(self._optimisers)
-            for position, state in optimiser.state_dict()["state"].items()
-            for name, value in state.items()
-            if value is not None
+            f"{index}.{entry}.{name}": tensor
+            for index, (module, optimiser) in enumerate(zip(self._modules, self._optimisers, strict=True))
+            for entry, by_name in stored_state(module, optimiser).items()
+            for name, tensor in by_name.items()
         }
-        return Snapshot(tensors, {"scaler": self._scaler.state_dict() if self._scaler else {}})
+        return Snapshot(tensors, {"scaler": self._scaler.state_dict() if self._scaler else {}, "named": True})
 
-    def restore(self, snapshot: Snapshot) -> None:
-        for key, value in snapshot.tensors.items():
-            index, position, name = key.split(".")
-            parameter = self._parameters[int(index)][int(position)]
-            # Fused kernels walk raw memory, so a moment must be laid out as its parameter is.
-            restored = (
-                value.to(parameter.device) if name == "step" else torch.empty_like(parameter).copy_(value)
-            )
-            self._optimisers[int(index)].state[parameter][name] = restored
+    def restore(self, snapshot: Snapshot) -> bool:
+        """False if an optimiser starts anew, since its state was stored by positions that no longer hold."""
+        read = state_by_name if snapshot.values.get("named") else state_by_position
+        complete = True
+        for index, (module, optimiser) in enumerate(zip(self._modules, self._optimisers, strict=True)):
+            prefix = f"{index}."
+            own = {
+                key.removeprefix(prefix): value
+                for key, value in snapshot.tensors.items()
+                if key.startswith(prefix)
+            }
+            state = read(module, own)
+            complete &= state is not None
+            for parameter, entry, value in state or ():
+                # Fused kernels walk raw memory, so a moment must be laid out as its parameter is.
+                optimiser.state[parameter][entry] = (
+                    value.to(parameter.device, copy=True)
+                    if entry == "step"
+                    else torch.empty_like(parameter).copy_(value)
+                )
         if self._scaler and snapshot.values["scaler"]:
             self._scaler.load_state_dict(snapshot.values["scaler"])
+        return complete

@@ -8,7 +8,7 @@ from accelerate.tracking import get_available_trackers
 
 from nlcore.api import UsageError
 from nlcore.engine.job import Job
-from nlcore.store import Checkpoint, RunFolder, Snapshot
+from nlcore.store import Checkpoint, Origin, RunFolder, Snapshot
 
 SAVING_SHARE = 0.03
 """A checkpoint is due when the last one's cost is this share of the time that has passed since."""
@@ -27,8 +27,16 @@ def require_trackers(names: tuple[str, ...]) -> None:
 class Recorder:
     """`folder` is None in a process that does not write."""
 
-    def __init__(self, job: Job, folder: RunFolder | None, fingerprint: int, started: float) -> None:
+    def __init__(
+        self,
+        job: Job,
+        folder: RunFolder | None,
+        fingerprint: int,
+        started: float,
+        origin: Origin | None = None,
+    ) -> None:
         self._job, self._folder, self._fingerprint = job, folder, fingerprint
+        self._origin = origin
         self._progress = job.progress
         self._started = started - self._progress.seconds
         self._next_save = 0.0
@@ -70,7 +78,7 @@ class Recorder:
         started = time.perf_counter()
         self._progress.seconds = self.seconds
         self._folder.write_checkpoint(
-            Checkpoint(self._fingerprint, self._job.config.tables(), self._progress, parts)
+            Checkpoint(self._fingerprint, self._job.config.tables(), self._progress, parts, self._origin)
         )
         self._next_save = started + (time.perf_counter() - started) / SAVING_SHARE
 

@@ -70,10 +70,20 @@ class Splits:
         return attrs.evolve(self, labels=labels, truth=truth)
 
     def fingerprint(self) -> int:
-        """Changes if anything that training reads does. Of a stream, 64 inputs stand for all."""
+        """Of the training inputs and their labels. Of a stream, 64 inputs stand for all."""
         answers = (self.answers.rows, self.answers.annotators, self.answers.labels) if self.answers else ()
         tensors = (self.labels, self.validation_rows, some_inputs(self.data.train), self.unlabelled_rows)
         return checksum_of((self.data.classes, self.data.train.ids), *tensors, *answers)
+
+    def reviews_checksum(self) -> int:
+        """Training reads the reviews too, and one that confirms a label leaves the fingerprint as it was."""
+        return checksum_of(None, torch.tensor(sorted(self.data.reviews.items())))
+
+    def scoring_checksum(self) -> int:
+        """Of what only the scores and the oracles read: the clean labels and the test split."""
+        test = self.data.test
+        tensors = (test.labels, test.clean, some_inputs(test)) if test else ()
+        return checksum_of(sorted(map(int, self.data.test_reviews)), self.data.train.clean, *tensors)
 
 
 def checksum_of(names: object, *tensors: Tensor | None) -> int:

@@ -9,7 +9,7 @@ from torch import nn
 from nlcore.api import UsageError
 from nlcore.engine.job import Job
 from nlcore.engine.recorder import Recorder
-from nlcore.store import RunFolder, read_tensors, write_tensors
+from nlcore.store import RunFolder, read_tensors, versions, write_tensors
 
 
 class SharedWarmUp:
@@ -25,6 +25,7 @@ class SharedWarmUp:
             (fingerprint, [(label, tables.get(label.partition(":")[0])) for label in labels]),
             (job.seed, job.warm_up_recipe, job.settings.warmup, job.settings.data),
             (train.batch_size, train.precision, train.compile, job.hardware.describe()),
+            (job.prepared.original.reviews_checksum(), versions()),
         )
         digest = hashlib.blake2b(repr(causes).encode(), digest_size=12)
         for tensor in self._networks.state_dict().values():

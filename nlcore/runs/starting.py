@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import attrs
+import torch
 
 from nlcore.api import Data
 from nlcore.config import AnyPath, Arguments, Choices, Request, choose, resolve
@@ -19,7 +20,7 @@ from nlcore.engine.preparing import load_data, prepare
 from nlcore.engine.recorder import Recorder, require_trackers
 from nlcore.runs.loading import load
 from nlcore.runs.training import Recording, train
-from nlcore.store import CONFIG, Checkpoint, Plan, Result, RunFolder
+from nlcore.store import CONFIG, Checkpoint, Plan, Result, RunFolder, Snapshot, snapshot
 
 
 def run(**arguments: Unpack[Arguments]) -> Result:
@@ -80,6 +81,11 @@ def assemble(
     data: Data | None = None,
 ) -> Job:
     """`data` is the chosen source's, if the caller has loaded it already."""
+    if (
+        checkpoint and checkpoint.origin
+    ):  # the backbone goes on with the revision and the settings that it read
+        state = Snapshot(values=checkpoint.origin.backbone_state)
+        snapshot.restore({"backbone": choices.plugin("backbone")}, state, torch.device("cpu"))
     data, observer = data or load_data(choices, hardware), observer if hardware.is_main else Silent()
     config = resolve(choices, data, hardware.on_cpu, hardware.best_precision)
     require_trackers(config.settings.train.trackers)

@@ -1,15 +1,13 @@
 """Trains a job to its end, and stores what it gives."""
 
 import copy
-import platform
 from collections.abc import Callable
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from nlcore.api import Encoder, Model, UsageError
+from nlcore.api import Encoder, Model
 from nlcore.config import KINDS, discover
 from nlcore.engine import (
     OF_AN_EPOCH,
@@ -26,33 +24,25 @@ from nlcore.engine import (
 from nlcore.io import FORMAT_VERSION
 from nlcore.runs import cautions
 from nlcore.runs.loading import result_of
+from nlcore.runs.origin import origin_of, require_same_job
 from nlcore.runs.run_verdicts import report_of
 from nlcore.runs.transitions import Estimators
 from nlcore.store import (
-    CONFIG,
     ESTIMATOR,
     MODEL,
     REPORT,
     Checkpoint,
     EstimatorFile,
     ModelFile,
+    Origin,
     Result,
     RunFolder,
     capture,
     shareable,
+    versions,
 )
 
 Recording = Callable[..., Recorder]
-# What a run that moves to another machine may need changed in its config.toml.
-_MAY_CHANGE = (
-    "run.data",
-    "run.labels",
-    "data.workers",
-    "train.precision",
-    "train.compile",
-    "train.deterministic",
-    "train.trackers",
-)
 
 
 def train(
@@ -66,14 +56,16 @@ def train(
     """Runs that name the same folder of `warm_ups` do each warm-up once."""
     fingerprint, code = job.prepared.original.fingerprint() if folder else 0, job.config.code_checksums()
     shared = SharedWarmUp(warm_ups, job, fingerprint) if warm_ups and job.warm_up_recipe else None
-    if checkpoint:
-        _require_same_job(job, checkpoint, fingerprint)
+    origin = origin_of(job) if folder else None
+    if checkpoint and origin:
+        require_same_job(job, checkpoint, fingerprint, origin)
+        origin = checkpoint.origin or origin
     progress = job.progress
     writable = folder if job.hardware.is_main else None
     if writable:
         writable.reset_metrics(progress.metrics)
         job.observer.folder_opened(writable.path)
-    scorer, records = Scorer(job), recorder(job, writable, fingerprint, started)
+    scorer, records = Scorer(job), recorder(job, writable, fingerprint, started, origin)
     try:
         Loop(job, scorer, records).run(checkpoint, shared)
     finally:
@@ -98,6 +90,7 @@ def train(
         per_class["variation"] = estimate.class_variation.double().round(decimals=4).tolist()
     record |= {"seconds": round(seconds, 2), "per_class": per_class}
     record |= {"data_checksum": fingerprint or None, "code_checksums": code}
+    record |= _about(origin)
     data = job.prepared.original.data
     saved = ModelFile(
         _portable_model(job), data.classes, data.train.shape, data.columns, transition, data.reading
@@ -118,21 +111,13 @@ def train(
     return result_of(saved, folder, record, progress.metrics, report.issues() if report else None, estimators)
 
 
-def _require_same_job(job: Job, checkpoint: Checkpoint, fingerprint: int) -> None:
-    if checkpoint.fingerprint != fingerprint:
-        raise UsageError(
-            f"The data ({job.config.label('data')}) or its labels have changed since this run began. "
-            "Put the original back, or start a new run."
-        )
-    tables = job.config.tables()
-    for section, before in checkpoint.config.items():
-        for name, value in before.items() if isinstance(before, dict) else ():
-            movable = f"{section}.{name}" in _MAY_CHANGE or name == "data_dir"
-            if not movable and tables.get(section, {}).get(name, value) != value:
-                raise UsageError(
-                    f"{section}.{name} was {value} when this run began, and has been changed in {CONFIG}. "
-                    "Put it back, or start a new run."
-                )
+def _about(origin: Origin | None) -> dict[str, Any]:
+    """A run without a folder has none."""
+    return {
+        "backbone_revision": origin and origin.revision,
+        "backbone_checksum": origin and origin.weights,
+        "versions_at_start": origin.versions if origin and origin.versions != versions() else None,
+    }
 
 
 def _estimators(job: Job) -> Estimators:
@@ -186,8 +171,3 @@ def _from_the_epochs(job: Job) -> dict[str, Any]:
         "compute": None if None in costs else round(sum(filter(None, costs)), 2),
         "logged": {name: value for name, value in latest.items() if name not in (*OF_AN_EPOCH, *SCORES)},
     }
-
-
-def versions() -> dict[str, str]:
-    packages = {name: metadata.version(name) for name in ("nlcore", "torch", "timm", "accelerate")}
-    return {"python": platform.python_version(), **packages}

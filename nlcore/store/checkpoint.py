@@ -26,22 +26,42 @@ class Progress:
 
 
 @attrs.frozen
+class Origin:
+    """What a run began with, beyond its training data and its config."""
+
+    reviews: int
+    scoring: int
+    """Checksums, as `Splits` gives them."""
+    weights: str | None
+    """The checksum of a pretrained backbone."""
+    backbone_state: dict[str, Any]
+    versions: dict[str, str]
+
+    @property
+    def revision(self) -> str | None:
+        """Of the pretrained weights, if the backbone keeps it in a state field of that name."""
+        return self.backbone_state.get("backbone.revision")
+
+
+@attrs.frozen
 class Checkpoint:
     fingerprint: int
     config: dict[str, Any]
     progress: Progress
     parts: dict[str, Snapshot]
     """`state`, `optimisers` and, once an epoch has been scored, `kept` and `selection`."""
+    origin: Origin | None = None
 
     def write(self, path: Path) -> None:
         values, tensors = joined(self.parts)
         progress = attrs.asdict(self.progress)
         body = {"data": self.fingerprint, "config": self.config, "progress": progress, "values": values}
+        body["origin"] = self.origin and attrs.asdict(self.origin)
         write_tensors(path, body, tensors)
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
         body, tensors = read_tensors(path, "Restore this checkpoint, or delete it to start the run again.")
-        return cls(
-            body["data"], body["config"], Progress(**body["progress"]), parted(body["values"], tensors)
-        )
+        origin = Origin(**body["origin"]) if body.get("origin") else None
+        parts = parted(body["values"], tensors)
+        return cls(body["data"], body["config"], Progress(**body["progress"]), parts, origin)

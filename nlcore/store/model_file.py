@@ -12,12 +12,17 @@ from nlcore.api.errors import UsageError
 from nlcore.api.inputs import FEATURES
 from nlcore.api.inputs.framing import Framing
 from nlcore.api.inputs.kind import DEFINED, InputKind, Shape, shaped
-from nlcore.api.network import Encoder, Model, Network
+from nlcore.api.network import Encoder, Model, Network, evaluating
 from nlcore.api.sources import Backbone
 from nlcore.config import discover
 from nlcore.panel.network import PanelNetwork
 from nlcore.store import snapshot
+from nlcore.store.portable import Portable, from_stored, to_stored
 from nlcore.store.tensor_file import read_tensors, write_tensors
+from nlcore.store.versions import versions
+
+_PROBE_TOLERANCE = 0.01
+"""The relative error in a backbone's features that another version's arithmetic may cause."""
 
 
 @attrs.frozen(eq=False)
@@ -32,7 +37,7 @@ class ModelFile:
     """That it was opened with."""
 
     def write(self, path: Path, backbone: Backbone) -> None:
-        tensors, frozen = dict(self.model.state_dict()), self.model.frozen
+        tensors, frozen = to_stored(self.model, self.model.state_dict()), self.model.frozen
         if self.transition is not None:
             tensors["transition"] = self.transition
         framing = getattr((frozen or self.model.networks[0]).shape, "framing", None)
@@ -50,6 +55,8 @@ class ModelFile:
             "panels": [
                 index for index, each in enumerate(self.model.networks) if isinstance(each, PanelNetwork)
             ],
+            "versions": versions(),
+            "probe": _probe(self.model),
         }
         write_tensors(path, body, tensors)
 
@@ -78,11 +85,13 @@ class ModelFile:
             model = Model(networks, frozen)
         transition = tensors.pop("transition", None)
         try:
-            model.load_state_dict(tensors)
+            model.load_state_dict(from_stored(model, tensors))
         except RuntimeError as error:
             raise UsageError(
-                f"{path} does not fit the backbone that its config.toml names: {error}"
+                f"{path} does not fit the backbone that its config.toml names. If a newer version of the backbone's "
+                f"library stored it, upgrade that library. {error}"
             ) from None
+        _require_same_features(model, body, path)
         input_shape = shaped(kind, body["input_shape"])
         return cls(
             model.eval(),
@@ -92,6 +101,29 @@ class ModelFile:
             transition,
             body.get("reading"),
             backbone,
+        )
+
+
+def _probe(model: Model) -> list[float] | None:
+    encoder: Any = model.frozen or model.networks[0]
+    if not isinstance(encoder.backbone, Portable):
+        return None
+    with evaluating(encoder), torch.random.fork_rng(devices=[]):
+        return encoder.backbone.probe(encoder.shape).flatten().tolist()
+
+
+def _require_same_features(model: Model, body: Mapping[str, Any], path: Path) -> None:
+    """A library passes over settings that only its later versions know, and then computes something else."""
+    if not body.get("probe"):
+        return
+    stored = body["versions"]["transformers"]
+    if stored == versions()["transformers"]:
+        return
+    then, now = torch.tensor(body["probe"]), torch.tensor(_probe(model))
+    if then.shape != now.shape or (then - now).norm() > _PROBE_TOLERANCE * then.norm():
+        raise UsageError(
+            f"With transformers {versions()['transformers']}, the backbone in {path} gives other features than it "
+            f"did in training. Install the version that trained it: pip install transformers=={stored}"
         )
 
 

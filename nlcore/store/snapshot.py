@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from nlcore.api import UsageError
+from nlcore.store.portable import from_stored, to_stored
 
 Owners = Mapping[str, Any]
 """attrs instances with `state` fields, by the name that their state is saved under."""
@@ -77,12 +78,13 @@ def move_tensors(owners: Owners, device: torch.device) -> None:
 
 
 def capture(owners: Owners) -> Snapshot:
-    """Views of the live state, not copies."""
+    """The live state, which may change with it: `cloned` gives a copy."""
     snapshot = Snapshot()
     for name, owner, field in _slots(owners):
         value = getattr(owner, field)
         if (module := _as_module(value)) is not None:
-            snapshot.tensors.update(module.state_dict(prefix=f"{name}."))
+            stored = to_stored(module, module.state_dict())
+            snapshot.tensors.update({f"{name}.{key}": tensor for key, tensor in stored.items()})
         elif isinstance(value, Tensor):
             snapshot.tensors[name] = value.detach()
         elif _is_list_of(Tensor, value):
@@ -99,6 +101,16 @@ def capture(owners: Owners) -> Snapshot:
     return snapshot
 
 
+def load(module: nn.Module, stored: Mapping[str, Tensor], name: str) -> None:
+    try:
+        module.load_state_dict(from_stored(module, stored))
+    except RuntimeError as error:
+        raise UsageError(
+            f"The stored weights of {name} do not fit the module that is built now. Install the versions of the "
+            f"plugins and libraries that stored them, or newer libraries. {error}"
+        ) from None
+
+
 def restore(owners: Owners, snapshot: Snapshot, device: torch.device) -> None:
     """State that the snapshot lacks, such as a field that a later release added, stays as `setup` left it."""
     for name, owner, field in _slots(owners):
@@ -106,7 +118,7 @@ def restore(owners: Owners, snapshot: Snapshot, device: torch.device) -> None:
         below = {key[len(prefix) :]: item for key, item in snapshot.tensors.items() if key.startswith(prefix)}
         if (module := _as_module(getattr(owner, field))) is not None:
             if below:
-                module.load_state_dict(below)
+                load(module, below, name)
         elif name in snapshot.values:
             setattr(owner, field, copy.deepcopy(snapshot.values[name]))
         elif name in snapshot.tensors:

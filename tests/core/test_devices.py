@@ -131,7 +131,7 @@ def test_momentum_starts_at_zero_after_a_first_step_that_the_scaler_skips():
     torch.nn.init.zeros_(layer.weight)
     settings = nlcore.Optimiser(algorithm="sgd", lr=0.5, weight_decay=0, schedule="constant")
     optimisers = Optimisers([Trainable(layer)], settings, hardware)
-    assert not optimisers.capture().tensors["0.0.momentum_buffer"].any()
+    assert not optimisers.capture().tensors["0.momentum_buffer.weight"].any()
     for slope in (torch.inf, 2, 2):
         optimisers.step(slope * layer.weight.sum(), 0.5)
     assert layer.weight.item() == pytest.approx(-0.5 * (2 + (0.9 * 2 + 2)))

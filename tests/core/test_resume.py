@@ -1,13 +1,15 @@
 import errno
 import json
 
+import attrs
 import pytest
 import safetensors.torch
 from filelock import FileLock
 
 import nlcore
 from nlcore import TrainingError, UsageError
-from support import blobs, interrupted, same_weights
+from nlcore.engine import SharedWarmUp
+from support import blobs, interrupted, job_for, same_weights
 
 pytestmark = pytest.mark.usefixtures("no_needless_panel", "brief_fits")
 
@@ -79,6 +81,38 @@ def test_changed_data_is_refused(tmp_path):
     with pytest.raises(UsageError, match="changed since this run began"):
         nlcore.resume(tmp_path, data=data)
     assert nlcore.resume(tmp_path, data=blobs()).metrics[-1]["epoch"] == 2
+
+
+def test_a_review_that_only_confirms_another_label_is_refused(tmp_path):
+    data, reviews = blobs(60), tmp_path / "reviews.csv"
+
+    def confirm(*rows):
+        reviews.write_text("id,label\n" + "".join(f"{row},{int(data.train.labels[row])}\n" for row in rows))
+
+    confirm(0, 1)
+    run = interrupted(1, data=data, labels=reviews, utilizer="ce", epochs=2, out=tmp_path / "run")
+    confirm(0, 2)
+    with pytest.raises(UsageError, match="reviews in the --labels file have changed"):
+        nlcore.resume(run, data=data)
+    confirm(1, 0)
+    assert nlcore.resume(run, data=data).metrics[-1]["epoch"] == 2
+
+
+def test_a_changed_test_split_is_refused(tmp_path):
+    data = blobs(60)
+    interrupted(1, data=data, utilizer="ce", epochs=2, out=tmp_path)
+    data.test.labels[0] = (data.test.labels[0] + 1) % 3
+    with pytest.raises(UsageError, match="test samples"):
+        nlcore.resume(tmp_path, data=data)
+
+
+def test_runs_with_other_reviews_share_no_warm_up(tmp_path):
+    data = blobs(60)
+    for row in (0, 1, 0):
+        reviewed = attrs.evolve(data, reviews={row: int(data.train.labels[row])})
+        job = job_for(data=reviewed, estimator="anchor", epochs=2)
+        SharedWarmUp(tmp_path, job, job.prepared.original.fingerprint()).leave()
+    assert len(list(tmp_path.glob("*.safetensors"))) == 2
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 import torch
@@ -10,26 +9,30 @@ from attrs.validators import ge
 from torch import nn
 
 from nl_plugins.backbones import SENTENCE_ENCODER
-from nl_plugins.backbones.hf_images import IMAGENET_MEAN, IMAGENET_STD, Pooled, probed
-from nl_plugins.backbones.hf_text import TextEncoder, Tokens, text_settings
+from nl_plugins.backbones.hf_files import ModelFiles, NotCachedError, fetching, quiet
+from nl_plugins.backbones.hf_images import IMAGENET_MEAN, IMAGENET_STD, Pooled, has_class_token, probed
+from nl_plugins.backbones.hf_model import built
+from nl_plugins.backbones.hf_text import TextEncoder, Tokens, prompt_in, text_settings
 from nl_plugins.backbones.sizes import side_for
 from nl_plugins.backbones.small_cnn import require_images
-from nlcore import Backbone, Data, InputKind, InputSpec, Samples, UsageError, option, state
+from nlcore import Backbone, Data, Framing, InputKind, InputSpec, Samples, UsageError, option, state
 
 _Pooled = Pooled  # the name in stored pickles
+_PROMPTS = "config_sentence_transformers.json"
 
 
 @attrs.define
 class HuggingFace(Backbone):
     """A pretrained vision or text model of the transformers library: `--backbone hf:facebook/dinov2-small`.
 
-    A folder that `save_pretrained` wrote works too, offline. The features are the model's pooled output, or its
-    class token. Of an image-text model, the image tower is used. Code that comes with a model is never run.
+    A folder that `save_pretrained` wrote works too, offline. A model in the hub's cache is used as it is there.
+    The features are the model's pooled output, or its class token, or else the mean of its patches. Of an
+    image-text model, the image tower is used. Code that comes with a model is never run.
     Size, crop, interpolation, normalisation and the channels' order are those of the model's image processor.
     Smaller pictures keep their side, from 5/8 of the model's.
 
-    A text model is tokenised, cut short and pooled as its sentence-transformers files say, and without those its
-    tokens are averaged. A projection after the pooling is left out.
+    A text model is prompted, tokenised, cut short and pooled as its sentence-transformers files say, and without
+    those its tokens are averaged. A projection after the pooling is left out.
     """
 
     paper = "Wolf et al., Transformers, EMNLP 2020"
@@ -41,12 +44,29 @@ class HuggingFace(Backbone):
     preprocess: bool = option(
         True, "Resize, crop and normalise as the model's image processor does.", formerly=False
     )
+    pooling: Literal["auto", "first"] = option(
+        "auto",
+        "For a vision model with neither a pooled output nor a class token: auto averages the patches, and first "
+        "reads the first.",
+        formerly="first",
+    )
+    prompt: str | None = option(
+        None,
+        "Put before each text with a space, such as query: for e5. By default, what the model's files name.",
+        formerly="",
+    )
+    revision: str | None = state()
+    """The commit on the hub that all files come from."""
     flips: bool = state(False)
     processor_found: bool | None = state()
     architecture: dict[str, Any] = state()
     """Saved with the model, which so opens without the hub."""
     text: dict[str, Any] | None = state()
     """Likewise, a text model's tokeniser and pooling."""
+    processing: dict[str, Any] | None = state()
+    """What a vision model's processor does, as an `InputSpec`."""
+    _files: ModelFiles | None = attrs.field(init=False, default=None, repr=False, eq=False)
+    _prompts_unknown: bool = attrs.field(init=False, default=False, repr=False, eq=False)
 
     def __attrs_post_init__(self) -> None:
         if (folder := Path(self.model).expanduser()).is_dir():
@@ -54,7 +74,7 @@ class HuggingFace(Backbone):
 
     @classmethod
     def example_options(cls, folder: Path, data: Data) -> dict[str, object]:
-        with _quiet() as transformers:
+        with quiet() as transformers:
             sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 28}
             transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained(folder)
         return {"model": str(folder)}
@@ -62,40 +82,49 @@ class HuggingFace(Backbone):
     def recipe(self) -> dict[str, object]:
         return {"train.lr": 3e-5 if self.pretrained else 1e-3}
 
-    @contextmanager
-    def _fetching(self) -> Iterator[Any]:
-        with _quiet() as transformers:
-            try:
-                yield transformers
-            except UsageError:
-                raise
-            except (
-                Exception
-            ) as error:  # the hub client, its HTTP library and transformers each raise their own
-                reason = str(error).strip().partition("\n")[0].rstrip(".")
-                raise UsageError(
-                    f"Cannot get the model {self.model} ({reason}). Check its name and the connection to "
-                    "huggingface.co, or give a folder with its files: --backbone hf:FOLDER."
-                ) from error
+    def _opened(self) -> ModelFiles:
+        if self._files is None:
+            with fetching(self.model):
+                self._files = ModelFiles(self.model, self.revision)
+            self.revision = self._files.revision
+        return self._files
 
     def _json(self, name: str) -> Any:
-        with self._fetching() as transformers:
-            found = transformers.utils.cached_file(
-                self.model, name, _raise_exceptions_for_missing_entries=False
-            )
-            return json.loads(Path(found).read_bytes()) if found else {}
+        with fetching(self.model):
+            return self._opened().json(name)
+
+    def _config(self) -> Any:
+        with fetching(self.model) as transformers:
+            return self._opened().load(transformers.AutoConfig)
 
     def _read_text_model(self) -> dict[str, Any]:
         if self.text:
             return self.text
-        with self._fetching() as transformers:
-            config = transformers.AutoConfig.from_pretrained(self.model, trust_remote_code=False)
-            if not hasattr(config, "vocab_size"):
-                raise UsageError(f"{self.model} is no text model. Choose one such as hf:{SENTENCE_ENCODER}.")
-            tokeniser = transformers.AutoTokenizer.from_pretrained(self.model, trust_remote_code=False)
-            self.text = text_settings(config, tokeniser, self._json)
-        self.architecture = json.loads(config.to_json_string(use_diff=False))
+        config = self._config()
+        if not hasattr(config, "vocab_size"):
+            raise UsageError(f"{self.model} is no text model. Choose one such as hf:{SENTENCE_ENCODER}.")
+        # The published file has settings such as rope_theta under the names that earlier versions know.
+        self.architecture = self._json("config.json") | self._as_json(config)
+        with fetching(self.model):
+            with torch.device("meta"):
+                outline = built(self.architecture)
+            self.text = text_settings(outline, self._opened().tokeniser(), self._json, self._prompt())
         return self.text
+
+    def _as_json(self, config: Any) -> dict[str, Any]:
+        settings: dict[str, Any] = json.loads(config.to_json_string(use_diff=False))
+        return settings | {"_name_or_path": self.model}
+
+    def _prompt(self) -> str:
+        if self.prompt is not None:  # --set drops a space at the end
+            return self.prompt.rstrip(" ") + " " if self.prompt else ""
+        if not self._json("modules.json"):
+            return ""
+        try:
+            return prompt_in(self._json(_PROMPTS))
+        except NotCachedError:  # the first release did not fetch this file, and its caches must work offline
+            self._prompts_unknown = True
+            return ""
 
     def notes_on(self, samples: Samples) -> Iterator[str]:
         if samples.kind.name == "images" and self.pretrained and not self._has_processor():
@@ -106,6 +135,13 @@ class HuggingFace(Backbone):
         if samples.kind.name != "text":
             return
         settings = self._read_text_model()
+        if prompt := settings.get("prompt"):
+            yield f"Each text is read after the prompt '{prompt}'. Change it with --set hf.prompt=TEXT."
+        if self._prompts_unknown:
+            yield (
+                f"{_PROMPTS} of {self.model} is not cached and cannot be fetched, so texts get no prompt. If the "
+                "model has one, run once with a connection, or give it with --set hf.prompt=TEXT."
+            )
         tokens, cut = Tokens(settings, samples.shape), 0
         for stored in map(samples.read, torch.arange(len(samples)).split(4096)):
             cut += sum(
@@ -125,21 +161,31 @@ class HuggingFace(Backbone):
         require_images(shape, f"hf:{self.model}")
         if shape[0] not in (1, 3):
             raise UsageError(f"{self.model} takes images of 1 or 3 channels, not {shape[0]}.")
-        with self._fetching() as transformers:
-            config = transformers.AutoConfig.from_pretrained(self.model, trust_remote_code=False)
-        config = getattr(config, "vision_config", config)
-        if not hasattr(config, "num_channels"):
-            raise UsageError(f"{self.model} is no vision model. Choose one such as hf:facebook/dinov2-small.")
-        native = self._by_its_processor() or self._guessed(config)
-        self.architecture = json.loads(config.to_json_string(use_diff=False))
-        if self.preprocess and "mask_ratio" in self.architecture:  # ViT-MAE would hide most of each picture
-            self.architecture["mask_ratio"] = 0.0
+        native = self._read_vision_model()
         side = self.image_size or side_for(
             shape, native.shape[1], native.framing.crop if native.framing else 1
         )
-        patch = _side(getattr(config, "patch_size", 1))
+        patch = _side(self.architecture.get("patch_size", 1))
         side = patch * max(1, round(side / patch))
         return attrs.evolve(native, shape=(3, side, side))
+
+    def _read_vision_model(self) -> InputSpec:
+        if self.processing is None:
+            config = self._config()
+            config = getattr(config, "vision_config", config)
+            if not hasattr(config, "num_channels"):
+                raise UsageError(
+                    f"{self.model} is no vision model. Choose one such as hf:facebook/dinov2-small."
+                )
+            self.processing = attrs.asdict(self._by_its_processor() or self._guessed(config))
+            self.architecture = self._as_json(config)
+            if (
+                self.preprocess and "mask_ratio" in self.architecture
+            ):  # ViT-MAE would hide most of each picture
+                self.architecture["mask_ratio"] = 0.0
+        spec = self.processing
+        framing = Framing(**spec["framing"]) if spec["framing"] else None
+        return InputSpec(tuple(spec["shape"]), mean=spec["mean"], std=spec["std"], framing=framing)
 
     def _has_processor(self) -> bool:
         if (
@@ -154,10 +200,8 @@ class HuggingFace(Backbone):
     def _by_its_processor(self) -> InputSpec | None:
         if not (self.preprocess and self._has_processor()):
             return None
-        with self._fetching() as transformers:
-            spec, self.flips = probed(
-                transformers.AutoImageProcessor.from_pretrained(self.model, trust_remote_code=False)
-            )
+        with fetching(self.model) as transformers:
+            spec, self.flips = probed(self._opened().load(transformers.AutoImageProcessor))
         return spec
 
     def _guessed(self, config: Any) -> InputSpec:
@@ -172,51 +216,31 @@ class HuggingFace(Backbone):
         )
 
     def build(self, shape: tuple[int, ...]) -> nn.Module:
-        with self._fetching() as transformers:
-            config = transformers.AutoConfig.for_model(**self.architecture)
-            model = transformers.AutoModel.from_config(config, trust_remote_code=False).float()
-        # Classification checkpoints lack the weights of a BERT-style pooler, so tokens are read instead.
-        if hasattr(getattr(model, "pooler", None), "dense"):
-            model.pooler = None
-        return TextEncoder(model, self.text, shape) if self.text else Pooled(model, self.flips)
+        with fetching(self.model):
+            model = built(self.architecture)
+        if self.text:
+            return TextEncoder(model, self.text, shape)
+        return Pooled(model, self.flips, self.pooling == "auto" and not has_class_token(model))
 
     def load_weights(self, module: nn.Module) -> None:
         if not self.pretrained:
             return
         model: Any = module.get_submodule("model")
-        with self._fetching():
-            trained, report = type(model).from_pretrained(
-                self.model, config=model.config, output_loading_info=True
-            )
-        needed = model.state_dict().keys()
-        if missing := sorted(
-            key for key in report["missing_keys"] if key in needed and "mask_token" not in key
-        ):
+        with fetching(self.model):
+            trained, report = self._opened().load(type(model), config=model.config, output_loading_info=True)
+        needed, loaded = model.state_dict(), trained.state_dict()
+        absent = sorted(needed.keys() & set(report["missing_keys"]))
+        if missing := [key for key in absent if "mask_token" not in key]:
             raise UsageError(
                 f"The weights of {self.model} lack {len(missing)} tensors, such as {missing[0]}, which would "
                 "stay random. Download the model again, or choose another."
             )
-        model.load_state_dict({key: value for key, value in trained.state_dict().items() if key in needed})
+        # No patch is masked here. Left random, a mask token would change the checksum of the weights.
+        loaded |= {key: torch.zeros_like(needed[key]) for key in absent}
+        model.load_state_dict({key: loaded[key] for key in needed})
 
 
 def _side(size: Any) -> int:
     if isinstance(size, dict):
         size = [side for side in size.values() if side]
     return int(min(size) if isinstance(size, list | tuple) else size)
-
-
-@contextmanager
-def _quiet() -> Iterator[Any]:
-    """transformers, which is slow to import, without its reports on the heads that go unused here."""
-    import transformers
-
-    log = transformers.utils.logging
-    level, bars = log.get_verbosity(), log.is_progress_bar_enabled()
-    log.set_verbosity_error()
-    log.disable_progress_bar()
-    try:
-        yield transformers
-    finally:
-        log.set_verbosity(level)
-        if bars:
-            log.enable_progress_bar()

@@ -1,12 +1,15 @@
 """What a transformers image processor does, read off its answers, since its settings differ by model."""
 
 import inspect
+import math
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 
+from nl_plugins.backbones.hf_model import TransformersModule
 from nlcore import Framing, InputSpec
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -39,12 +42,20 @@ def probed(processor: Any) -> tuple[InputSpec, bool]:
     return InputSpec((3, side, side), mean=mean.tolist(), std=std.tolist(), framing=framing), flips
 
 
-class Pooled(nn.Module):
-    _flips = False  # as in pickles of earlier releases
+def has_class_token(model: Any) -> bool:
+    return any("cls_token" in name or "class_embedding" in name for name, _ in model.named_parameters())
 
-    def __init__(self, model: Any, flips: bool) -> None:
+
+class Pooled(TransformersModule):
+    """Where the model has no pooled output, its first token is read, or with `averages` the mean of all."""
+
+    _flips = _averages = False  # as in pickles of earlier releases
+
+    def __init__(self, model: Any, flips: bool, averages: bool) -> None:
         super().__init__()
-        self.model, self._flips = model, flips
+        self.model, self._flips, self._averages = model, flips, averages
+        if averages:  # cached features go by the module's tensors
+            self.register_buffer("averages", torch.ones(1, dtype=torch.uint8))
         resizable = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
         self._keywords = {"interpolate_pos_encoding": True} if resizable else {}
 
@@ -53,5 +64,9 @@ class Pooled(nn.Module):
         features: Tensor | None = getattr(output, "pooler_output", None)
         if features is None:
             states: Tensor = output.last_hidden_state
-            features = states[:, 0] if states.ndim == 3 else states.mean((2, 3))
+            tokens = states if states.ndim == 3 else states.mean((2, 3)).unsqueeze(1)
+            features = tokens.mean(1) if self._averages else tokens[:, 0]
         return features.flatten(1)
+
+    def probe(self, shape: tuple[int, ...]) -> Tensor:
+        return self.forward(torch.arange(math.prod(shape)).remainder(251).view(1, *shape) / 125 - 1)

@@ -1,18 +1,21 @@
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 import attrs
 import timm
 from attrs.validators import ge
+from huggingface_hub import try_to_load_from_cache
 from timm.data.config import resolve_data_config
 from timm.models import ResNet, load_state_dict
 from torch import nn
 
+from nl_plugins.backbones.hf_files import refusal_if_gated
 from nl_plugins.backbones.sizes import side_for
 from nl_plugins.backbones.small_cnn import require_images
-from nlcore import Backbone, Framing, InputSpec, UsageError, option
+from nlcore import Backbone, Framing, InputSpec, UsageError, option, state
 
 _STRIDE = 32
 
@@ -42,6 +45,8 @@ class Timm(Backbone):
     )
     image_size: int | None = option(None, "The side that the model sees.", ge(1))
     preprocess: bool = option(True, "Resize and crop as the weights' own configuration says.", formerly=False)
+    revision: str | None = state()
+    """The commit on the hub that the weights come from."""
     _shape: tuple[int, ...] = attrs.field(init=False, default=(3, 224, 224), repr=False, eq=False)
     """Of the last module that was built."""
 
@@ -117,17 +122,45 @@ class Timm(Backbone):
             raise UsageError(f"timm.stem=small is for ResNets, and {self.model} is none. Use --image-size.")
         return model
 
+    def _with_weights(self, **source: Any) -> nn.Module:
+        return self._created(self._shape, pretrained=True, pretrained_cfg_overlay=source)
+
+    def _from_the_hub(self) -> nn.Module:
+        """Of the run's own commit, or else of the cached one, for which the hub is not asked."""
+        repository = self._weights_config().hf_hub_id
+        if revision := self.revision or self._cached_revision():
+            with suppress(OSError):  # the main branch may have the same weights, as their checksum will show
+                trained = self._with_weights(hf_hub_id=f"{repository}@{revision}")
+                self.revision = revision
+                return trained
+        trained = self._with_weights()
+        self.revision = self._cached_revision()
+        return trained
+
+    def _cached_revision(self) -> str | None:
+        config = self._weights_config()
+        if not config.hf_hub_id:
+            return None
+        names = (
+            "model.safetensors",
+            "open_clip_model.safetensors",
+            config.hf_hub_filename or "pytorch_model.bin",
+        )
+        for name in names:
+            if isinstance(path := try_to_load_from_cache(config.hf_hub_id, name), str):
+                return Path(path).parents[name.count("/")].name
+        return None
+
     def load_weights(self, module: nn.Module) -> None:
         if not self.pretrained:
             return
         try:
-            local = (
-                {"pretrained_cfg_overlay": {"file": str(self.weights), "custom_load": False}}
-                if self.weights
-                else {}
-            )
             stored = load_state_dict(str(self.weights)).keys() if self.weights else None
-            trained = self._created(self._shape, pretrained=True, **local)
+            trained = (
+                self._with_weights(file=str(self.weights), custom_load=False)
+                if self.weights
+                else self._from_the_hub()
+            )
         except Exception as error:  # the hub client, its HTTP library and timm each raise their own
             remedy = (
                 f"Check that {self.weights} holds that model's state dict"
@@ -135,7 +168,7 @@ class Timm(Backbone):
                 else "Check the connection to huggingface.co, give a file as --set timm.weights=FILE, or leave out "
                 "--pretrained to train from scratch"
             )
-            raise UsageError(
+            raise refusal_if_gated(self._weights_config().hf_hub_id, error) or UsageError(
                 f"Cannot get the pretrained weights of {self.model} ({type(error).__name__}). {remedy}."
             ) from error
         # timm passes over missing tensors once the classifier is dropped.

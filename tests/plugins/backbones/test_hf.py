@@ -67,6 +67,23 @@ def test_features_are_the_model_s_own(kind, tmp_path):
     torch.testing.assert_close(module(images), expected)
 
 
+@pytest.mark.parametrize("pooling", ["auto", "first"])
+def test_a_model_without_a_class_token_averages_its_patches(pooling, tmp_path):
+    model = transformers.IJepaModel(transformers.IJepaConfig(**VISION)).eval()
+    model.save_pretrained(tmp_path)
+    backbone, images = HuggingFace(model=str(tmp_path), pooling=pooling), torch.rand(2, 3, 16, 16)
+    module = backbone.build(backbone.input_spec((3, 16, 16)).shape).eval()
+    backbone.load_weights(module)
+    states = model(pixel_values=images).last_hidden_state
+    torch.testing.assert_close(module(images), states.mean(1) if pooling == "auto" else states[:, 0])
+
+
+def test_features_of_one_pooling_are_not_taken_from_the_cache_for_another(frozen, tmp_path):
+    transformers.IJepaModel(transformers.IJepaConfig(**VISION)).save_pretrained(tmp_path / "model")
+    assert images_encoded(**frozen, set={"hf.pooling": "first"}) == 24
+    assert images_encoded(**frozen) == 24
+
+
 def test_features_are_cached_by_the_content_of_images_and_weights(frozen, tmp_path):
     assert images_encoded(**frozen) == 24
     (frozen["data"] / "red/0.png").rename(frozen["data"] / "blue/renamed.png")
@@ -146,7 +163,7 @@ def test_missing_weights_are_an_error_and_never_random(frozen, tmp_path):
 
 
 def test_a_failed_download_is_an_error(frozen, monkeypatch):
-    monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", mock.Mock(side_effect=OSError("offline")))
+    monkeypatch.setattr(transformers.utils.hub, "cached_file", mock.Mock(side_effect=OSError("offline")))
     with pytest.raises(UsageError, match=r"facebook/dinov2-small \(offline\)"):
         nlcore.audit(frozen["data"])
 
