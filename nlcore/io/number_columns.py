@@ -90,7 +90,9 @@ class NumberReader:
                 values, unit = column.cells.cast(pa.float64(), safe=False).to_numpy().astype(np.float32), None
         else:
             cells = column.text()
-            values, unit = parse(pc.if_else(blank, None, cells) if blank.any() else cells, mark or ".")
+            if blank.any():  # given a scalar null, pyarrow before 24 garbles the end of a sliced column
+                cells = pc.if_else(blank, pa.nulls(len(cells), cells.type), cells)
+            values, unit = parse(cells, mark or ".")
         faults = np.flatnonzero(~np.isfinite(values) & ~blank)
         if len(faults):
             self._refuse(name, int(faults[0]), overflows=bool(np.isinf(values[faults[0]])))
