@@ -9,6 +9,7 @@ import numpy as np
 _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", re.IGNORECASE)
 _MOST_GRADES = 20
 _YES_OR_NO = {"1": 1, "true": 1, "yes": 1, "y": 1, "0": 0, "false": 0, "no": 0, "n": 0}
+_FEWEST_SHARED_ROWS = 30
 _LEAST_AGREEMENT = 0.1
 """The mean correlation of two annotators who are each right two times in three."""
 
@@ -52,7 +53,11 @@ def are_tag_columns(columns: Sequence[Sequence[str]]) -> bool:
         return False
     marks = np.array([[meanings.get(name, np.nan) for name in column] for column in columns], float)
     answered = ~np.isnan(marks)
-    if answered.mean() < 0.5:  # only people leave most of their column empty
+    if set(meanings.values()) == {1}:  # a blank is the only way to say no
+        return True
+    # Only people leave most of their column empty, and a few shared rows cannot show that they disagree.
+    shared_rows = (answered.sum(0) > 1).sum()
+    if answered.mean() < 0.5 or shared_rows < min(_FEWEST_SHARED_ROWS, answered.any(0).sum()):
         return False
     means = np.nansum(marks, 1, keepdims=True) / answered.sum(1, keepdims=True).clip(1)
     centred = np.where(answered, marks - means, 0)

@@ -79,7 +79,7 @@ class NumberReader:
         raise UsageError(
             f"Column '{name}' in {self.place(pc.index(cells, cell).as_py())} is {cell.strip()!r}, and nothing shows "
             f"whether '{mark}' marks thousands or decimals. Remove the marks of thousands, or name the decimal "
-            "mark: --set csv.decimal=point or =comma."
+            "mark: --set csv.decimal=point or =comma (parquet.decimal for Parquet)."
         )
 
     def _read_column(self, name: str, mark: str | None) -> tuple[NDArray[np.float32], NumberFormat]:

@@ -81,9 +81,8 @@ def assemble(
     data: Data | None = None,
 ) -> Job:
     """`data` is the chosen source's, if the caller has loaded it already."""
-    if (
-        checkpoint and checkpoint.origin
-    ):  # the backbone goes on with the revision and the settings that it read
+    if checkpoint and checkpoint.origin:
+        # The backbone goes on with the revision and the settings that it read.
         state = Snapshot(values=checkpoint.origin.backbone_state)
         snapshot.restore({"backbone": choices.plugin("backbone")}, state, torch.device("cpu"))
     data, observer = data or load_data(choices, hardware), observer if hardware.is_main else Silent()

@@ -97,7 +97,7 @@ def test_the_run_predict_and_the_export_agree(odd_pictures, tmp_path):
     result = nlcore.run(**flags, out=tmp_path / "run")
     predicted = nlcore.predict(tmp_path / "run", odd_pictures)
 
-    trained = job_for(**flags).splits.data.train
+    trained = job_for(**flags | {"precision": "fp32"}).splits.data.train
     own = result.model.networks[0](trained.inputs).logits.softmax(1).detach().numpy()
     rows = [predicted.ids.index(name) for name in trained.ids]
     np.testing.assert_allclose(predicted.probabilities[rows], own, atol=1e-5)

@@ -67,6 +67,7 @@ def test_every_form_gives_the_same_classes(form, cells, classes, positions, tmp_
         ({"label": ["red, big", "big, old", "red, old"]}, "multi-label"),
         ({"label": [price * 1013 for price in range(30)]}, "regression"),
         ({"hat": [0, 1, 0, 1] * 10, "coat": [0, 0, 1, 1] * 10}, "multi-label or one-hot"),
+        ({"hat": [1, None, 1] * 9, "coat": [None, 1, 1] * 9}, "multi-label or one-hot"),
         ({"cat": [True, False] * 20, "dog": [False, True] * 20}, "multi-label or one-hot"),
         (
             {"hat": ["yes", "no", "yes", "no"] * 10, "coat": ["no", "no", "yes", "yes"] * 10},

@@ -23,7 +23,7 @@ def test_that_share_of_inputs_is_replaced_and_counts_as_wrong():
     assert changed.equal(job.splits.truth.right_labels < 0)
     assert (changed.sum(), job.splits.truth.rate) == (100, 0.25)
     assert job.splits.labels.equal(data.train.labels)
-    assert job.splits.data.test is data.test
+    assert job.splits.data.test.inputs.equal(data.test.inputs)
 
 
 def test_a_run_tells_them_from_the_rest_only_by_chance_agreement():
