@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nlcore.api import UsageError
 from nlcore.io.columns import Column
-from nlcore.io.numerals import first_ambiguous, is_number, parse, shown_mark
+from nlcore.io.numerals import are_plain, first_ambiguous, is_number, parse, shown_mark
 
 _BLANK = r"(?i)^\s*(|n/?a|<na>|nan|nat|null|none|\?|'?-+|#n/a|#[a-z0/]+[!?])\s*$"
 
@@ -26,6 +26,9 @@ class NumberFormat(TypedDict):
 
 
 def blank_cells(column: Column) -> NDArray[np.bool_]:
+    # A cast that fails does so slowly, cell by cell, so the first few go ahead.
+    if not column.is_numeric and all(are_plain(column.part(0, rows).text()) for rows in (10, None)):
+        return np.zeros(len(column.cells), bool)
     found = column.cells.is_null() if column.is_numeric else pc.match_substring_regex(column.text(), _BLANK)
     return np.asarray(found.to_numpy())
 

@@ -58,6 +58,13 @@ def is_number(cell: str) -> bool:
     return any(numeral(cell, mark) for mark in MARKS)
 
 
+def are_plain(cells: pa.ChunkedArray) -> bool:
+    """Whether every cell is a finite number as programs write it. Arrow tells that many times faster than a pattern."""
+    with suppress(pa.ArrowInvalid):
+        return bool(np.isfinite(cells.cast(pa.float32()).to_numpy()).all())
+    return False
+
+
 def shown_mark(cells: pa.ChunkedArray) -> str | None:
     """The decimal mark that a column's cells give away, as 3.41, 0,5 and 1.200,25 do and 1.200 does not."""
     return _commonest_mark(cells[:_FIRST_CELLS].to_pylist()) or _commonest_mark(_with_a_mark(cells))

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nlcore.api import UsageError, class_name, suggestion
@@ -20,7 +21,7 @@ from nlcore.io.formulas import guarded, unguarded
 from nlcore.io.header import folded
 from nlcore.io.json_records import JSON_SUFFIXES, read_json
 from nlcore.io.number_columns import NumberFormat, NumberReader, blank_cells
-from nlcore.io.numerals import is_number
+from nlcore.io.numerals import are_plain, is_number
 from nlcore.io.sheets import SHEET_SUFFIXES, read_sheet
 
 Place = Callable[[int], str]
@@ -123,7 +124,9 @@ class Table:
 
     def text(self, name: str, most: int | None = None) -> list[str]:
         """A column's cells, or the first `most`, with any spaces around them."""
-        return [unguarded(cell) for cell in self._column(name).part(0, most).text().to_pylist()]
+        cells = self._column(name).part(0, most).text()
+        has_guards = pc.any(pc.starts_with(cells, "'")).as_py()
+        return [*map(unguarded, cells.to_pylist())] if has_guards else list(cells.to_pylist())
 
     def blanks(self, name: str) -> NDArray[np.bool_]:
         """Which of a column's cells are empty, or say so as n/a, NULL, ? and a spreadsheet's #DIV/0! do."""
@@ -138,8 +141,8 @@ class Table:
         column = self._column(name)
         if column.is_numeric:
             return True
-        cells = Column(column.cells.take(rows)).text().to_pylist()
-        return 2 * sum(map(is_number, cells)) >= len(cells)
+        cells = Column(column.cells.take(rows)).text()
+        return are_plain(cells) or 2 * sum(map(is_number, cells.to_pylist())) >= len(cells)
 
     def numbers(self, names: Sequence[str], remedy: str = "", *, blanks: bool = False) -> NDArray[np.float32]:
         """(rows, names), all finite but for `blanks`, which are NaN. `remedy` ends the message about any other cell."""

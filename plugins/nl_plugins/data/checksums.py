@@ -33,5 +33,6 @@ def _four_bytes_a_cell(table: Table, name: str) -> NDArray[Any] | None:
         with suppress(UsageError):  # a column that is not used may hold anything
             numbers = table.numbers([name], blanks=True)[:, 0]
             return np.where(blanks, np.float32(np.nan), numbers).view(np.uint32)
-    texts = (" ".join(cell.split()).encode() for cell in table.text(name))
-    return np.where(blanks, np.uint32(0), np.fromiter(map(zlib.crc32, texts), np.uint32))
+    cells = table.text(name)
+    crcs = {cell: zlib.crc32(" ".join(cell.split()).encode()) for cell in set(cells)}
+    return np.where(blanks, np.uint32(0), np.fromiter(map(crcs.__getitem__, cells), np.uint32))
