@@ -22,7 +22,7 @@ import nlcore
 from nlcore.engine import Observer
 from nlcore.runs import train_new
 
-SAMPLES, SIDE = 60, 16
+SAMPLES, SIDE = 240, 16  # enough for the default to fit its boosted trees
 CLASSES = np.array(["red", "green"])[np.arange(SAMPLES) % 2]
 WORDS = ["[UNK]", "this", "is", "a", "red", "green", "leaf"]
 SIZES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 12}

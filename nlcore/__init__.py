@@ -6,4 +6,7 @@ They load on first use, so that `import nlcore` does not import torch.
 
 import lazy_loader
 
+from nlcore.migrations.pickles import register_former_modules as _register_former_modules
+
+_register_former_modules()
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

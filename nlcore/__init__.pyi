@@ -18,10 +18,10 @@ from .api.samples import Samples
 from .api.sources import Backbone, DataSource, Noise, NoiseModel, Unlabelled
 from .api.stage import Epoch, Optimiser, Stage, Trainable, WarmUp
 from .api.transition import Transition
-from .auditing.findings import Audit
-from .auditing.workflow import audit
-from .benching.workflow import Comparison, bench
-from .classifier import NoisyLabelClassifier
+from .apps.audit.findings import Audit
+from .apps.audit.workflow import audit
+from .apps.bench.workflow import Comparison, bench
+from .apps.classifier import NoisyLabelClassifier
 from .io import Table
 from .runs import Prediction, apply, export, load, plan, predict, resume, run
 from .store import Plan, Result

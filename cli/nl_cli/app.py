@@ -76,7 +76,7 @@ def audit(
     """Find the wrong labels, and write a page on which to review them."""
     screen(flags | {"data": path}, probs)
     from nl_cli import summaries, training
-    from nlcore.auditing.workflow import audit_data
+    from nlcore.apps.audit.workflow import audit_data
 
     flags |= {"data": _path_or_name(path), "out": flags["out"] or _new_folder()}
     found = training.watched(lambda observer: audit_data(flags, probs, observer))

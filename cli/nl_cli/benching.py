@@ -12,8 +12,8 @@ from nl_cli.journal import Journal
 from nl_cli.terminal import duration, facts, out, say, text
 from nl_cli.training import watched
 from nlcore import Comparison
-from nlcore.benching.sheets import Sheet
-from nlcore.benching.workflow import compare
+from nlcore.apps.bench.sheets import Sheet
+from nlcore.apps.bench.workflow import compare
 from nlcore.store import REPORT
 
 

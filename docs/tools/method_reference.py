@@ -5,7 +5,7 @@ from itertools import groupby
 from markup import GENERATED, escaped, table
 
 from nl_cli.describe import describe
-from nlcore.benching.file import BenchFile
+from nlcore.apps.bench.file import BenchFile
 from nlcore.config.registry import discover
 from nlcore.config.settings import Inputs, Train, Validation
 from nlcore.config.values import options_of, type_name

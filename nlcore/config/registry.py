@@ -71,8 +71,12 @@ class Registry:
     defaults: tuple[Default, ...]
 
     def default(self, role: str) -> str:
-        """The plugin that plays this role. What is no role is taken for a plugin's own name."""
-        matches = [default for default in self.defaults if default.role == role]
+        """The plugin that plays this role. What is no role is taken for a plugin's own name.
+
+        An outside package's choice replaces nl's own.
+        """
+        offered = [default for default in self.defaults if default.role == role]
+        matches = [default for default in offered if default.package != "nlcore"] or offered
         if len({default.name for default in matches}) > 1:
             packages = " and ".join(default.package for default in matches)
             raise UsageError(f"{packages} each set the default {role}. Uninstall one, or name what you want.")

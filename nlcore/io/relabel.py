@@ -1,7 +1,6 @@
 """`--labels`: a CSV of `id,label` that overrides some samples' labels. A blank label leaves a sample out."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,7 +31,7 @@ _CHECKSUM = re.compile("c[0-9a-f]{14}")
 
 
 class Names:
-    """Finds a name as it is written, or else as it comes back from another system or a spreadsheet."""
+    """Finds a name as it is written, or else as it comes back from another system or a spreadsheet: 1.0 for 1."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._exact = {name: index for index, name in reversed(list(enumerate(names)))}
@@ -40,7 +39,7 @@ class Names:
 
     @staticmethod
     def _plain(name: str) -> str:
-        return unicodedata.normalize("NFC", name.strip().replace("\\", "/").removeprefix("./"))
+        return class_name(name).replace("\\", "/").removeprefix("./")
 
     def find(self, name: str) -> int | None:
         return self._exact.get(name, self._loose.get(self._plain(name)))
@@ -109,12 +108,9 @@ def _decisions(path: Path, ids: Sequence[str], data: Data, given: list[int]) -> 
             )
     classes = data.classes
     names, cells, decisions = Names(classes), table.text("label"), {}
-    by_meaning = {class_name(name): index for index, name in enumerate(classes)}
     rows, moved = _rows_by_sample(table, ids, data)
     for position, row in rows.items():
         label = names.find(cells[row]) if cells[row].strip() else LEFT_OUT
-        if label is None:
-            label = by_meaning.get(class_name(cells[row]))
         if label is None:
             raise UsageError(
                 f"The label '{cells[row]}' in {table.place(row)} is no class of the data. "

@@ -66,7 +66,7 @@ def held_open(monkeypatch):
 def test_a_bench_does_all_its_runs_while_its_table_is_open(
     nl, tmp_path, monkeypatch, held_open, no_needless_plots
 ):
-    monkeypatch.setattr("nlcore.benching.workflow._SECONDS_BETWEEN_DRAWINGS", -1)
+    monkeypatch.setattr("nlcore.apps.bench.workflow._SECONDS_BETWEEN_DRAWINGS", -1)
     (tmp_path / "mine.toml").write_text('data = "digits"\nmethods = ["ce"]\nseeds = 2')
     held_open.add("table.csv")
     code, _, err = nl("bench", "mine.toml", *QUICK)

@@ -2,6 +2,7 @@ import json
 
 import attrs
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given, settings
@@ -10,7 +11,7 @@ from PIL import Image
 
 import nlcore
 from nlcore import Samples, UsageError
-from nlcore.auditing import folds, unmixing
+from nlcore.apps.audit import folds, unmixing
 from nlcore.engine import Hardware, copies
 from nlcore.runs import Doubts
 from support import P0, T0, blobs, close, picture_folder, real_data, rows_of
@@ -212,7 +213,7 @@ def test_what_cannot_be_audited_is_refused(inputs, labels, keywords, message):
 
 
 def test_an_audit_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr("nlcore.auditing.workflow._TABLES_HELD", 10**12)
+    monkeypatch.setattr("nlcore.apps.audit.workflow._TABLES_HELD", 10**12)
     with pytest.raises(UsageError, match="a part at a time"):
         nlcore.audit(np.eye(2), [0, 1])
 
@@ -225,3 +226,12 @@ def test_real_human_mistakes_are_found():
     found = nlcore.audit(train.inputs[:5000], train.labels[:5000])
     wrong = (train.labels != train.clean)[:5000].numpy()
     assert 2 * (found.flagged & wrong).sum() / (found.flagged.sum() + wrong.sum()) > 0.85
+
+
+@pytest.mark.parametrize("saved", [False, True], ids=["frame", "file"])
+def test_probabilities_may_be_headed_by_their_classes_as_floats(saved, tmp_path):
+    labels = np.array([2, 10] * 15)
+    probs = pd.DataFrame({10.0: np.where(labels == 10, 0.9, 0.1), 2.0: np.where(labels == 2, 0.9, 0.1)})
+    probs.to_csv(tmp_path / "p.csv", index=False)
+    found = nlcore.audit(None, labels, probs=tmp_path / "p.csv" if saved else probs)
+    assert found.record["held_out_accuracy"] == 1

@@ -7,7 +7,7 @@ from torch.utils.data import DataLoader
 
 import nlcore
 from nlcore import UsageError
-from nlcore.auditing import held_out
+from nlcore.apps.audit import held_out
 from nlcore.store import RunFolder
 from support import blobs, picture_folder
 

@@ -13,9 +13,9 @@ from nl_plugins.utilizers.gce import Gce
 from nl_plugins.views import formats
 from nl_plugins.views.formats import Sheet
 from nlcore import UsageError
-from nlcore.benching import workers, workflow
-from nlcore.benching.sheets import _marks
-from nlcore.benching.summary import paired
+from nlcore.apps.bench import workers, workflow
+from nlcore.apps.bench.sheets import _marks
+from nlcore.apps.bench.summary import paired
 from nlcore.engine.loop import Loop
 from nlcore.engine.recorder import Recorder
 from support import Interrupt, rows_of, same_weights

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import nlcore
-from nlcore.benching import freshness
+from nlcore.apps.bench import freshness
 from support import blobs, rows_of
 
 

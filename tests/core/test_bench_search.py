@@ -4,9 +4,9 @@ import pytest
 
 import nlcore
 from nlcore import UsageError
-from nlcore.benching.file import BenchFile
-from nlcore.benching.grid import Grid
-from nlcore.benching.search import drawn
+from nlcore.apps.bench.file import BenchFile
+from nlcore.apps.bench.grid import Grid
+from nlcore.apps.bench.search import drawn
 
 HEAD = 'data = "problem:wine-symmetric"\nbackbone = "linear"\nepochs = 3\nseeds = 2\n'
 

@@ -148,10 +148,27 @@ def test_a_package_adds_a_third_kind_of_input(install, tmp_path):
     assert nlcore.predict(tmp_path / "run", ["decade", "vw<xyy"]).labels == ("early", "late")
 
 
+def sets_default(role, name):
+    return f"import nlcore\nnl_defaults = nlcore.hookimpl(lambda: {{{role!r}: {name!r}}})"
+
+
+@pytest.mark.parametrize(
+    ("role", "name", "flags"),
+    [
+        ("strategy", "mentornet", {}),
+        ("estimator", "anchor", {"utilizer": "forward"}),
+        ("utilizer", "reweight", {"strategy": "standard"}),
+        ("backbone for features", "linear", {}),
+    ],
+)
+def test_a_package_replaces_a_default(role, name, flags, install):
+    install("nl-plugin-bossy", sets_default(role, name))
+    assert nlcore.plan(data=blobs(), **flags).config["run"][role.split()[0]] == name
+
+
 def test_two_packages_that_set_one_default_clash_only_where_it_is_needed(install):
-    install(
-        "nl-plugin-bossy", "import nlcore\nnl_defaults = nlcore.hookimpl(lambda: {'strategy': 'standard'})"
-    )
+    install("nl-plugin-bossy", sets_default("strategy", "standard"))
+    install("nl-plugin-pushy", sets_default("strategy", "mentornet"))
     assert train("ce") == "ce"
     with pytest.raises(UsageError, match="each set the default strategy"):
         train(None)

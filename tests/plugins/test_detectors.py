@@ -13,7 +13,7 @@ from nl_plugins.detectors.blanks import Blanks
 from nl_plugins.detectors.duplicates import Duplicates
 from nl_plugins.detectors.outliers import Outliers
 from nlcore import Data, Samples, UsageError
-from nlcore.auditing.inspecting import DataInspection, findings_of
+from nlcore.apps.audit.inspecting import DataInspection, findings_of
 from nlcore.panel.search import nearest
 from support import blobs, rows_of
 

@@ -6,8 +6,8 @@ import torch
 
 import nlcore
 from nlcore import Data, Samples, UsageError
-from nlcore.benching.file import BenchFile
-from nlcore.benching.grid import Grid
+from nlcore.apps.bench.file import BenchFile
+from nlcore.apps.bench.grid import Grid
 from nlcore.config import choose, resolve
 from nlcore.config.registry import discover
 from nlcore.config.request import Request

@@ -1,7 +1,6 @@
 """A class-by-class matrix from an .npy or a CSV file, in the order of the data's classes."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from numpy.lib.format import read_array
 from numpy.typing import NDArray
 
 from nl_plugins.data.messages import listed, reading
-from nlcore import Table, UsageError, suggestion
+from nlcore import Labels, Table, UsageError, suggestion
 
 Lines = dict[int, list[str]]
 """The cells of each line that has any, by line number."""
@@ -117,4 +116,5 @@ def _order(path: Path, names: Sequence[str] | None, classes: Sequence[str]) -> l
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    """As a label is read, so that 1.0 names the class 1."""
+    return Labels.read([name], str, no_label="").names[0].casefold()

@@ -10,7 +10,7 @@ import torch
 
 from nlcore.api import TrainingError
 
-_ENTRY = "import sys; from nlcore.benching.workflow import work_alone; work_alone(sys.argv[1])"
+_ENTRY = "import sys; from nlcore.apps.bench.workflow import work_alone; work_alone(sys.argv[1])"
 
 
 def local_gpus() -> list[str]:

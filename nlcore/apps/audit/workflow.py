@@ -16,11 +16,11 @@ from scipy.sparse import issparse
 from torch import Tensor
 
 from nlcore.api import NO_LABEL, Data, UsageError, before_review, given_labels, ids_of
-from nlcore.auditing.findings import Audit, HeldOut, judge, judge_test
-from nlcore.auditing.inspecting import DataInspection, detectors_of, findings_of, listed
-from nlcore.auditing.outside import read_probabilities
-from nlcore.auditing.training import trained
-from nlcore.auditing.writing import write_audit
+from nlcore.apps.audit.findings import Audit, HeldOut, judge, judge_test
+from nlcore.apps.audit.inspecting import DataInspection, detectors_of, findings_of, listed
+from nlcore.apps.audit.outside import read_probabilities
+from nlcore.apps.audit.training import trained
+from nlcore.apps.audit.writing import write_audit
 from nlcore.config.building import refuse_unused_sections
 from nlcore.config.choosing import Choices, choose
 from nlcore.config.flags import Learning, require_keywords

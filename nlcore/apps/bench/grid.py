@@ -10,8 +10,8 @@ from itertools import product
 import attrs
 
 from nlcore.api import UsageError, suggestion
-from nlcore.benching.file import MOST_RUNS, BenchFile, Settings
-from nlcore.benching.search import drawn
+from nlcore.apps.bench.file import MOST_RUNS, BenchFile, Settings
+from nlcore.apps.bench.search import drawn
 from nlcore.config import KINDS, SECTIONS, Choices, Layer, Request, choose, discover
 from nlcore.store import without_folders
 

@@ -7,9 +7,9 @@ from typing import Any
 import attrs
 
 from nlcore.api import suggestion
-from nlcore.benching.grid import Grid, named
-from nlcore.benching.notes import failures, protocol, rules_of
-from nlcore.benching.summary import IN_PERCENT, Outcome, mean_and_deviation, paired, title_of
+from nlcore.apps.bench.grid import Grid, named
+from nlcore.apps.bench.notes import failures, protocol, rules_of
+from nlcore.apps.bench.summary import IN_PERCENT, Outcome, mean_and_deviation, paired, title_of
 from nlcore.engine import SCORES
 
 Row = Mapping[str, Any]

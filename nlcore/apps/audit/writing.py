@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from nlcore.api import Finding, Inspection, ids_of_test, labelled_rows
-from nlcore.auditing.findings import Audit, HeldOut
+from nlcore.apps.audit.findings import Audit, HeldOut
 from nlcore.config import discover
 from nlcore.io import checksums_of, id_column_of
 from nlcore.runs import LabelReport

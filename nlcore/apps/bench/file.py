@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from nlcore.api import UsageError, suggestion
-from nlcore.benching.search import RANGE_KEYS, budget
+from nlcore.apps.bench.search import RANGE_KEYS, budget
 from nlcore.config import FLAGS, discover
 from nlcore.engine import SCORES
 from nlcore.io import Table, flat, read_toml

@@ -4,10 +4,10 @@ import attrs
 import torch
 
 from nlcore.api import Data, UsageError, labelled_rows
-from nlcore.auditing import folds
-from nlcore.auditing.defaults import asks_for_networks, audit_defaults
-from nlcore.auditing.findings import HeldOut
-from nlcore.auditing.held_out import cross_validate
+from nlcore.apps.audit import folds
+from nlcore.apps.audit.defaults import asks_for_networks, audit_defaults
+from nlcore.apps.audit.findings import HeldOut
+from nlcore.apps.audit.held_out import cross_validate
 from nlcore.config import Choices, Config, is_default, resolve
 from nlcore.engine import Consultant, Hardware, Observer, copies, prepare, with_consensus
 from nlcore.panel.sampling import distinct_samples

@@ -12,8 +12,8 @@ from pathlib import Path
 import torch
 
 from nlcore.api import Data, TrainingError, UsageError
-from nlcore.benching import freshness, peer
-from nlcore.benching.grid import Run
+from nlcore.apps.bench import freshness, peer
+from nlcore.apps.bench.grid import Run
 from nlcore.config import Choices, Request, choose, has_weights
 from nlcore.engine import Hardware, Job, Observer, Silent, cost, load_data
 from nlcore.runs import assemble, train

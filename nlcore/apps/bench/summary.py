@@ -8,9 +8,9 @@ from typing import Any
 import attrs
 from scipy.stats import t as student
 
-from nlcore.benching import peer
-from nlcore.benching.grid import Cell, Grid, Run, named
-from nlcore.benching.runner import FAILURE, folder_of
+from nlcore.apps.bench import peer
+from nlcore.apps.bench.grid import Cell, Grid, Run, named
+from nlcore.apps.bench.runner import FAILURE, folder_of
 from nlcore.engine import SCORES
 from nlcore.store import REPORT
 

@@ -21,9 +21,9 @@ def read_probabilities(probs: Any, ids: Sequence[str], classes: Sequence[str]) -
     if isinstance(probs, str | os.PathLike):
         path = Path(probs).expanduser()
         values = _from_npy(path) if path.suffix.lower() == ".npy" else _from_csv(path, ids, classes)
-    elif hasattr(probs, "columns") and {*map(str, probs.columns)} >= {*classes}:  # a data frame
-        columns = {str(name): np.asarray(probs[name]) for name in probs.columns}
-        values = np.stack([columns.pop(name) for name in classes], 1)
+    elif hasattr(probs, "columns") and (positions := _positions_of(classes, probs.columns)):  # a data frame
+        columns = {position: np.asarray(probs[name]) for position, name in enumerate(probs.columns)}
+        values = np.stack([columns.pop(position) for position in positions], 1)
         values = _among_classes(values, (each for each in columns.values() if each.dtype.kind == "f"))
     else:
         values = np.asarray(probs.detach().cpu() if isinstance(probs, Tensor) else probs)
@@ -41,6 +41,12 @@ def read_probabilities(probs: Any, ids: Sequence[str], classes: Sequence[str]) -
             f"{p[row].min():.3g}. Give probabilities that sum to 1: not logits or percentages."
         )
     return p
+
+
+def _positions_of(classes: Sequence[str], headings: Iterable[object]) -> list[int] | None:
+    """None unless each class has a column of its own."""
+    found = [*map(Names([*map(str, headings)]).find, classes)]
+    return None if None in found or len(set(found)) < len(found) else [each or 0 for each in found]
 
 
 def _among_classes(values: NDArray[Any], others: Iterable[NDArray[Any]]) -> NDArray[Any]:

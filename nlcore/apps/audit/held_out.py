@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from nlcore.api import before_review
-from nlcore.auditing import unmixing
-from nlcore.auditing.findings import HeldOut
+from nlcore.apps.audit import unmixing
+from nlcore.apps.audit.findings import HeldOut
 from nlcore.config import Config
 from nlcore.engine import (
     Hardware,
