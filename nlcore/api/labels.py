@@ -18,6 +18,7 @@ NO_LABEL = -1
 
 Place = Callable[[int], str]
 
+_IF_CLASSES = "To take a file's labels as they are spelt: --set csv.exact_labels=true (or parquet., npz.)."
 _LIST_OF_ONE = re.compile(r"""\[\s*(?:"([^"\\]*)"|'([^'\\]*)'|(-?\d+(?:\.\d+)?))\s*\]""")
 _WRITTEN_AS_FLOAT = re.compile(r"-?(0|[1-9]\d*)(\.\d+(e[+-]?\d\d?)?|,0)", re.IGNORECASE)
 _FORMULA_ERROR = re.compile(r"#(N/A|NAME\?|(REF|DIV/0|VALUE|NUM|NULL|SPILL|CALC)!)")
@@ -60,6 +61,8 @@ class Labels:
                 except ValueError as fault:
                     raise UsageError(f"The label in {place(row)} {fault}") from None
             names.append(known[key])
+        if not exact and any(re.fullmatch(r"\d+\.\d+", name) for name in known.values()):
+            _refuse_merged_codes(cells, names, place)
         return Labels(names, place, exact=exact)
 
     @staticmethod
@@ -139,12 +142,12 @@ class Labels:
             example = max(names, key=len)
             raise UsageError(
                 f"The labels are {len(names):,} different numbers, such as {example} in {self._first(example)}, "
-                "which looks like a regression target. Give classes."
+                f"which looks like a regression target. Give classes. {_IF_CLASSES}"
             )
         if tags := targets.first_list_of_tags(names):
             raise UsageError(
                 f"The label '{tags}' in {self._first(tags)} names several classes. nl takes no multi-label "
-                "targets: give one class a sample, or a name of its own to this combination."
+                f"targets: give one class a sample, or a name of its own to this combination. {_IF_CLASSES}"
             )
 
     def _first(self, name: str) -> str:
@@ -183,6 +186,21 @@ def _own_value(cell: Any) -> Any:
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
     return cell if isinstance(cell, str | int | float | np.generic) else class_name(str(cell))
+
+
+def _refuse_merged_codes(cells: Sequence[Any], names: Sequence[str], place: Place) -> None:
+    """Beside 401.9, the labels 250.0 and 250.00 are more likely two codes than one number."""
+    spellings: dict[str, str] = {}
+    for row, (cell, name) in enumerate(zip(cells, names, strict=True)):
+        if (
+            isinstance(cell, str)
+            and name.isdigit()
+            and spellings.setdefault(name, cell.strip()) != cell.strip()
+        ):
+            raise UsageError(
+                f"The label '{cell.strip()}' in {place(row)} could be the same class as '{spellings[name]}', or "
+                f"another. If it is the same, spell them alike. {_IF_CLASSES}"
+            )
 
 
 def _as_it_reads(name: str) -> str:

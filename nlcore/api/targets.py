@@ -6,7 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"[(+-]?[$€£¥]? ?-?(\d{1,3}([,. ']\d{3})+([.,]\d+)?|\d*[.,]?\d+)(e[+-]?\d+)? ?[%$€£¥]?\)?", re.IGNORECASE
+)
+_INTERVAL = re.compile(r"\([^,]+,[^,]+\]|\[[^,]+,[^,]+\)")
+"""As pandas names its bins."""
 _MOST_GRADES = 20
 _YES_OR_NO = {"1": 1, "true": 1, "yes": 1, "y": 1, "0": 0, "false": 0, "no": 0, "n": 0}
 _FEWEST_SHARED_ROWS = 30
@@ -30,7 +34,9 @@ def first_list_of_tags(names: Sequence[str]) -> str | None:
     """A label that names several classes, as `cat;dog` does. `Paris, France` and `animal|cat` name one."""
     known = set(names)
     split = {name: [piece.strip() for piece in re.split(r"[;,|]", name)] for name in names}
-    compounds = {name: pieces for name, pieces in split.items() if len(pieces) > 1}
+    compounds = {
+        name: pieces for name, pieces in split.items() if len(pieces) > 1 and not _INTERVAL.fullmatch(name)
+    }
     for name, pieces in compounds.items():
         has_a_class = re.search("[;|]", name) and known.intersection(pieces)
         if name[0] in "[({" or known.issuperset(pieces) or has_a_class:

@@ -15,12 +15,14 @@ from nlcore.io.numerals import are_plain, first_ambiguous, is_number, parse, sho
 
 _BLANK = r"(?i)^\s*(|n/?a|<na>|nan|nat|null|none|\?|'?-+|#n/a|#[a-z0/]+[!?])\s*$"
 
+_TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
 
 class NumberFormat(TypedDict):
     decimal: str | None
     """The decimal mark. None where the numbers were typed, or nothing depended on it."""
     unit: str | None
-    """A currency's sign, or %."""
+    """A currency's sign, %, or the ticks that a duration counts, such as ms."""
     percent: int | None
     """For percentages, the value that stands for 100%: 100 in text, and 1 in a workbook."""
 
@@ -100,6 +102,8 @@ class NumberReader:
         if len(faults):
             self._refuse(name, int(faults[0]), overflows=bool(np.isinf(values[faults[0]])))
         decimal = None if column.decimal else mark
+        if pa.types.is_duration(column.cells.type):
+            unit = column.cells.type.unit
         if column.shown_as_percent and unit is None:
             return values, NumberFormat(decimal=decimal, unit="%", percent=1)
         return values, NumberFormat(decimal=decimal, unit=unit, percent=100 if unit == "%" else None)
@@ -122,9 +126,16 @@ class NumberReader:
             return values
         if own["percent"] and trained["percent"]:
             return np.asarray(values.astype(np.float64) * trained["percent"] / own["percent"], np.float32)
+        if own["unit"] in _TICKS_A_SECOND and trained["unit"] in _TICKS_A_SECOND:
+            factor = _TICKS_A_SECOND[trained["unit"]] / _TICKS_A_SECOND[str(own["unit"])]
+            return np.asarray(values.astype(np.float64) * factor, np.float32)
         sizes = np.abs(np.nan_to_num(values))
         if own["unit"] and trained["unit"] and own["unit"] != trained["unit"]:
             doubt = f"is in {own['unit']}, and the training data was in {trained['unit']}"
+        elif (own["unit"] in _TICKS_A_SECOND) != (trained["unit"] in _TICKS_A_SECOND) and sizes.any():
+            doubt = (
+                "and the training data's do not both have the type of a duration, so their units are unknown"
+            )
         elif own["percent"] == 100:
             doubt = "has percent signs and the training data had none, so 90% could be 90 or 0.9"
         elif trained["percent"] == 100 and sizes.max() <= 1 and (sizes % 1).any():

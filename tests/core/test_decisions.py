@@ -170,3 +170,11 @@ def test_a_decision_may_spell_its_class_as_the_data_does(spelling, tmp_path):
     (tmp_path / "decisions.csv").write_text(f"id,label\n0,{spelling}\n")
     nlcore.apply(tmp_path / "a.csv", labels=tmp_path / "decisions.csv", out=tmp_path / "b.csv")
     assert (tmp_path / "b.csv").read_text() == "x,label\n1,1.0\n2,1.0\n3,0.0\n"
+
+
+@pytest.mark.parametrize("first", [20_240_000_001, 1_700_000_000.5, 2**62])
+def test_rows_that_differ_only_in_a_long_number_are_no_copies(first, tmp_path):
+    frame = rows().assign(x=first + np.arange(12), town="Oslo")
+    path = decide(frame, {0: "b"}, tmp_path / "decisions.csv")
+    frame[::-1].to_csv(tmp_path / "a.csv", index=False)
+    assert loaded(tmp_path / "a.csv", labels=path).reviews == {11: 0}

@@ -146,3 +146,27 @@ def test_the_column_of_embeddings_that_trained_is_the_one_that_is_read(tmp_path)
         nlcore.predict(result, data).probabilities for data in (tmp_path / "a.parquet", vectors[1])
     )
     assert (by_file == by_array).all()
+
+
+def test_durations_codes_and_a_column_named_as_the_output(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "wait": pd.to_timedelta(np.arange(21) % 7 * 13, unit="h").astype("timedelta64[ns]"),
+            "probabilities": pd.Categorical([10115, 80331, 20095] * 7),
+        }
+    )
+    result = nlcore.run(data=frame.assign(label=np.arange(21) % 2), out=tmp_path / "run", **QUICK)
+    expected = nlcore.predict(result, frame).probabilities
+    codes = ["10115.0", "80331.0", "20095.0"] * 7
+    respelt = frame.assign(wait=frame.wait.astype("timedelta64[s]"), probabilities=codes)
+    assert nlcore.predict(result, respelt).probabilities == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(UsageError, match="type of a duration"):
+        nlcore.predict(result, frame.assign(wait=0.5))
+    assert "Give the duration wait in ns." in nlcore.export(result.out, out=tmp_path / "m.onnx")
+    inputs = {
+        "wait": np.float32(frame[["wait"]].astype("int64")),
+        "probabilities": np.array(codes, object)[:, None],
+    }
+    assert onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, inputs)[0] == pytest.approx(
+        expected, abs=1e-4
+    )

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from nl_plugins.data.columns import Blocks, Readings, categories_in, of_kind
+from nl_plugins.data.columns import Blocks, Readings, categories_in, of_kind, respellings
 from nl_plugins.data.dates import is_date, order_of
 from nl_plugins.data.free_text import fitted_topics, usual_words
 from nl_plugins.data.messages import listed
@@ -95,11 +95,18 @@ class ColumnLearner:
         pairs = {*zip(values, self.labels.tolist(), strict=True)}
         commonest = sorted(counts, key=lambda value: (-counts[value], value))[:MOST_CATEGORIES]
         places = {value: place for place, value in enumerate(commonest)}
+        spellings = {
+            other: place
+            for value, place in places.items()
+            for other in respellings(value)
+            if other not in counts
+        }
+        spellings |= {
+            cells[row]: places[value] for row, value in zip(rows, values, strict=True) if value in places
+        }
         return {
             "kind": "category",
-            "spellings": {
-                cells[row]: places[value] for row, value in zip(rows, values, strict=True) if value in places
-            },
+            "spellings": spellings,
             "values": commonest,
             "as_label": enough and len(counts) == len(set(self.labels.tolist())) == len(pairs),
             "sentences": sentences,

@@ -1,7 +1,8 @@
 """A table's columns as features, by readings that were learned from the training rows and are kept as JSON."""
 
+import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -24,11 +25,27 @@ def folded_category(cell: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).removesuffix(".")
 
 
+def respellings(category: str) -> list[str]:
+    """How another program may write a code or a time: a column with a blank has 10115.0 for 10115."""
+    found = re.fullmatch(r"(-?[\d:]+)(\.0+)?", category)
+    return [found[1], f"{found[1]}.0"] if found else []
+
+
 def categories_in(table: Table, name: str) -> NDArray[np.object_]:
     """Only an empty cell is a blank here, as NA or None may well be a category."""
     cells = table.text(name)
     folded = {cell: folded_category(cell) for cell in set(cells)}
     return np.array([folded[cell] for cell in cells], object)
+
+
+def _one_hot(cells: Sequence[str], reading: Mapping[str, Any]) -> NDArray[np.bool_]:
+    """A stored spelling is looked up, and any other is folded, as in an exported model."""
+    places, spellings = (
+        {value: place for place, value in enumerate(reading["values"])},
+        reading.get("spellings", {}),
+    )
+    found = {cell: spellings.get(cell, places.get(folded_category(cell), -1)) for cell in set(cells)}
+    return np.eye(len(places) + 1, len(places), dtype=bool)[[found[cell] for cell in cells]]
 
 
 @attrs.frozen(eq=False)
@@ -55,9 +72,7 @@ class Blocks:
             if reading["kind"] == "date":
                 order = order_of(table.text(name), name, remedy, trained=reading["order"])
                 return date_features(table, name, order, remedy)
-            places = {value: place for place, value in enumerate(reading["values"])}
-            one_hot = np.eye(len(places) + 1, len(places), dtype=bool)
-            return one_hot[[places.get(value, -1) for value in categories_in(table, name)]]
+            return _one_hot(table.text(name), reading)
 
         return Blocks({name: block(name, reading) for name, reading in readings.items()}, formats)
 

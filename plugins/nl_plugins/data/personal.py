@@ -3,48 +3,61 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
+from nlcore import Table
+
+_SURVEYED = 300
 _PERSON = "customer|client|user|patient|employee|student|member|person|passenger|contact|owner|author|sender|applicant"
+_PLACE = "home|work|office|primary|billing|shipping|delivery|mailing|postal|street|cell|mobile"
+_WHOSE = rf"^(({_PERSON}|{_PLACE}) )*"
+"""What may stand before a heading. `revenue mobile` and `years at address` are about something else."""
 _NAME = r"[^\W\d_]+(?:[ ,.'\u2019()\"-]+[^\W\d_]+){0,6}[.)\"]*"
-_LONG_NUMBER = r"(?:[\W_]*\d){7,19}"
-_CODE = r"(?=.*\d)\S+(?: \S+){0,7}"
+_EMAIL = r"(?:[^<>@]{1,60}<|mailto:)?[^\s@<>;,]+@[^\s@<>;,]+\.[^\W\d]{2,}>?"
 
 _BY_VALUE = re.compile(
-    r"(?:[^<>@]{1,60}<|mailto:)?[^\s@<>]+@[^\s@<>]+\.[^\W\d]{2,}>?"  # an e-mail address, perhaps after a name
+    rf"{_EMAIL}(?:[;, ]+{_EMAIL})*+[;,]?"
     r"|\+\d{1,3}[ (-][\d ()./-]{6,}\d|\(\d{3}\) ?\d{3}[ -]\d{4}|\d{3}-\d{3}-\d{4}"  # a phone number
     r"|\d{3}-\d\d-\d{4}"  # a US social security number
     r"|[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3,7}(?: ?[A-Z\d]{1,3})?"  # an IBAN
 )
-_BY_HEADING = {
-    rf"^name$|\b(first|last|full|given|family|middle|sur|nick|{_PERSON}) ?name$": _NAME,
-    rf"^({_PERSON})$": rf"(?=.* ){_NAME}",
-    r"\b(user ?name|login|screen ?name)$": r"\S+",
-    r"\b((tele|cell ?)?phone|mobile|tel|fax)( ?(number|no|nr|\d))?$": _LONG_NUMBER,
-    r"\b(ssn|social security|passport|national id|tax id|iban|(credit )?card (number|no))( number| no)?$": _CODE,
-    r"\b(address|street)( line)?( ?\d)?$": r"(?=.*\d)(?=.*[^\W\d]{3})[^\n]{5,150}",
-    r"\bip( ?addr(ess)?)?$": r"\d{1,3}(\.\d{1,3}){3}|[\da-fA-F:]{7,}",
-}
-"""What a column is called, and what its cells must then look like: `phone` may also hold brands, or yes and no."""
+_BY_HEADING = (
+    (rf"\b(first|last|full|given|family|middle|sur|nick|{_PERSON}) ?name$", _NAME, 4),
+    (r"^name$", _NAME, 10),
+    (rf"^({_PERSON})$", rf"(?=.* ){_NAME}", 10),
+    (rf"{_WHOSE}(user ?name|login|screen ?name)$", r"(?=.*[^\W\d])\S+", 4),
+    (rf"{_WHOSE}((tele|cell)?phone|mobile|tel|fax)( ?(number|no|nr|\d))?$", r"(?:[\W_]*\d){7,19}", 4),
+    (
+        r"\b(ssn|social security|passport|national id|tax id|iban|card (number|no))( number| no)?$",
+        r"(?=.*\d).{6,}",
+        4,
+    ),
+    (rf"{_WHOSE}(address|street)( line)?( ?\d)?$", r"(?=.*\d)(?=.*[^\W\d]{3}).{5,}", 4),
+    (r"\bip( ?addr(ess)?)?$", r"\d{1,3}(\.\d{1,3}){3}|[\da-fA-F:]{7,}", 4),
+)
+"""What a column is called, what its cells then look like, and how many different ones it has at least.
+
+`phone` may also hold brands or yes and no, and `customer` a few kinds of customer."""
 _PERSON_S_ID = re.compile(rf"\b({_PERSON}) ?(id|uuid|no|nr|number)$")
-_MOST_FLAG_VALUES = 3
-"""As of yes, no and unknown."""
 
 
-def identifies_people(name: str, cells: Sequence[str]) -> bool:
-    """`cells` are some of the column's that are not blank."""
-    if _mostly(_BY_VALUE, cells):
+def identifies_people(table: Table, name: str) -> bool:
+    """It goes by the column's distinct values, so that many cells of `not given` hide nothing."""
+    rules = [(value, fewest) for heading, value, fewest in _BY_HEADING if re.search(heading, _words(name))]
+    if not rules and table.holds_numbers(name, np.arange(min(len(table), _SURVEYED))):
+        return False
+    values = [*filter(None, map(str.strip, dict.fromkeys(table.text(name))))][:_SURVEYED]
+    if _share(_BY_VALUE, values) > 0.2:
         return True
-    patterns = (
-        re.compile(value) for heading, value in _BY_HEADING.items() if re.search(heading, _words(name))
-    )
-    return len(set(cells)) > _MOST_FLAG_VALUES and any(_mostly(pattern, cells) for pattern in patterns)
+    return any(len(values) >= fewest and _share(re.compile(value), values) > 0.5 for value, fewest in rules)
 
 
 def is_a_person_s_id(name: str) -> bool:
     return bool(_PERSON_S_ID.search(_words(name)))
 
 
-def _mostly(pattern: re.Pattern[str], cells: Sequence[str]) -> bool:
-    return 2 * sum(len(cell) < 200 and bool(pattern.fullmatch(cell)) for cell in cells) > len(cells)
+def _share(pattern: re.Pattern[str], values: Sequence[str]) -> float:
+    return sum(len(value) < 200 and bool(pattern.fullmatch(value)) for value in values) / max(1, len(values))
 
 
 def _words(name: str) -> str:

@@ -11,7 +11,7 @@ from attrs.validators import ge, le
 from numpy.typing import NDArray
 
 from nl_plugins.data.checksums import row_checksums
-from nl_plugins.data.column_learning import SURVEYED, ColumnLearner
+from nl_plugins.data.column_learning import ColumnLearner
 from nl_plugins.data.columns import Blocks
 from nl_plugins.data.free_text import joined_texts
 from nl_plugins.data.identifiers import is_identifier
@@ -198,21 +198,17 @@ class TableSource(ImageSource):
         )
         return [name for name in names if name not in left_out], [note] if left_out else []
 
-    def _without_personal(self, table: Table, names: list[str], rows: Rows) -> tuple[list[str], list[str]]:
+    def _without_personal(self, table: Table, names: list[str]) -> tuple[list[str], list[str]]:
         """These columns less those that identify people and were not asked for, and notes."""
 
         def is_personal(name: str) -> bool:
-            cells = table.text(name, int(rows[:SURVEYED][-1]) + 1)
-            filled = [cell for row in rows[:SURVEYED] if (cell := cells[row].strip())]
-            if len(filled) < SURVEYED / 10 < len(rows) / 10:  # a column that is seldom filled in
-                filled = [*filter(None, map(str.strip, table.text(name)))][:SURVEYED]
-            return identifies_people(name, filled) or (is_a_person_s_id(name) and not self.identifiers)
+            return identifies_people(table, name) or (is_a_person_s_id(name) and not self.identifiers)
 
         asked_for = names if self.personal or self.input_column else self._named(table, "categories")
         left_out = [name for name in names if name not in asked_for and is_personal(name)]
         note = (
             f"Left out, as they identify people and the model would hold their values: {listed(left_out, 8)}. "
-            f"To learn from them, name them with --input-column, or --set {self.section}.personal=true."
+            f"To learn from them, --set {self.section}.personal=true, or name all inputs with --input-column."
         )
         return [name for name in names if name not in left_out], [note] if left_out else []
 
@@ -225,7 +221,7 @@ class TableSource(ImageSource):
         if self.labels_only:
             return listing.with_inputs(no_inputs(len(rows)), reading=self._remembered(), **facts)
         shown, notes = self._without_identifiers(table, rows)
-        names, about_people = self._without_personal(table, shown, rows)
+        names, about_people = self._without_personal(table, shown)
         trained = listing.splits == "train"
         typed = {name for name in names if self.typed_categories and table.is_categorical(name)}
         learner = ColumnLearner(

@@ -1,42 +1,52 @@
 """The rows of totals that a spreadsheet has below its data."""
 
 import re
+from collections import Counter
 
 import numpy as np
 
 from nlcore import Table, UsageError
 
-_CAPTION = re.compile(r"((grand|sub)[ -]?)?totals?:?|(sum|average|mean|count):?", re.IGNORECASE)
-_MOST_ROWS, _FEWEST_SUMMED = 3, 5
+_TOTAL = re.compile(r"(((grand|sub)[ -]?)?totals?|sum):?", re.IGNORECASE)
+_AFTER_A_TOTAL = re.compile(rf"{_TOTAL.pattern}|(average|mean|count):?", re.IGNORECASE)
+_MOST_ROWS, _FEWEST_SUMMED = 3, 10
 
 
 def without_totals(table: Table, label_column: str | None) -> Table:
-    """Only a last row whose label no other row has can be one."""
+    """Only last rows whose label no row above has can be totals."""
     labels = table.text(label_column) if label_column and table.find(label_column) else None
-    for count in range(min(_MOST_ROWS, len(table) - _FEWEST_SUMMED), 0, -1):
-        rows = range(len(table) - count, len(table))
-        has_a_class = labels and any(
-            labels[row].strip() and labels.index(labels[row]) < rows[0] for row in rows
-        )
-        if not has_a_class and all(_is_total(table, row, rows[0]) for row in rows):
-            return table.head(rows[0])
+    for first in range(max(len(table) - _MOST_ROWS, 2), len(table)):
+        rows = range(first, len(table))
+        if labels and any(labels[row].strip() and labels.index(labels[row]) < first for row in rows):
+            continue
+        # In new rows, which have no labels to give a total away, a sum may be chance.
+        is_total = _is_captioned(table, first, first, _TOTAL) or (labels and _sums_a_column(table, first))
+        if is_total and all(_is_captioned(table, row, first, _AFTER_A_TOTAL) for row in rows[1:]):
+            return table.head(first)
     return table
 
 
-def _is_total(table: Table, row: int, samples: int) -> bool:
-    """It has numbers and a caption alone, and the caption says so or a number is the sum of its column."""
-    names = [name for name in table.names if table.names.count(name) == 1 and table.cell(name, row).strip()]
-    numeric: list[str] = []
-    captions: list[str] = []
-    for name in names:
-        (numeric if table.holds_numbers(name, np.array([row])) else captions).append(name)
-        if len(captions) > 1:
-            return False
-    if captions and table.cell(captions[0], row) in table.text(captions[0], samples):
+def _filled_columns(table: Table, row: int) -> tuple[list[str], list[str]]:
+    """Those in which the row has a number, and those in which it has other text."""
+    single = [name for name, count in Counter(table.names).items() if count == 1]
+    filled = [name for name in single if table.cell(name, row).strip()]
+    is_number = {name: table.holds_numbers(name, np.array([row])) for name in filled}
+    return [name for name in filled if is_number[name]], [name for name in filled if not is_number[name]]
+
+
+def _is_captioned(table: Table, row: int, samples: int, caption: re.Pattern[str]) -> bool:
+    """Beside its numbers, it has only such captions, which the `samples` above do not have."""
+    numeric, texts = _filled_columns(table, row)
+    cells = {name: table.cell(name, row) for name in texts}
+    if not (numeric and texts and all(caption.fullmatch(cell.strip()) for cell in cells.values())):
         return False
-    if captions and numeric and _CAPTION.fullmatch(table.cell(captions[0], row).strip()):
-        return True
-    return row == samples and any(_ends_in_its_sum(table.head(row + 1), name) for name in numeric)
+    return not any(cell in table.text(name, samples) for name, cell in cells.items())
+
+
+def _sums_a_column(table: Table, row: int) -> bool:
+    """Its one caption may then be in any language."""
+    numeric, texts = _filled_columns(table, row)
+    return len(texts) <= 1 and any(_ends_in_its_sum(table.head(row + 1), name) for name in numeric)
 
 
 def _ends_in_its_sum(table: Table, name: str) -> bool:

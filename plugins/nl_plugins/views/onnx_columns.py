@@ -111,7 +111,10 @@ def with_columns(model: onnx.ModelProto, readings: Readings, beside: Path) -> li
         ]
         model.opset_import.append(helper.make_opsetid(_ML, 2))
     # A column may have any name, so the model's own values make way.
-    onnx.compose.add_prefix_graph(graph, "nl/", rename_outputs=False, inplace=True)
+    output_clashes = graph.output[0].name in columns
+    onnx.compose.add_prefix_graph(graph, "nl/", rename_outputs=output_clashes, inplace=True)
+    if output_clashes:
+        notes.append(f"A column has the output's usual name, so the output is named {graph.output[0].name}.")
     parts = [
         part
         for name, reading in zip(columns, readings.values(), strict=True)
@@ -127,13 +130,16 @@ def with_columns(model: onnx.ModelProto, readings: Readings, beside: Path) -> li
         notes.append(
             f"Reading dates and words cannot go into ONNX, so {beside.name} says how to compute: {', '.join(sizes)}."
         )
-    return [*notes, *_about_percentages(readings)]
+    return [*notes, *_about_units(readings)]
 
 
-def _about_percentages(readings: Readings) -> Iterator[str]:
+def _about_units(readings: Readings) -> Iterator[str]:
     for whole, example in ((100, "12.5"), (1, "0.125")):
         if names := [name for name, each in readings.items() if each.get("percent") == whole]:
             yield f"Give 12.5% as {example} in: {', '.join(names)}."
+    for name, reading in readings.items():
+        if reading.get("unit") in ("s", "ms", "us", "ns"):
+            yield f"Give the duration {name} in {reading['unit']}."
     if any(each["kind"] == "number" and "percent" not in each for each in readings.values()):
         yield "Where the training data wrote a number as 12.5%, give it as 12.5."
 

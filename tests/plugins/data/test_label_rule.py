@@ -66,6 +66,8 @@ def test_every_form_gives_the_same_classes(form, cells, classes, positions, tmp_
         ({"label": ["red;big", "big;old", "old;red"]}, "multi-label"),
         ({"label": ["red, big", "big, old", "red, old"]}, "multi-label"),
         ({"label": [price * 1013 for price in range(30)]}, "regression"),
+        ({"label": [f"${price * 1013.5:,.2f}" for price in range(30)]}, "regression"),
+        ({"label": ["250.0", "250.00", "401.9"] * 3}, "'250.00' in .* same class as '250.0'.*exact_labels"),
         ({"hat": [0, 1, 0, 1] * 10, "coat": [0, 0, 1, 1] * 10}, "multi-label or one-hot"),
         ({"hat": [1, None, 1] * 9, "coat": [None, 1, 1] * 9}, "multi-label or one-hot"),
         ({"cat": [True, False] * 20, "dog": [False, True] * 20}, "multi-label or one-hot"),
@@ -83,8 +85,8 @@ def test_every_form_refuses_the_same_targets(form, columns, message, tmp_path):
 @pytest.mark.parametrize("form", ["csv", "array"])
 @pytest.mark.parametrize(
     "cells",
-    [["animal|cat", "animal|dog", "plant|fern"], [*range(30), 0, 1]],
-    ids=["hierarchy", "few samples a class"],
+    [["animal|cat", "animal|dog", "plant|fern"], [*range(30), 0, 1], ["(0, 10]", "(10, 20]"]],
+    ids=["hierarchy", "few samples a class", "bins"],
 )
 def test_classes_that_only_resemble_other_targets(form, cells, tmp_path):
     assert len(labels_from(form, {"label": cells}, tmp_path)[0]) == len(set(cells))

@@ -76,10 +76,17 @@ def test_a_row_of_totals_is_no_sample(suffix, totals, tmp_path):
     assert data.notes[0].startswith("Passed over as totals")
 
 
-@pytest.mark.parametrize("labels", [[*LABELS[1:], "c"], ["Total", *LABELS[2:], "Total"]])
+@pytest.mark.parametrize("labels", [[*LABELS[1:], "Average"], ["Total", *LABELS[2:], "Total"]])
 def test_a_last_row_that_is_a_sample_stays(labels, tmp_path):
     path = workbook(tmp_path / "a.xlsx", [["size", "label"], *zip(SIZES, labels, strict=True)])
     assert len(Csv(path=path).load().train) == 30
+
+
+@pytest.mark.parametrize("last", ["average,1", "good,12"])
+def test_no_new_row_is_taken_for_a_total_by_chance(last, tmp_path):
+    (tmp_path / "a.csv").write_text("rating,visits\n" + "good,1\n" * 12 + last)
+    source = Csv(path=tmp_path / "a.csv")
+    assert len(source.unlabelled((1,), ["visits"]).inputs) == 13
 
 
 def test_parquet_s_other_types(tmp_path):
@@ -128,7 +135,14 @@ def test_versions_that_pass_for_numbers_or_dates_are_refused_with_a_remedy_that_
     assert loaded({"release": versions * 10}, categories=("release",)).train.shape == (4,)
 
 
-PEOPLE = ["Ann Lee", "Bo O'Neil", "Lima, Mr. José", "Cy Wu", "Di Ray"] * 6
+PEOPLE = [
+    "Ann Lee",
+    "Bo O'Neil",
+    "Lima, Mr. José",
+    "Cy Wu",
+    "Di Ray",
+    *(f"Al {name}" for name in "VWXYZ"),
+] * 3
 
 
 @pytest.mark.parametrize(
@@ -138,6 +152,8 @@ PEOPLE = ["Ann Lee", "Bo O'Neil", "Lima, Mr. José", "Cy Wu", "Di Ray"] * 6
         ("cc", [f"Ann <ann{row % 2}@example.org>" if row % 3 == 0 else "" for row in range(30)]),
         ("reach", [f"+44 20 7946 095{row % 5}" for row in range(30)]),
         ("Phone Number", [5550100200 + row % 5 for row in range(30)]),
+        ("to", [f"user{row % 5}@example.org; boss@example.org" for row in range(30)]),
+        ("reply", ["not given"] * 27 + [f"user{row}@example.org" for row in range(3)]),
         ("Name", PEOPLE),
         ("customerName", PEOPLE),
         ("patient", PEOPLE),
@@ -158,6 +174,11 @@ def test_a_column_that_identifies_people_is_a_feature_only_when_named(name, cell
     ("name", "cells"),
     [
         ("phone", ["Pixel", "iPhone", "Galaxy", "Nokia", "Moto"] * 6),
+        ("days_since_last_login", [row % 9 for row in range(30)]),
+        ("last_login", [f"2024-01-1{row % 9}" for row in range(30)]),
+        ("revenue_mobile", [12345678 + row % 9 for row in range(30)]),
+        ("years_at_address", [f"{row % 5}-{row % 5 + 1} years" for row in range(30)]),
+        ("owner", ["First Owner", "Second Owner", "Third Owner", "Fourth Owner", "Test Drive"] * 6),
         ("email", ["yes", "no", "no"] * 10),
         ("product_name", ["Red Mug", "Blue Cup", "Big Bowl", "Tea Pot", "Old Pan"] * 6),
         ("customer", ["new", "returning", "lapsed", "business", "staff"] * 6),
