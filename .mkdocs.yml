@@ -18,10 +18,12 @@ nav:
   - Training: running.md
   - Finding wrong labels: audit.md
   - The default: default.md
+  - Its ensemble: ensemble.md
   - Choosing a method: choosing.md
   - Comparing methods: benchmarks.md
   - Writing a plugin: plugins.md
   - Reference:
+      - Glossary: glossary.md
       - Methods: methods.md
       - Commands: cli.md
       - Python: python.md

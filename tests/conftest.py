@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from nl_cli.training import keep_freed_memory
-from nlcore.engine import consulting
+from nlcore.engine import panel_cache
 
 # The tests' tensors are tiny, and a second thread only waits for the first. The variable reaches xdist's workers,
 # their scikit-learn and the commands that they start.
@@ -14,7 +14,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 keep_freed_memory()
 # Many tests train on the same few data, and need not fit the panel again.
-consulting._MOST_KEPT *= 16
+panel_cache._MOST_KEPT *= 16
 # Downloaded models stay where they are, while nl's own cache moves below.
 os.environ.setdefault(
     "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
@@ -44,11 +44,11 @@ def no_needless_plots(request, monkeypatch):
 @pytest.fixture
 def no_needless_panel(request, monkeypatch):
     """A run with a T ends by fitting the panel for its list of wrong labels, which takes longer than a tiny run."""
-    if not any(word in request.node.name for word in ("peer", "detector")):  # these need its verdict
-        monkeypatch.setattr(consulting.Consultant, "reads_inputs", False)
+    if not any(word in request.node.name for word in ("peer", "detector")):  # these need its predictions
+        monkeypatch.setattr(panel_cache.PanelCache, "reads_inputs", False)
 
 
-_BRIEF_VERDICTS = {}
+_BRIEF_FITS = {}
 
 
 @pytest.fixture
@@ -57,4 +57,4 @@ def brief_fits(monkeypatch):
     monkeypatch.setattr("nl_plugins.transition_head._STEPS", 20)
     monkeypatch.setattr("nlcore.engine.cross_fitting._BLEND_STEPS", 10)
     monkeypatch.setattr("nlcore.panel.trees._MOST_ROUNDS", 10)
-    monkeypatch.setattr(consulting, "_recent", _BRIEF_VERDICTS)  # no other test may be handed one of these
+    monkeypatch.setattr(panel_cache, "_recent", _BRIEF_FITS)  # no other test may be handed one of these

@@ -16,7 +16,7 @@ _MOST_PIXELS = 256
 
 @attrs.frozen(kw_only=True, eq=False)
 class Panel:
-    """The answer of a few quick classifiers, which held-out labels have weighed."""
+    """The out-of-fold predictions of a stacked ensemble, with the T that goes with them."""
 
     logits: Tensor
     """(N, K), by id: ln p of the clean class, from models that did not train on the sample."""
@@ -24,11 +24,11 @@ class Panel:
     network: Network | None
     """The same models fitted to all samples, if they read the inputs and had enough to learn from."""
     shares: Mapping[str, float]
-    """Each member's say, by its name."""
+    """Each member's share of the ensemble's margin, by its name."""
     uncopied: Tensor
     """(V,): which validation samples have no copy among the training samples, and so are a fair test."""
     taught: bool = False
-    """Whether reviewed labels have corrected it, so that noisy labels are no longer its judge."""
+    """Whether reviewed labels have recalibrated it, so that agreement with noisy labels no longer measures it."""
     unlabelled: Tensor | None = None
     """(U, K): ln p of the samples of `Context.unlabelled`, if there are any."""
 

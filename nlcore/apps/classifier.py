@@ -36,7 +36,7 @@ from nlcore.config import is_frame
 from nlcore.engine import Observer
 from nlcore.io import columns_of
 from nlcore.panel.outside import inputs_and_model, read_model
-from nlcore.runs import Doubts, cautions, is_mixed, joined, predicted, run
+from nlcore.runs import ErrorScores, diagnostics, is_mixed, joined, predicted, run
 
 _BATCH = 8192
 
@@ -178,19 +178,21 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return labels
 
     def _fit_own(self, model: Any, inputs: Any, labels: torch.Tensor, seed: int) -> Self:
-        verdict = read_model(model, inputs, labels, self.classes_, seed)
+        out_of_fold = read_model(model, inputs, labels, self.classes_, seed)
         known, p_wrong = np.flatnonzero(labels.numpy() != NO_LABEL), np.zeros(len(labels))
         labels = labels[known]
-        doubts = Doubts.held_out(verdict, labels)
-        p_wrong[known] = doubts.p_wrong.numpy()
-        for warning in cautions.about_labels(verdict, doubts, labels, [*map(str, self.classes_)]):
+        error_scores = ErrorScores.held_out(out_of_fold, labels)
+        p_wrong[known] = error_scores.p_wrong.numpy()
+        for warning in diagnostics.about_labels(
+            out_of_fold, error_scores, labels, [*map(str, self.classes_)]
+        ):
             Observer().warned(warning)
         # A class that would lose every sample keeps them, or the model would not know it.
-        kept = np.flatnonzero(~doubts.flagged | ~torch.isin(labels, labels[~doubts.flagged]))
+        kept = np.flatnonzero(~error_scores.flagged | ~torch.isin(labels, labels[~error_scores.flagged]))
         self.model_ = clone(model).fit(
             _safe_indexing(inputs, known[kept]), self.classes_[labels[kept].numpy()]
         )
-        self.transition_, self.p_wrong_ = verdict.matrix.double().numpy(), p_wrong
+        self.transition_, self.p_wrong_ = out_of_fold.matrix.double().numpy(), p_wrong
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:

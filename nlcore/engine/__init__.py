@@ -1,7 +1,6 @@
 """The one training loop. It alone knows Accelerate, devices and ranks."""
 
 from nlcore.engine.consensus import crowd_of, with_consensus
-from nlcore.engine.consulting import Consultant
 from nlcore.engine.context import TRUE_T
 from nlcore.engine.copies import copies
 from nlcore.engine.frozen import FeatureExtractor
@@ -12,6 +11,7 @@ from nlcore.engine.loop import Loop
 from nlcore.engine.metrics import OF_AN_EPOCH, SCORES, SELECTION, f1_of
 from nlcore.engine.networks import attach
 from nlcore.engine.observer import Observer, Silent
+from nlcore.engine.panel_cache import PanelCache
 from nlcore.engine.preparing import Prepared, load_data, prepare
 from nlcore.engine.quantities import quantity_warnings
 from nlcore.engine.recorder import Recorder, require_trackers

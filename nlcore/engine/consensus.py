@@ -5,18 +5,18 @@ import torch
 from torch import Tensor
 
 from nlcore.api import Answers, Data
-from nlcore.engine.consulting import Consultant
 from nlcore.engine.hardware import Hardware
+from nlcore.engine.panel_cache import PanelCache
 from nlcore.engine.preparing import Prepared
 from nlcore.panel.crowd import Crowd, pool
-from nlcore.panel.verdict import Verdict
+from nlcore.panel.out_of_fold import OutOfFold
 
 
 def crowd_of(
-    data: Data, answers: Answers, rows: Tensor | None = None, verdict: Verdict | None = None
+    data: Data, answers: Answers, rows: Tensor | None = None, out_of_fold: OutOfFold | None = None
 ) -> Crowd:
-    """By the answers alone, or with a verdict on these rows."""
-    logits = verdict.logits_of_all(data, rows) if verdict else None
+    """By the answers alone, or with out-of-fold predictions of these rows."""
+    logits = out_of_fold.logits_of_all(data, rows) if out_of_fold else None
     reviewed = torch.tensor([*data.reviews], dtype=torch.long)
     return pool(answers, len(data.train), len(data.classes), logits, (reviewed, data.train.labels[reviewed]))
 
@@ -28,9 +28,9 @@ def with_consensus(prepared: Prepared, hardware: Hardware, seed: int, *, consult
         return prepared
     crowd = crowd_of(splits.data, splits.answers)
     voted = attrs.evolve(prepared, splits=splits.with_labels(crowd.consensus), crowd=crowd)
-    if not (consult and (consultant := Consultant(voted, hardware, seed)).reads_inputs):
+    if not (consult and (panel_cache := PanelCache(voted, hardware, seed)).reads_inputs):
         return voted
-    crowd = crowd_of(splits.data, splits.answers, consultant.rows, consultant.verdict())
+    crowd = crowd_of(splits.data, splits.answers, panel_cache.rows, panel_cache.out_of_fold())
     # Validation labels judge between models, so no model has a say in them.
     held_out = splits.validation_rows
     labels = crowd.consensus.index_put((held_out,), voted.splits.labels[held_out])

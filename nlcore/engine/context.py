@@ -8,12 +8,12 @@ from torch import Tensor
 
 from nlcore.api import Batch, CachedColumns, Context, Learner, Network, Output, Panel, Transition, state
 from nlcore.config import Train
-from nlcore.engine.consulting import Consultant
 from nlcore.engine.cross_fitting import cross_fit
 from nlcore.engine.feed import Feed
 from nlcore.engine.logbook import Logbook
 from nlcore.engine.networks import NetworkMaker
 from nlcore.engine.observer import Observer
+from nlcore.engine.panel_cache import PanelCache
 from nlcore.engine.splits import Splits
 from nlcore.store import Progress
 
@@ -30,7 +30,7 @@ class RunContext(Context):
     _trainable: Feed
     _validation: Feed
     _maker: NetworkMaker
-    _consultant: Consultant
+    _panel_cache: PanelCache
     _progress: Progress
     _observer: Observer
 
@@ -51,15 +51,17 @@ class RunContext(Context):
         return cross_fit(features.to(self.labels.device), self.labels, self.num_classes)
 
     def panel(self, network: Network) -> Panel:
-        verdict = self._consultant.verdict(network)
+        out_of_fold = self._panel_cache.out_of_fold(network)
         return Panel(
-            logits=self._consultant.held_out(verdict, self._train.rows),
-            transition=Transition(verdict.matrix.to(self.labels.device)),
-            network=verdict.network if self._consultant.reads_inputs else None,
-            shares=verdict.shares,
-            uncopied=self._consultant.uncopied(verdict),
-            taught=verdict.taught,
-            unlabelled=None if verdict.unlabelled is None else verdict.unlabelled.to(self.labels.device),
+            logits=self._panel_cache.held_out(out_of_fold, self._train.rows),
+            transition=Transition(out_of_fold.matrix.to(self.labels.device)),
+            network=out_of_fold.network if self._panel_cache.reads_inputs else None,
+            shares=out_of_fold.shares,
+            uncopied=self._panel_cache.uncopied(out_of_fold),
+            taught=out_of_fold.is_recalibrated,
+            unlabelled=None
+            if out_of_fold.unlabelled is None
+            else out_of_fold.unlabelled.to(self.labels.device),
         )
 
     def validation_hits(self, networks: Sequence[Network]) -> Tensor:
@@ -69,11 +71,11 @@ class RunContext(Context):
 
     def guesses(self, feed: Feed, networks: Sequence[Network]) -> Tensor:
         """For training or validation samples, so the panel answers by its folds."""
-        verdict = self._consultant.on_inputs
-        others = [network for network in networks if not (verdict and network is verdict.network)]
-        if verdict is None or len(others) == len(networks):
+        out_of_fold = self._panel_cache.on_inputs
+        others = [network for network in networks if not (out_of_fold and network is out_of_fold.network)]
+        if out_of_fold is None or len(others) == len(networks):
             return feed.guesses(networks)
-        logits = self._consultant.held_out(verdict, feed.rows)
+        logits = self._panel_cache.held_out(out_of_fold, feed.rows)
         return (logits + (len(others) * torch.cat([*feed.logits(others)]) if others else 0)).argmax(1).cpu()
 
     def validation_accuracy(self, networks: Sequence[Network]) -> float | None:

@@ -69,6 +69,6 @@ def _for_all_samples(job: Job) -> int:
     has_t = bool(job.learners[0].estimator) or strategy.transition is not Strategy.transition
     predicts = has_t or strategy.before_epoch is not Strategy.before_epoch
     tables = _TABLES_HELD * 4 * count * classes if predicts else 0
-    if has_t and job.consultant.reads_inputs and job.hardware.on_cpu:
+    if has_t and job.panel_cache.reads_inputs and job.hardware.on_cpu:
         return max(tables, bytes_needed(count, math.prod(job.context.input_shape), classes))
     return tables

@@ -13,7 +13,7 @@ from torch.nn.functional import one_hot
 
 from nlcore.api import UsageError
 from nlcore.engine.cluster_models import Discriminant, Neighbours
-from nlcore.panel.judge import SURE_MARGIN, Blend, counted_evidence, margins
+from nlcore.panel.stacking import CONFIDENT_MARGIN, Stacking, counted_evidence, margins
 
 _FOLDS = 5
 _ABSENT = -30.0  # ln p of a class that no sample is labelled with
@@ -50,8 +50,10 @@ def _log_p(features: Tensor, labels: Tensor) -> Tensor:
 
     first = _held_out(models, folds, lambda used: given * used)
     blend = _fit_blend(first, labels)
-    sharpening = (SURE_MARGIN / margins(blend(first) - blend.offsets).median().clamp_min(1e-3)).clamp_min(1)
-    sure = Blend(sharpening * blend.weights, blend.offsets)
+    sharpening = (
+        CONFIDENT_MARGIN / margins(blend(first) - blend.offsets).median().clamp_min(1e-3)
+    ).clamp_min(1)
+    sure = Stacking(sharpening * blend.weights, blend.offsets)
     evidence = _log_evidence(sure(first).softmax(1), labels)
 
     def posterior(used: Tensor) -> Tensor:
@@ -84,7 +86,7 @@ def _log_evidence(p: Tensor, labels: Tensor) -> Tensor:
     return counted_evidence(p, labels).log()
 
 
-def _fit_blend(scores: Tensor, labels: Tensor) -> Blend:
+def _fit_blend(scores: Tensor, labels: Tensor) -> Stacking:
     """The blend under which p @ T gives these labels the highest likelihood. T follows it by EM.
 
     It starts sure. Among separate clusters an unsure p with less noise is just as likely, and must not win.
@@ -93,13 +95,13 @@ def _fit_blend(scores: Tensor, labels: Tensor) -> Blend:
     most = max(_FEWEST_SAMPLES_FOR_BLEND, _MOST_SCORES_FOR_BLEND // len(prior))
     rows = torch.randperm(len(labels), device=labels.device)[:most]
     scores, labels = scores[:, rows], labels[rows]
-    units = SURE_MARGIN / len(scores) / margins(scores).mean(1).clamp_min(0.05)
+    units = CONFIDENT_MARGIN / len(scores) / margins(scores).mean(1).clamp_min(0.05)
     roots, shifts = torch.ones_like(units, requires_grad=True), torch.zeros_like(prior, requires_grad=True)
-    evidence = _log_evidence(Blend(units, prior)(scores).softmax(1), labels)
+    evidence = _log_evidence(Stacking(units, prior)(scores).softmax(1), labels)
     optimiser = torch.optim.Adam([roots, shifts], betas=(0.7, 0.9), eps=1e-3)
     for step in range(_BLEND_STEPS):
         with torch.enable_grad():
-            joint = Blend(units * roots.square(), prior + shifts)(scores).log_softmax(1) + evidence
+            joint = Stacking(units * roots.square(), prior + shifts)(scores).log_softmax(1) + evidence
             loss = shifts.square().sum() / len(labels) - joint.logsumexp(1).mean()
             roots.grad, shifts.grad = torch.autograd.grad(loss, [roots, shifts])
         optimiser.param_groups[0]["lr"] = 0.1 * (1 - step / _BLEND_STEPS)
@@ -108,5 +110,5 @@ def _fit_blend(scores: Tensor, labels: Tensor) -> Blend:
     # Features that say nothing would pass for a sure p under a T of equal rows.
     gains = joint.logsumexp(1) - prior[labels]
     if gains.mean() <= _STANDARD_ERRORS * gains.std() / len(gains) ** 0.5:
-        return Blend(torch.zeros_like(units), prior)
-    return Blend(units * roots.square(), prior + shifts)
+        return Stacking(torch.zeros_like(units), prior)
+    return Stacking(units * roots.square(), prior + shifts)

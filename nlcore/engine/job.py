@@ -12,12 +12,12 @@ from torch import Tensor
 
 from nlcore.api import Batch, Epoch, Learner, Method, Stage, Strategy, Trainable, UsageError, before_review
 from nlcore.config import Config, Layer, discover
-from nlcore.engine.consulting import Consultant
 from nlcore.engine.context import TRUE_T, RunContext, RunLearner
 from nlcore.engine.feed import Feed, Reviews
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.networks import NetworkMaker
 from nlcore.engine.observer import Observer
+from nlcore.engine.panel_cache import PanelCache
 from nlcore.engine.preparing import Prepared
 from nlcore.engine.stores import open_store
 from nlcore.store import Plan, Progress, snapshot
@@ -58,7 +58,7 @@ class Job:
             for rows in (splits.train_rows, splits.validation_rows)
         )
         self.trainable = self.train.with_unlabelled(splits.unlabelled_rows)
-        self.consultant = Consultant(prepared, hardware, self.seed)
+        self.panel_cache = PanelCache(prepared, hardware, self.seed)
         self.context = RunContext(
             settings.train,
             splits,
@@ -66,7 +66,7 @@ class Job:
             self.trainable,
             self.validation,
             maker,
-            self.consultant,
+            self.panel_cache,
             self.progress,
             observer,
         )

@@ -1,1 +1,1 @@
-"""A panel of quick classifiers, which held-out labels judge: p of the clean class, and how labels go wrong."""
+"""The panel: a stacked ensemble that gives out-of-fold p and a T. docs/ensemble.md has its equations."""

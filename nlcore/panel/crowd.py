@@ -16,7 +16,7 @@ from torch.nn.functional import one_hot
 from nlcore.api import NO_LABEL, Answers
 
 _STEPS, _STEPS_A_FIT = 12, 4
-_IMAGINED_ANSWERS = 4  # as good as the crowd's, behind each annotator's accuracy
+_PSEUDO_ANSWERS = 4  # as good as the crowd's, behind each annotator's accuracy
 _MOST_JUDGED = 2**21  # values, on which the few shared numbers are fitted
 
 
@@ -77,8 +77,8 @@ def _counted(answers: Answers, posterior: Tensor) -> tuple[_Counts, Tensor, Tens
     usual = max(float(common.trace() / common.sum()), 1 / classes + 1e-3)
     common /= common.sum(1, keepdim=True)
     right = p.gather(1, labels.unsqueeze(1)).squeeze(1)
-    hits, given = _summed(right, who, people) + _IMAGINED_ANSWERS * usual, who.bincount(minlength=people)
-    skill = ((hits[who] - right) / (given[who] - 1 + _IMAGINED_ANSWERS)).unsqueeze(1)
+    hits, given = _summed(right, who, people) + _PSEUDO_ANSWERS * usual, who.bincount(minlength=people)
+    skill = ((hits[who] - right) / (given[who] - 1 + _PSEUDO_ANSWERS)).unsqueeze(1)
     better = ((skill - usual) / (1 - usual)).clamp(0, 0.999)
     worse = ((usual - skill) / (usual - 1 / classes)).clamp(0, 1)
     expected = (common.T[labels] * (1 - better - worse) + worse / classes).scatter_add_(
@@ -88,7 +88,7 @@ def _counted(answers: Answers, posterior: Tensor) -> tuple[_Counts, Tensor, Tens
     own, seen = _summed(p, pair, len(pairs))[pair].sub_(p), _summed(p, who, people)[who].sub_(p)
     return (
         _Counts(own.clamp_min_(0), seen.clamp_min_(0), expected),
-        hits / (given + _IMAGINED_ANSWERS),
+        hits / (given + _PSEUDO_ANSWERS),
         common,
     )
 
@@ -100,7 +100,7 @@ def pool(
     logits: Tensor | None = None,
     known: tuple[Tensor, Tensor] | None = None,
 ) -> Crowd:
-    """`logits` are (count, K), from models that did not train on the sample; without them, the answers alone judge.
+    """`logits` are (count, K), from models that did not train on the sample; without them, only the answers count.
 
     `known` are some rows, and their clean classes.
     """

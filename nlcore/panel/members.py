@@ -1,7 +1,7 @@
-"""Classifiers that are cheap to fit to every fold, many times over.
+"""The panel's members: classifiers that are cheap to fit to every fold, many times over.
 
-Each maps (F, N, K) soft targets, which are 0 where a fit may not see a sample, to (F, N, K) scores and to the
-last fit as a `Term`.
+Each maps (F, N, K) soft targets, which are 0 where a chain may not train on a sample, to (F, N, K) scores and to the
+last chain's model as a `Term`. A score is a logit without the class prior, which the stacking's offsets supply.
 """
 
 from collections.abc import Callable
@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from nlcore.panel.ridge import MANY_CLASSES, Ridge
-from nlcore.panel.scaling import reach_of
-from nlcore.panel.terms import Affine, Kernel, Term, Votes, likeness, links, log_shares, on_sphere
+from nlcore.panel.scaling import bandwidth_of
+from nlcore.panel.terms import Affine, Kernel, Term, Votes, links, log_shares, matern_kernel, on_sphere
 
 Member = Callable[[Tensor], tuple[Tensor, Term]]
 
@@ -26,7 +26,7 @@ _CACHED_SCORES = 2**20
 
 
 class Linear:
-    """Two members on one basis: Gaussian classes with a shared covariance, and logistic regression."""
+    """Two members that share one eigendecomposition: linear discriminant analysis, and logistic regression."""
 
     def __init__(self, features: Tensor, used: Tensor, given: Tensor) -> None:
         self._directions = None
@@ -43,7 +43,7 @@ class Linear:
         return Affine(weights=weights if self._directions is None else self._directions @ weights, bias=bias)
 
     def gaussian(self, targets: Tensor) -> tuple[Tensor, Term]:
-        """Among many features, least squares finds the directions that part the classes."""
+        """Linear discriminant analysis. With over 2 K features, it reads ridge regression's K scores instead."""
         features = self.ridge.features
         points, weights = features.expand(len(targets), -1, -1), torch.eye(features.shape[1])
         if features.shape[1] > 2 * targets.shape[2]:
@@ -53,7 +53,7 @@ class Linear:
         return scores, self.term(weights @ fits[-1][0], fits[-1][1])
 
     def logistic(self, targets: Tensor) -> tuple[Tensor, Term]:
-        """It goes on from its last answer, in coordinates that make the problem nearly round."""
+        """L2-penalised logistic regression, by a few steps of warm-started, preconditioned L-BFGS."""
         ridge, (_, count, classes) = self.ridge, targets.shape
         penalty = ridge.penalty / classes / 2
         steps = ridge.basis.T / (ridge.spectrum / classes + penalty).sqrt().unsqueeze(1)
@@ -86,7 +86,7 @@ class Linear:
                 pulled += pull.sum(2, keepdim=True)
             return float(loss), torch.cat([slope @ steps.T, stride * pulled], 2)
 
-        self._start = descended(objective, self._start, _LOGISTIC_STEPS)
+        self._start = lbfgs(objective, self._start, _LOGISTIC_STEPS)
         weights, bias = fitted(self._start)
         term = self.term(weights[-1].T, (bias - shares.log())[-1, :, 0])
         if classes >= MANY_CLASSES:
@@ -94,8 +94,8 @@ class Linear:
         return ((weights @ ridge.features.T).add_(bias) - shares.log()).mT, term
 
 
-def descended(objective: Callable[[Tensor], tuple[float, Tensor]], point: Tensor, steps: int) -> Tensor:
-    """L-BFGS on a convex function whose curvature is about 1. It gives the point that it reaches."""
+def lbfgs(objective: Callable[[Tensor], tuple[float, Tensor]], point: Tensor, steps: int) -> Tensor:
+    """Some steps of L-BFGS on a convex function whose curvature is about 1. Gives the point that it reaches."""
     (loss, slope), history = objective(point), list[tuple[Tensor, Tensor, Tensor]]()
     for _ in range(steps):
         move, parts = -slope, []
@@ -117,7 +117,7 @@ def descended(objective: Callable[[Tensor], tuple[float, Tensor]], point: Tensor
 
 
 def discriminant(points: Tensor, p: Tensor) -> tuple[Tensor, Tensor]:
-    """The slope and bias of each class's log-likelihood, for Gaussian classes with one covariance."""
+    """Linear discriminant analysis on soft targets: the weights and bias of each class's log-likelihood."""
     seen, sizes = p.sum(1, keepdim=True), p.sum(0)
     centre = (seen * points).sum(0) / seen.sum()
     points = points - centre
@@ -129,12 +129,12 @@ def discriminant(points: Tensor, p: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class KernelRidge:
-    """Least squares on the likeness to some of the samples (Nyström's method)."""
+    """Kernel ridge regression with a Matérn kernel, in Nyström's approximation: the first samples are its landmarks."""
 
     def __init__(self, features: Tensor, used: Tensor, given: Tensor) -> None:
         self._landmarks = features[: _MOST_FOR_KERNEL if len(features) <= 30_000 else _MOST_FOR_KERNEL // 2]
-        self._reach = reach_of(self._landmarks)
-        among = likeness(self._landmarks.double(), self._landmarks.double(), self._reach)
+        self._bandwidth = bandwidth_of(self._landmarks)
+        among = matern_kernel(self._landmarks.double(), self._landmarks.double(), self._bandwidth)
         among.diagonal().add_(1e-4)
         self._factor = torch.linalg.cholesky(among).T.float()
         mapped = torch.cat([self._mapped(part) for part in features.split(_CHUNK)])
@@ -142,7 +142,7 @@ class KernelRidge:
         self._ridge = Ridge(mapped.sub_(self._centre), used, given)
 
     def _mapped(self, features: Tensor) -> Tensor:
-        alike = likeness(features, self._landmarks, self._reach)
+        alike = matern_kernel(features, self._landmarks, self._bandwidth)
         mapped: Tensor = torch.linalg.solve_triangular(self._factor, alike, upper=True, left=False)
         return mapped
 
@@ -150,11 +150,16 @@ class KernelRidge:
         scores, weights = self._ridge(targets)
         bias = -self._centre @ weights
         weights = torch.linalg.solve_triangular(self._factor, weights, upper=True)
-        return scores, Kernel(landmarks=self._landmarks, reach=self._reach, weights=weights, bias=bias)
+        return scores, Kernel(landmarks=self._landmarks, reach=self._bandwidth, weights=weights, bias=bias)
 
 
-def others_votes(positions: Tensor, weights: Tensor, targets: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Votes go from samples to `count` landmarks, and back. Gives their log shares, and the landmarks' tallies."""
+def leave_one_out_votes(
+    positions: Tensor, weights: Tensor, targets: Tensor, count: int
+) -> tuple[Tensor, Tensor]:
+    """Each sample spreads its target over its nearest landmarks, and reads their tallies back, less its own part.
+
+    Gives the log shares of those votes, and the tallies of the `count` landmarks.
+    """
     tallies = targets.new_zeros(count, targets.shape[1])
     for landmarks, shares in zip(positions.T, weights.T, strict=True):
         tallies.index_add_(0, landmarks, shares.unsqueeze(1) * targets)
@@ -163,7 +168,7 @@ def others_votes(positions: Tensor, weights: Tensor, targets: Tensor, count: int
 
 
 class Neighbours:
-    """Along the main directions, of which the strongest are toned down."""
+    """Nearest-neighbour votes by way of landmarks, in the top principal components, partly whitened."""
 
     def __init__(self, features: Tensor, linear: Linear) -> None:
         main = slice(-_WIDTH_FOR_VOTES, None)
@@ -176,6 +181,6 @@ class Neighbours:
         self._links = links(points, self._landmarks)
 
     def __call__(self, targets: Tensor) -> tuple[Tensor, Term]:
-        fits = [others_votes(*self._links, each, len(self._landmarks)) for each in targets]
+        fits = [leave_one_out_votes(*self._links, each, len(self._landmarks)) for each in targets]
         kept = {"height": self._height, "landmarks": self._landmarks, "tallies": fits[-1][1]}
         return torch.stack([scores for scores, _ in fits]), Votes(**self._onto.state_dict(), **kept)

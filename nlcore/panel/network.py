@@ -16,6 +16,7 @@ class PanelNetwork(Network):
     """It has the terms of whichever state it loads, so that a model file opens without fitting the panel."""
 
     blend: Tensor
+    """The stacking weights, by the name that stored models have for them."""
     offsets: Tensor
     present: Tensor
     """The classes that the terms score."""

@@ -1,4 +1,4 @@
-"""p and T from another model's held-out probabilities, which are of the noisy label: q = p @ T."""
+"""p and T from another model's out-of-fold probabilities, which are of the noisy label: q = p @ T."""
 
 from typing import Any
 
@@ -11,44 +11,44 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from nlcore.api import UsageError
-from nlcore.panel.fitting import judged
-from nlcore.panel.judge import read
+from nlcore.panel.noise_rate import identify_noise
+from nlcore.panel.out_of_fold import OutOfFold
 from nlcore.panel.sampling import distinct_samples, folds_of, groups_of, numbered
-from nlcore.panel.verdict import Verdict
+from nlcore.panel.stacking import fit_stacking
 
 _FLOOR, _FOLDS = 1e-6, 5
 _FEW_MISTAKES = 0.05
 _MOST_DENSE = 2**26  # values
 
 
-def read_outside(q: Tensor, labels: Tensor) -> Verdict:
-    """ln p is a blend of ln q and q. The second can undo the floor that noise puts under q, and overconfidence.
+def read_outside(q: Tensor, labels: Tensor) -> OutOfFold:
+    """ln p is a weighted sum of ln q and q. The second can undo the floor that noise puts under q, and overconfidence.
 
-    The verdict is about the samples whose label is not -1, and has the others as `unlabelled`.
+    The result is about the samples whose label is not -1, and has the others as `unlabelled`.
     """
     scores, known = torch.stack([q.clamp_min(_FLOOR).log() - (q.mean(0) + _FLOOR).log(), q]), labels >= 0
     scores, others, q, labels = scores[:, known], scores[:, ~known], q[known], labels[known]
-    reading, classes = read(scores, labels), q.shape[1]
+    fit, classes = fit_stacking(scores, labels), q.shape[1]
     # Along the one score of two classes, any mixture agrees with q, so nothing would check it.
-    points = scores[0] if classes > 2 else None
-    # An ordinary model errs even where it is sure, so a rise in its mismatches is sooner blamed on it.
-    found = judged(scores, labels, reading, points, wary=True)
+    linear_scores = scores[0] if classes > 2 else None
+    found = identify_noise(scores, labels, fit, linear_scores, conservative=True)
     # Where T has little to add, its errors would only blur the model's own order.
     order = (
-        q.gather(1, labels.unsqueeze(1)).squeeze(1) if reading.even or found.rate < _FEW_MISTAKES else None
+        q.gather(1, labels.unsqueeze(1)).squeeze(1) if fit.symmetric or found.rate < _FEW_MISTAKES else None
     )
-    logits, sizes = found.blend(scores).log_softmax(1), labels.bincount(minlength=classes)
-    unlabelled = None if known.all() else found.blend(others).log_softmax(1)
-    return Verdict(
+    logits, sizes = found.stacking(scores).log_softmax(1), labels.bincount(minlength=classes)
+    unlabelled = None if known.all() else found.stacking(others).log_softmax(1)
+    return OutOfFold(
         logits, found.matrix, found.least_rate, sizes, guesses=q.argmax(1), order=order, unlabelled=unlabelled
     )
 
 
-def read_unseen(logits: Tensor, labels: Tensor) -> Verdict:
+def read_unseen(logits: Tensor, labels: Tensor) -> OutOfFold:
     """For labels that a model's training had no part in. They set its temperature, and have a T of their own."""
-    found = judged(scores := logits.unsqueeze(0), labels, read(scores, labels), None, wary=True)
+    scores = logits.unsqueeze(0)
+    found = identify_noise(scores, labels, fit_stacking(scores, labels), None, conservative=True)
     sizes = labels.bincount(minlength=logits.shape[1])
-    return Verdict(found.blend(scores).log_softmax(1), found.matrix, found.least_rate, sizes)
+    return OutOfFold(found.stacking(scores).log_softmax(1), found.matrix, found.least_rate, sizes)
 
 
 def inputs_and_model(inputs: Any, model: Any) -> tuple[Any, Any]:
@@ -64,7 +64,7 @@ def inputs_and_model(inputs: Any, model: Any) -> tuple[Any, Any]:
     return inputs, make_pipeline(MaxAbsScaler(), LogisticRegression(max_iter=300))
 
 
-def read_model(model: Any, inputs: Any, labels: Tensor, classes: NDArray[Any], seed: int) -> Verdict:
+def read_model(model: Any, inputs: Any, labels: Tensor, classes: NDArray[Any], seed: int) -> OutOfFold:
     """Cross-validates a scikit-learn classifier, on any inputs that it takes.
 
     `labels` are positions in `classes`. The model gets the caller's own values, by which its `class_weight` goes.
@@ -85,12 +85,12 @@ def read_model(model: Any, inputs: Any, labels: Tensor, classes: NDArray[Any], s
     num_classes, positions = len(classes), {value: index for index, value in enumerate(classes.tolist())}
     known, others = (np.flatnonzero(chosen.numpy()) for chosen in (labels >= 0, labels < 0))
     unlabelled, labels = torch.zeros(len(others), num_classes), labels[known]
-    groups, stand_ins = groups_of(None, labels, copies[known])
+    groups, representatives = groups_of(None, labels, copies[known])
     folds, q = (
         folds_of(groups, labels, _FOLDS, torch.Generator().manual_seed(seed)),
         torch.zeros(len(labels), num_classes),
     )
-    first = stand_ins == torch.arange(len(labels))
+    first = representatives == torch.arange(len(labels))
     for fold in folds.unique():
         trained, held = (np.flatnonzero(rows.numpy()) for rows in ((folds != fold) & first, folds == fold))
         if len(labels[trained].unique()) < 2:
@@ -104,12 +104,14 @@ def read_model(model: Any, inputs: Any, labels: Tensor, classes: NDArray[Any], s
         ).float()
         q[held[:, None], learned] = answers[: len(held)]
         unlabelled[:, learned] += answers[len(held) :]
-    distinct, places = stand_ins.unique(return_inverse=True)  # copies would make chance look significant
+    distinct, places = representatives.unique(
+        return_inverse=True
+    )  # copies would make chance look significant
     unlabelled /= len(folds.unique())
-    verdict = read_outside(
+    out_of_fold = read_outside(
         torch.cat([q[distinct], unlabelled]), pad(labels[distinct], (0, len(others)), value=-1)
     )
-    return attrs.evolve(verdict.of_rows(places), sizes=distinct_samples(groups, labels, num_classes))
+    return attrs.evolve(out_of_fold.of_rows(places), sizes=distinct_samples(groups, labels, num_classes))
 
 
 def _copies(inputs: Any) -> Tensor:

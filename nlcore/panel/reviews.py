@@ -1,6 +1,6 @@
-"""Reviewed labels show the mistakes that a model has learned along with the labellers, which nothing else can.
+"""Recalibrates the posterior on reviewed labels, which show the mistakes that a model has learned with the labellers.
 
-They correct the posterior by a regression of the clean class on the label and the held-out p. That holds however
+It is a multinomial logistic regression of the clean class on the noisy label and the out-of-fold p. That holds however
 the samples were picked from an audit's list, as the pick rests on those two alone.
 """
 
@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from nlcore.panel.judge import Blend
+from nlcore.panel.stacking import Stacking
 
 _CERTAIN = 1e4
 _BANDS = (-8.0, -4.0, -2.0, 0.0, 2.0, 4.0, 8.0)  # of the log-odds that a label is wrong
-_FEWEST_IMAGINED, _MOST_ROWS = 50, 4000
+_FEWEST_PSEUDO_REVIEWS, _MOST_ROWS = 50, 4000
 _SHARED_SPREAD, _OWN_SPREAD = 2.0, 0.5  # of the priors, on the weights of all classes and on those of one
 
 
@@ -25,7 +25,7 @@ def _with_certain(logits: Tensor, clean: Tensor) -> Tensor:
 
 @torch.enable_grad()
 def _minimised(loss: Callable[[], Tensor], *parameters: Tensor) -> None:
-    """From their present values, in place."""
+    """L-BFGS from the parameters' present values, in place."""
     optimiser = torch.optim.LBFGS(
         [each.requires_grad_() for each in parameters], max_iter=60, line_search_fn="strong_wolfe"
     )
@@ -40,7 +40,7 @@ def _minimised(loss: Callable[[], Tensor], *parameters: Tensor) -> None:
         each.requires_grad_(False)
 
 
-def _imagined(posterior: Tensor, labels: Tensor, reviewed: Tensor, others: Tensor) -> Tensor:
+def _pseudo_review_weights(posterior: Tensor, labels: Tensor, reviewed: Tensor, others: Tensor) -> Tensor:
     """The weights of some other samples, which stand in for the reviews that a random pick would have added.
 
     Without them, a review of the worst suspects would be stretched to samples that are nothing like those.
@@ -49,11 +49,11 @@ def _imagined(posterior: Tensor, labels: Tensor, reviewed: Tensor, others: Tenso
     wrong = 1 - posterior[rows, labels[rows]].double()
     seen, unseen = torch.bucketize(wrong.logit(), wrong.new_tensor(_BANDS)).tensor_split([len(reviewed)])
     have, sizes = (bands.bincount(minlength=len(_BANDS) + 1) for bands in (seen, unseen))
-    lacking = (sizes / max(1, len(others)) * max(_FEWEST_IMAGINED, len(reviewed)) - have).clamp_min(0)
+    lacking = (sizes / max(1, len(others)) * max(_FEWEST_PSEUDO_REVIEWS, len(reviewed)) - have).clamp_min(0)
     return (lacking / sizes.clamp_min(1))[unseen]
 
 
-def taught(logits: Tensor, matrix: Tensor, labels: Tensor, clean: Tensor) -> Tensor:
+def recalibrated_posterior(logits: Tensor, matrix: Tensor, labels: Tensor, clean: Tensor) -> Tensor:
     """(N, K): ln of the posterior. `labels` are as they were before the review."""
     classes, evidence = logits.shape[1], matrix.T.clamp_min(1e-6).log()
 
@@ -68,7 +68,9 @@ def taught(logits: Tensor, matrix: Tensor, labels: Tensor, clean: Tensor) -> Ten
     reviewed, others = order[clean[order] >= 0][:most], order[clean[order] < 0][:most]
     rows, posterior = torch.cat([reviewed, others]), joint.softmax(1)
     targets = torch.cat([one_hot(clean[reviewed], classes), posterior[others]])
-    weights = torch.cat([torch.ones(len(reviewed)), _imagined(posterior, labels, reviewed, others)])
+    weights = torch.cat(
+        [torch.ones(len(reviewed)), _pseudo_review_weights(posterior, labels, reviewed, others)]
+    )
     fitted = terms(rows)
     units = _SHARED_SPREAD / fitted.std((0, 1)).clamp_min(1)
     shared, offsets, pairs = torch.zeros(len(units)), torch.zeros(classes), torch.zeros(classes, classes)
@@ -89,16 +91,16 @@ def taught(logits: Tensor, matrix: Tensor, labels: Tensor, clean: Tensor) -> Ten
     return _with_certain(torch.cat([corrected(part, terms(part)) for part in parts]), clean)
 
 
-def blend_towards(scores: Tensor, targets: Tensor) -> Blend:
-    """The blend of (M, N, K) held-out scores that is nearest to these (N, K) chances."""
+def stacking_towards(scores: Tensor, targets: Tensor) -> Stacking:
+    """The stacking of (M, N, K) out-of-fold scores with the least cross-entropy to these (N, K) soft targets."""
     some = slice(max(2000, 2**17 // scores.shape[2]))
     scores, targets = scores[:, some] - scores[:, some].mean(2, keepdim=True), targets[some]
     units = 1 / scores.std((1, 2)).clamp_min(1e-6)
     roots, offsets = torch.full((len(scores),), len(scores) ** -0.5), (targets.mean(0) + 1e-6).log()
 
     def loss() -> Tensor:
-        logits = Blend(units * roots.square(), offsets)(scores)
+        logits = Stacking(units * roots.square(), offsets)(scores)
         return cross_entropy(logits, targets) + (roots.square().sum() + offsets.var()) / len(targets)
 
     _minimised(loss, roots, offsets)
-    return Blend(units * roots.square(), offsets)
+    return Stacking(units * roots.square(), offsets)

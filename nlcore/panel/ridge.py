@@ -1,4 +1,4 @@
-"""Least squares for every fold at once. Its leave-one-out error is known in closed form, and sets its penalty."""
+"""Ridge regression for every fold at once. Its leave-one-out error is known in closed form, and sets its penalty."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,7 @@ from torch.nn.functional import pad
 
 MANY_CLASSES = 128
 """From here, a row of scores is long enough to work along, and transposing all of them costs too much."""
-_MOST_JUDGED = 4096
+_MOST_FOR_PENALTY = 4096
 _LEAST_LEFT = 1e-3  # of a sample's error, once it has pulled the fit towards itself
 
 
@@ -29,7 +29,7 @@ def best_penalty(
 class Ridge:
     """`features` are centred and in random order, and `used` is (F, N): which samples each fit may see.
 
-    Scores have no intercept: how common a class is, is for the blend to say.
+    Scores have no intercept: how common a class is, is for the stacking's offsets to say.
     """
 
     def __init__(self, features: Tensor, used: Tensor, given: Tensor) -> None:
@@ -39,7 +39,7 @@ class Ridge:
         gram.diagonal().add_(1e-6)  # equal rows would leave only rounding errors, on which eigh fails
         spectrum, self.basis = torch.linalg.eigh(gram)
         self.spectrum = spectrum.clamp_min(0)
-        some, moments = slice(_MOST_JUDGED), self.basis.T @ (features.T @ given)
+        some, moments = slice(_MOST_FOR_PENALTY), self.basis.T @ (features.T @ given)
         self.penalty, _, leverage = best_penalty(
             features[some] @ self.basis, self.spectrum, moments, given[some], len(given)
         )
@@ -51,7 +51,7 @@ class Ridge:
         self._factors = [torch.linalg.cholesky(gram - part) for part in left_out]
 
     def __call__(self, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """(F, N, K) scores, none of which rests on the sample's own target, and the last fit's weights."""
+        """(F, N, K) scores, leave-one-out for a chain's own training samples, and the last chain's weights."""
         if targets.shape[2] >= MANY_CLASSES:
             return self._fold_by_fold(targets)
         targets = targets - self.used * targets.sum(1, keepdim=True) / self.used.sum(1, keepdim=True)

@@ -1,7 +1,7 @@
-"""The members learn the labels, and then each other's answers, from which the labellers' habits are gone.
+"""The members are fitted to the noisy labels, and then again to the ensemble's posterior, as in EM.
 
-Every fold has a chain of rounds of its own, so no held-out score rests on its sample's label. One more chain
-sees all samples, and becomes the model.
+Each fold has a chain of fits of its own, which never trains on that fold. One more chain trains on all samples, and
+becomes the model. The chains share only the stacking weights and T.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,9 +11,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from nlcore.panel.judge import Reading, posterior_of, read, sure, sureness_bands, wrong_share
 from nlcore.panel.members import KernelRidge, Linear, Member, Neighbours
-from nlcore.panel.self_taught import SelfTaught
+from nlcore.panel.self_training import SelfTraining
+from nlcore.panel.stacking import (
+    NoiseFit,
+    fit_stacking,
+    margin_bands,
+    noise_rate_of,
+    posterior_of,
+    sharpened_to_margin,
+)
 from nlcore.panel.terms import Term
 
 _MEMBERS = ("Gaussian classes", "logistic regression", "kernel ridge", "nearest neighbours", "self-training")
@@ -23,14 +30,14 @@ _ROUNDS = 3
 @attrs.frozen(eq=False)
 class Round:
     scores: Tensor
-    """(M, N, K), held out."""
-    terms: dict[str, Term]
-    """By the members' names."""
-    reading: Reading
+    """(M, N, K), out of fold. The first member's are linear in the features."""
+    models: dict[str, Term]
+    """By each member's name: its fit to all samples."""
+    fit: NoiseFit
 
     @property
     def logits(self) -> Tensor:
-        return self.reading.blend(self.scores)
+        return self.fit.stacking(self.scores)
 
 
 def _members(features: Tensor, used: Tensor, given: Tensor, unlabelled: Tensor | None) -> tuple[Member, ...]:
@@ -41,53 +48,56 @@ def _members(features: Tensor, used: Tensor, given: Tensor, unlabelled: Tensor |
         KernelRidge(features, used, given),
         Neighbours(features, linear),
     )
-    return members if unlabelled is None else (*members, SelfTaught(features, unlabelled))
+    return members if unlabelled is None else (*members, SelfTraining(features, unlabelled))
 
 
-def _used(folds: Tensor) -> Tensor:
-    """(F, N): the samples that each chain sees."""
+def _training_masks(folds: Tensor) -> Tensor:
+    """(F + 1, N): the samples that each chain trains on. The last chain has all."""
     return folds != torch.arange(int(folds.max()) + 2).unsqueeze(1)
 
 
-def _fitted(
+def _fit_members(
     members: Sequence[Member], targets: Tensor, folds: Tensor
 ) -> tuple[Sequence[Tensor], Tensor, dict[str, Term]]:
-    """Each member's scores in every chain, the held-out ones among them, and the terms by name."""
-    chains, terms = zip(*(member(targets) for member in members), strict=True)
+    """Each member's scores in every chain, the out-of-fold ones among them, and the models by name."""
+    chains, models = zip(*(member(targets) for member in members), strict=True)
     scores = torch.stack([each[folds, torch.arange(len(folds))] for each in chains])
-    return chains, scores, dict(zip(_MEMBERS, terms, strict=False))
+    return chains, scores, dict(zip(_MEMBERS, models, strict=False))
 
 
-def round_on(
+def fit_round(
     features: Tensor, targets: Tensor, folds: Tensor, unlabelled: Tensor | None
 ) -> tuple[Tensor, dict[str, Term]]:
-    """The held-out scores and the terms, from these (N, K) chances of the clean class."""
-    used = _used(folds)
+    """The out-of-fold scores and the models, from these (N, K) soft targets."""
+    used = _training_masks(folds)
     members = _members(features, used, targets, unlabelled)
-    _, scores, terms = _fitted(members, targets * used.unsqueeze(2), folds)
-    return scores, terms
+    _, scores, models = _fit_members(members, targets * used.unsqueeze(2), folds)
+    return scores, models
 
 
 def rounds(features: Tensor, labels: Tensor, folds: Tensor, unlabelled: Tensor | None) -> Iterator[Round]:
     """Every class has a sample, and the samples are in random order."""
-    given, used = one_hot(labels).float(), _used(folds)
+    given, used = one_hot(labels).float(), _training_masks(folds)
     members = _members(features, used, given, unlabelled)
     targets = given * used.unsqueeze(2)
     for _ in range(_ROUNDS):
-        chains, scores, terms = _fitted(members, targets, folds)
-        reading = read(scores, labels)
-        yield Round(scores, terms, reading)
-        targets = _targets(chains, scores, labels, reading) * used.unsqueeze(2)
+        chains, scores, models = _fit_members(members, targets, folds)
+        fit = fit_stacking(scores, labels)
+        yield Round(scores, models, fit)
+        targets = _next_targets(chains, scores, labels, fit) * used.unsqueeze(2)
 
 
-def _targets(chains: Sequence[Tensor], scores: Tensor, labels: Tensor, reading: Reading) -> Tensor:
-    """A model of the noisy labels explains them with no noise at all, so the surest predictions have a say."""
-    logits, blend = reading.blend(scores), sure(reading.blend, scores)
-    mismatches = (logits.argmax(1) != labels)[sureness_bands(logits) == 0]
-    unexplained = float(mismatches.float().mean()) - wrong_share(
-        posterior_of(logits, reading.evidence), labels
-    )
-    evidence = reading.evidence + max(0, unexplained) / logits.shape[1]
-    return posterior_of(
-        (blend if reading.even else attrs.evolve(blend, offsets=reading.blend.offsets))(chains), evidence
-    )
+def _next_targets(chains: Sequence[Tensor], scores: Tensor, labels: Tensor, fit: NoiseFit) -> Tensor:
+    """(F + 1, N, K): each chain's posterior, under its own scores, sharpened.
+
+    A model of the noisy labels can explain them with no noise at all. So where the most confident predictions disagree
+    with the labels more often than the fit's noise rate, the excess is added to the evidence as uniform noise.
+    """
+    logits = fit.stacking(scores)
+    disagreement = float((logits.argmax(1) != labels)[margin_bands(logits) == 0].float().mean())
+    excess = disagreement - noise_rate_of(posterior_of(logits, fit.evidence), labels)
+    evidence = fit.evidence + max(0, excess) / logits.shape[1]
+    stacking = sharpened_to_margin(fit.stacking, scores)
+    if not fit.symmetric:  # the offsets then hold the labellers' liking for some classes, which must not grow
+        stacking = attrs.evolve(stacking, offsets=fit.stacking.offsets)
+    return posterior_of(stacking(chains), evidence)

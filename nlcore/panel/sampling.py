@@ -19,7 +19,11 @@ def numbered(keys: Iterable[Hashable]) -> Tensor:
 
 
 def groups_of(inputs: Tensor | None, labels: Tensor, copies: Tensor) -> tuple[Tensor, Tensor]:
-    """The group of each sample, which shares a fold, and the sample that stands for it. `inputs` may be opaque."""
+    """Each sample's group, which stays in one fold, and the sample that represents it in training.
+
+    Copies that nearly always repeat their label too are one sample, so the first represents them. Other copies were
+    labelled apart: each represents itself, and they share a group unless they are many. `inputs` may be None.
+    """
     rows, copies = torch.arange(len(labels)), copies.unique(return_inverse=True)[1]
     originals = _first_of(copies)
     repeated = originals != rows
@@ -58,7 +62,7 @@ def folds_of(groups: Tensor, labels: Tensor, count: int, generator: torch.Genera
     return folds
 
 
-def drawn(rows: Tensor, labels: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
+def subsample_with_folds(rows: Tensor, labels: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
     """As many of these rows as there is room for, with some of every label, in random order; and their folds."""
     rows, sizes = rows[torch.randperm(len(rows))], labels[rows].bincount()
     share = min(_MOST_SAMPLES, _MOST_SCORES // len(sizes)) / len(rows)

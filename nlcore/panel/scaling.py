@@ -1,18 +1,18 @@
-"""Puts columns on a scale where distance means something."""
+"""Standardises the columns, so that distances mean something."""
 
 import torch
 from torch import Tensor
 
 from nlcore.panel.ridge import best_penalty
-from nlcore.panel.terms import Scaling, likeness
+from nlcore.panel.terms import Scaling, matern_kernel
 
 _MOST_VALUES = 2**21
-_MOST_JUDGED = 400
+_MOST_COMPARED = 400
 _FEWEST_FOR_A_CODE = 10  # different values that the rest of its column has
 
 
 def fitted_scaling(inputs: Tensor, given: Tensor) -> Scaling:
-    """Each column by its own spread or, if that predicts the labels better, all by one, as pixels should be."""
+    """Each column by its own standard deviation or, if kernel ridge then errs less, all by one, as pixels should be."""
     some = inputs[: max(2000, _MOST_VALUES // inputs.shape[1])].double()
     coded, codes = _codes(some)
     some[:, coded] = some[:, coded].masked_fill(some[:, coded] == codes, torch.nan)
@@ -24,11 +24,11 @@ def fitted_scaling(inputs: Tensor, given: Tensor) -> Scaling:
     if spread.max() < 2 * spread.min():
         return own
     options = (own, Scaling(spread=shared.expand_as(spread), **fixed))
-    return min(options, key=lambda scaling: _error(scaling(inputs[:_MOST_JUDGED]), given[:_MOST_JUDGED]))
+    return min(options, key=lambda scaling: _error(scaling(inputs[:_MOST_COMPARED]), given[:_MOST_COMPARED]))
 
 
 def _codes(values: Tensor) -> tuple[Tensor, Tensor]:
-    """The columns whose least or greatest value repeats, and lies further from the rest than those are wide."""
+    """Codes for a blank, such as -999: a repeated extreme that lies further from the rest than they span."""
     ends = torch.stack(values.aminmax(dim=0))
     at_ends = values == ends.unsqueeze(1)
     next_least = values.masked_fill(at_ends[0], torch.inf).amin(0)
@@ -41,12 +41,13 @@ def _codes(values: Tensor) -> tuple[Tensor, Tensor]:
     return columns[varied], ends[sides, columns][varied]
 
 
-def reach_of(landmarks: Tensor) -> Tensor:
+def bandwidth_of(landmarks: Tensor) -> Tensor:
     return (2 * landmarks.var(0).sum()).sqrt().clamp_min(1e-6) / 3**0.5
 
 
 def _error(features: Tensor, given: Tensor) -> float:
-    among = likeness(features, features, reach_of(features))
+    """The leave-one-out error of kernel ridge regression on these samples."""
+    among = matern_kernel(features, features, bandwidth_of(features))
     spectrum, basis = torch.linalg.eigh(among - among.mean(0) - among.mean(1, keepdim=True) + among.mean())
     rotated, given = basis * spectrum.clamp_min(0).sqrt(), given - given.mean(0)
     return best_penalty(rotated, spectrum.clamp_min(0), rotated.T @ given, given, len(given))[1]

@@ -1,4 +1,4 @@
-"""What a fitted panel keeps of each member: tensors, which turn features into scores without scikit-learn."""
+"""The members' fitted models, as plain tensors: they turn features into scores without scikit-learn."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -17,7 +17,7 @@ def in_parts(rows: Tensor, size: int) -> Sequence[Tensor]:
 
 
 class Term(nn.Module):
-    """Stored models name a term by its class, and hold its tensors by their names."""
+    """A fitted member, or the scaling before the members. Stored models name a term by its class."""
 
     reads_raw: ClassVar[bool] = False
 
@@ -64,21 +64,22 @@ class Affine(Term):
         return features @ self.weights + self.bias
 
 
-def likeness(features: Tensor, landmarks: Tensor, reach: Tensor) -> Tensor:
+def matern_kernel(features: Tensor, landmarks: Tensor, bandwidth: Tensor) -> Tensor:
     """The Matérn kernel of order 3/2."""
     if torch.compiler.is_exporting():  # ONNX has no distances of its own
         squares = (
             features.square().sum(1, keepdim=True) + landmarks.square().sum(1) - 2 * features @ landmarks.T
         )
-        distances = squares.clamp_min(0).sqrt() / reach
+        distances = squares.clamp_min(0).sqrt() / bandwidth
     else:
-        distances = torch.cdist(features, landmarks).div_(reach)
+        distances = torch.cdist(features, landmarks).div_(bandwidth)
     return (-distances).exp_().mul_(distances.add_(1))
 
 
 class Kernel(Affine):
     landmarks: Tensor
     reach: Tensor
+    """The bandwidth, by the name that stored models have for it."""
 
     @property
     def training_values(self) -> str:
@@ -88,7 +89,7 @@ class Kernel(Affine):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        return super().forward(likeness(features, self.landmarks, self.reach))
+        return super().forward(matern_kernel(features, self.landmarks, self.reach))
 
 
 def on_sphere(points: Tensor, height: Tensor) -> Tensor:
@@ -97,7 +98,7 @@ def on_sphere(points: Tensor, height: Tensor) -> Tensor:
 
 
 def links(points: Tensor, landmarks: Tensor) -> tuple[Tensor, Tensor]:
-    """Each point's nearest landmarks, and their weights."""
+    """Each point's nearest landmarks by cosine similarity, and weights that fall linearly to 0 at the last."""
     nearest = [
         (chunk @ landmarks.T).topk(min(_LINKS + 1, len(landmarks))) for chunk in in_parts(points, 2048)
     ]

@@ -1,7 +1,7 @@
 """Boosted trees, for tables. They are fitted once, to the labels as given."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,10 +14,17 @@ _MOST_COLUMNS, _MOST_CLASSES, _FEWEST_SAMPLES = 256, 32, 200
 _FIRST_ROUNDS, _MOST_ROUNDS = 10, 320
 
 
-def boosted(
+class Trees(NamedTuple):
+    scores: Tensor
+    """(N, K), out of fold."""
+    model: Forest
+    """The mean of the folds' models."""
+
+
+def boosted_trees(
     inputs: Tensor, labels: Tensor, folds: Tensor, helps: Callable[[Tensor, Tensor], bool]
-) -> tuple[Tensor, Forest] | None:
-    """Held-out scores and the folds' mean model, unless the first fold's rows and scores show that they won't help."""
+) -> Trees | None:
+    """None where trees do not apply, or where `helps` says no to the first fold's rows and scores."""
     classes, folds = int(labels.max()) + 1, folds % _FOLDS
     lonely = any(len(labels[folds != fold].unique()) < 2 for fold in range(_FOLDS))
     if inputs.shape[1] > _MOST_COLUMNS or classes > _MOST_CLASSES or len(labels) < _FEWEST_SAMPLES or lonely:
@@ -34,7 +41,7 @@ def boosted(
         scores[held] = forest(models[-1:], classes)(inputs[held])
         if not fold and not helps(held, scores[held]):
             return None
-    return scores, forest(models, classes)
+    return Trees(scores, forest(models, classes))
 
 
 def _new_model(count: int) -> Any:

@@ -2,11 +2,11 @@
 
 from nlcore.runs.applying import apply
 from nlcore.runs.arrays import is_mixed, joined
+from nlcore.runs.error_scores import FEWEST_TO_SCORE, ErrorScores
 from nlcore.runs.exporting import export
 from nlcore.runs.label_report import LabelReport
 from nlcore.runs.loading import load
 from nlcore.runs.prediction import Prediction, as_csv, classify, predict, predicted
 from nlcore.runs.starting import assemble, plan, resume, run, train_interrupted, train_new
 from nlcore.runs.training import train
-from nlcore.runs.verdicts import FEWEST_TO_JUDGE, Doubts
 from nlcore.store import versions

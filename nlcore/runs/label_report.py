@@ -12,7 +12,7 @@ from nlcore.api import NO_LABEL, Data, ids_of, ids_of_test
 from nlcore.engine import f1_of
 from nlcore.io import CHECKSUM, ID_COLUMN, id_column_of
 from nlcore.panel.crowd import Crowd
-from nlcore.runs.verdicts import Doubts
+from nlcore.runs.error_scores import ErrorScores
 from nlcore.store import ANNOTATORS, CONSENSUS, TEST_ISSUES, RunFolder, issues
 from nlcore.store.issues import Columns
 
@@ -25,7 +25,7 @@ class LabelReport:
     rows: Tensor
     labels: Tensor
     """-1 for none. Of several annotators, their majority."""
-    doubts: Doubts
+    error_scores: ErrorScores
     suggested: Tensor
     crowd: Crowd | None = None
     tested: bool = False
@@ -33,36 +33,45 @@ class LabelReport:
 
     @classmethod
     def of(
-        cls, data: Data, rows: Tensor, labels: Tensor, doubts: Doubts, unlabelled: Tensor | None
+        cls, data: Data, rows: Tensor, labels: Tensor, error_scores: ErrorScores, unlabelled: Tensor | None
     ) -> "LabelReport":
-        """From the doubts about these rows' labels, and the logits of the data's unlabelled samples."""
+        """From the error scores of these rows' labels, and the logits of the data's unlabelled samples."""
         if unlabelled is not None and data.unlabelled_rows is not None:
             rows, labels = (
                 torch.cat([rows, data.unlabelled_rows]),
                 pad(labels, (0, len(unlabelled)), value=NO_LABEL),
             )
-            doubts = Doubts.joined([doubts, Doubts.of(unlabelled, labels[len(labels) - len(unlabelled) :])])
+            error_scores = ErrorScores.joined(
+                [error_scores, ErrorScores.of(unlabelled, labels[len(labels) - len(unlabelled) :])]
+            )
         reviewed = torch.isin(rows, torch.tensor([*data.reviews], dtype=torch.long))
-        doubts = doubts.without(reviewed)
-        return cls(data, rows, labels, doubts, doubts.suggestions(labels))
+        error_scores = error_scores.without(reviewed)
+        return cls(data, rows, labels, error_scores, error_scores.suggestions(labels))
 
     @classmethod
     def of_crowd(cls, data: Data, crowd: Crowd) -> "LabelReport":
         reviewed = torch.tensor([*data.reviews], dtype=torch.long)
         labels = crowd.majority.index_put((reviewed,), data.train.labels[reviewed])
         return cls(
-            data, torch.arange(len(labels)), labels, Doubts.of(crowd.logits, labels), crowd.consensus, crowd
+            data,
+            torch.arange(len(labels)),
+            labels,
+            ErrorScores.of(crowd.logits, labels),
+            crowd.consensus,
+            crowd,
         )
 
     def in_order(self) -> "LabelReport":
         order = self.rows.argsort()
         rows, labels, suggested = (each[order] for each in (self.rows, self.labels, self.suggested))
-        return LabelReport(self.data, rows, labels, self.doubts.of_rows(order), suggested, self.crowd)
+        return LabelReport(self.data, rows, labels, self.error_scores.of_rows(order), suggested, self.crowd)
 
     @property
     def confidence(self) -> Tensor:
         """The chance that the suggested label is right."""
-        return torch.where(self.suggested == self.labels, 1 - self.doubts.p_wrong, self.doubts.chances)
+        return torch.where(
+            self.suggested == self.labels, 1 - self.error_scores.p_wrong, self.error_scores.chances
+        )
 
     @property
     def _least_sure_first(self) -> Tensor:
@@ -70,11 +79,11 @@ class LabelReport:
 
     @property
     def noise_rate(self) -> float:
-        return float(self.doubts.p_wrong[self.labels != NO_LABEL].mean())
+        return float(self.error_scores.p_wrong[self.labels != NO_LABEL].mean())
 
     def figures(self) -> dict[str, Any]:
         """For `result.json`."""
-        left = round(float(self.doubts.p_wrong.sum()))
+        left = round(float(self.error_scores.p_wrong.sum()))
         return {
             "estimated_noise_rate": self.noise_rate,
             "wrong_left": left,
@@ -86,7 +95,7 @@ class LabelReport:
         if clean is None:
             return {}
         given, right = self.labels != NO_LABEL, clean[self.rows]
-        scores = {"flag_f1": f1_of(self.doubts.flagged, given & (right != self.labels))}
+        scores = {"flag_f1": f1_of(self.error_scores.flagged, given & (right != self.labels))}
         return scores | (
             {"consensus_accuracy": float((self.suggested == right)[given].double().mean())}
             if self.crowd
@@ -104,9 +113,9 @@ class LabelReport:
         ]
 
     def issues(self) -> Columns:
-        order = self.doubts.ranking
+        order = self.error_scores.ranking
         ids, given, suggested = self._named(order)
-        return issues.listed(ids, given, suggested, self.doubts.p_wrong[order].numpy())
+        return issues.listed(ids, given, suggested, self.error_scores.p_wrong[order].numpy())
 
     def consensus(self) -> Columns | None:
         """Least sure first, as those gain most from another answer."""
@@ -146,7 +155,7 @@ class LabelReport:
         return proof
 
     def write(self, folder: RunFolder) -> None:
-        proof = self._proof(self.doubts.ranking)
+        proof = self._proof(self.error_scores.ranking)
         if self.tested:
             issues.write_columns({**self.issues(), **proof}, folder, TEST_ISSUES)
             return

@@ -22,10 +22,10 @@ from nlcore.engine import (
     at_the_kept_epoch,
 )
 from nlcore.io import FORMAT_VERSION
-from nlcore.runs import cautions
+from nlcore.runs import diagnostics
 from nlcore.runs.loading import result_of
 from nlcore.runs.origin import origin_of, require_same_job
-from nlcore.runs.run_verdicts import report_of
+from nlcore.runs.run_labels import report_of
 from nlcore.runs.transitions import Estimators
 from nlcore.store import (
     ESTIMATOR,
@@ -73,17 +73,17 @@ def train(
     estimate, (scores, per_class, confusion) = scorer.estimate(), scorer.test_results()
     record, seconds = _record(job, scores["test_accuracy"], estimate), records.seconds
     record |= scores | scorer.of_training_labels() | _from_the_epochs(job)
-    transition, (report, verdict) = estimate.matrix if estimate else None, report_of(job, estimate)
-    warnings = [*cautions.about_t(job, estimate, record["validation_accuracy"])] if estimate else []
+    transition, (report, out_of_fold) = estimate.matrix if estimate else None, report_of(job, estimate)
+    warnings = [*diagnostics.about_t(job, estimate, record["validation_accuracy"])] if estimate else []
     if report and (estimate or report.crowd):
         clean = job.splits.truth.right_labels if job.splits.truth else None
         record |= report.figures() | report.scores(clean)
-    if report and verdict:
-        judged = torch.arange(len(verdict.logits))
-        warnings += cautions.about_labels(
-            verdict, report.doubts.of_rows(judged), report.labels[judged], job.context.classes
+    if report and out_of_fold:
+        judged = torch.arange(len(out_of_fold.logits))
+        warnings += diagnostics.about_labels(
+            out_of_fold, report.error_scores.of_rows(judged), report.labels[judged], job.context.classes
         )
-    for warning in (*warnings, *cautions.about_model(job, verdict)):
+    for warning in (*warnings, *diagnostics.about_model(job, out_of_fold)):
         job.context.warn(warning)
     estimators = _estimators(job) if estimate and estimate.variation is not None else None
     if estimate and estimate.class_variation is not None:

@@ -22,8 +22,8 @@ from common import append_record, hardware, print_table
 
 from nlcore.config import Request, choose
 from nlcore.engine import Hardware, Silent, copies, f1_of
-from nlcore.panel import fitting, judge, rounds, sampling, scaling, splitting
-from nlcore.runs import Doubts, assemble
+from nlcore.panel import fitting, noise_rate, rounds, sampling, scaling, stacking
+from nlcore.runs import ErrorScores, assemble
 
 MOST_SAMPLES = 8000
 REAL_MISTAKES = {
@@ -56,18 +56,18 @@ SWITCHES = {
     "Logistic regression": without_member(1),
     "Kernel ridge": without_member(2),
     "Nearest neighbours": without_member(3),
-    "Boosted trees": [(fitting, "boosted", always(None))],
+    "Boosted trees": [(fitting, "boosted_trees", always(None))],
     "Third round": [(rounds, "_ROUNDS", 2)],
     "Second and third rounds": [(rounds, "_ROUNDS", 1)],
-    "Early stop of the rounds": [(fitting, "ahead", always(False))],
-    "Extra noise in the rounds' targets": [(rounds, "wrong_share", always(1))],
-    "Noise rate from the surest predictions": [(splitting, "anchored_rate", always(0))],
-    "Noise rate from a Gaussian mixture": [(splitting, "clustered_rate", always(0))],
-    "That rate's penalty for a poor fit": [(splitting, "_DISTRUST", 0)],
-    "Test against no noise": [(fitting, "needing_noise", lambda reading, *others: reading)],
-    "Test against the class prior": [(fitting, "_LEAST_GAIN", -torch.inf)],
-    "Symmetric T": [(judge, "_uneven", always(True))],
-    "Pearson's test of symmetry": [(judge, "_uneven", always(False))],
+    "Early stop of the rounds": [(fitting, "significantly_higher", always(False))],
+    "Extra noise in the rounds' targets": [(rounds, "noise_rate_of", always(1))],
+    "Noise rate from the surest predictions": [(noise_rate, "confident_rate", always(0))],
+    "Noise rate from a Gaussian mixture": [(noise_rate, "mixture_rate", always(0))],
+    "That rate's penalty for a poor fit": [(noise_rate, "_MIXTURE_PENALTY", 0)],
+    "Test against no noise": [(noise_rate, "tested_against_no_noise", lambda fit, *others: fit)],
+    "Test against the class prior": [(noise_rate, "_LEAST_GAIN", -torch.inf)],
+    "Symmetric T": [(stacking, "_rejects_symmetry", always(True))],
+    "Pearson's test of symmetry": [(stacking, "_rejects_symmetry", always(False))],
     "Codes for missing values": [(scaling, "_codes", always(NO_COLUMNS))],
     "One scale for all columns": [(scaling, "_error", always(0))],
     "Ten folds on few samples": [(sampling, "_FEW_SAMPLES", 0)],
@@ -98,15 +98,15 @@ def features_of(flags, seed):
 def scored(data, rows, groups, seed):
     labels, wrong = data.train.labels[rows], (data.train.labels != data.train.clean)[rows]
     started = time.process_time()
-    verdict = fitting.fit_panel(data.train.inputs[rows], labels, len(data.classes), groups[rows], seed)
+    out_of_fold = fitting.fit_panel(data.train.inputs[rows], labels, len(data.classes), groups[rows], seed)
     seconds = time.process_time() - started
-    doubts = Doubts.held_out(verdict, labels)
+    error_scores = ErrorScores.held_out(out_of_fold, labels)
     with torch.no_grad():
-        guesses = verdict.network(data.test.inputs).logits.argmax(1)
+        guesses = out_of_fold.network(data.test.inputs).logits.argmax(1)
     return {
         "accuracy": round(float((guesses == data.test.labels).double().mean()), 4),
-        "f1": round(f1_of(doubts.flagged, wrong), 4) if wrong.any() else None,
-        "rate_error": round(abs(float(doubts.p_wrong.mean() - wrong.double().mean())), 4),
+        "f1": round(f1_of(error_scores.flagged, wrong), 4) if wrong.any() else None,
+        "rate_error": round(abs(float(error_scores.p_wrong.mean() - wrong.double().mean())), 4),
         "seconds": round(seconds, 2),
     }
 

@@ -16,7 +16,7 @@ from sklearn.svm import LinearSVC
 
 import nlcore
 from nl_plugins.strategies.auto import Auto
-from nl_plugins.strategies.contest import Contest, lead, winner_of
+from nl_plugins.strategies.model_selection import ModelSelection, lead, winner_of
 from nl_plugins.strategies.recount import Recount
 from nlcore import Data, NoisyLabelClassifier, Samples, UsageError
 from support import blobs, interrupted, job_for, picture_folder, same_weights
@@ -202,7 +202,7 @@ def test_recount_stands_in_on_larger_images_and_for_its_own_options(tmp_path):
         job = job_for(**arguments)
         return type(job.strategy), job.config.label("strategy")
 
-    assert strategy(data=blobs()) == (Contest, "auto")
+    assert strategy(data=blobs()) == (ModelSelection, "auto")
     assert strategy(data=picture_folder(tmp_path, side=16)) == (Recount, "auto")
     assert strategy(data=blobs(), set={"auto.start": 0.3}) == (Recount, "auto")
     assert strategy(data=blobs(), strategy=Auto(start=0.3)) == (Recount, "recount")

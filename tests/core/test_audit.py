@@ -13,7 +13,7 @@ import nlcore
 from nlcore import Samples, UsageError
 from nlcore.apps.audit import folds, unmixing
 from nlcore.engine import Hardware, copies
-from nlcore.runs import Doubts
+from nlcore.runs import ErrorScores
 from support import P0, T0, blobs, close, picture_folder, real_data, rows_of
 
 QUICK = {"train.epochs": 3, "train.lr": 0.02}
@@ -28,9 +28,9 @@ def noisy(count=600, classes=3, share=10):
 
 def test_the_posterior_reads_the_label_s_column_of_t():
     logits, labels = P0.log().expand(2, 2), torch.tensor([0, 1])
-    doubts = Doubts.of(nlcore.Transition(T0).posterior_logits(logits, labels), labels)
-    assert doubts.p_wrong.numpy() == close([0.075 / 0.675, 0.15 / 0.325])
-    assert doubts.replacements.tolist() == [1, 0]
+    errors = ErrorScores.of(nlcore.Transition(T0).posterior_logits(logits, labels), labels)
+    assert errors.p_wrong.numpy() == close([0.075 / 0.675, 0.15 / 0.325])
+    assert errors.replacements.tolist() == [1, 0]
 
 
 def test_a_noisy_posterior_is_not_taken_for_the_clean_one():

@@ -16,9 +16,9 @@ from nl_plugins.views.onnx_model import write_onnx
 from nlcore import UsageError
 from nlcore.api import Model
 from nlcore.panel.network import PanelNetwork
-from nlcore.panel.rounds import round_on
+from nlcore.panel.rounds import fit_round
 from nlcore.panel.scaling import fitted_scaling
-from nlcore.panel.trees import boosted
+from nlcore.panel.trees import boosted_trees
 from support import blobs, job_for, picture_folder, tiny_text_model
 
 
@@ -43,8 +43,8 @@ def test_every_member_of_the_panel(tmp_path):
     )
     scaling, network = fitted_scaling(inputs, given), PanelNetwork((8,), 4)
     terms = [
-        *round_on(scaling(inputs), given, folds, None)[1].values(),
-        boosted(inputs, train.labels, folds, lambda *_: True)[1],
+        *fit_round(scaling(inputs), given, folds, None)[1].values(),
+        boosted_trees(inputs, train.labels, folds, lambda *_: True)[1],
     ]
     network.hold([scaling, *terms], torch.full((5,), 0.3), torch.zeros(4), torch.tensor([0, 1, 3]))
     model = Model([network])

@@ -113,7 +113,9 @@ def test_any_spelling_and_the_recipes_give_the_answers_of_predict(table):
 
 def test_the_notes_name_the_training_values_and_the_file_holds_no_others(table):
     folder, frame, _, notes = table
-    assert f"- the categories of kind ({len(CATEGORIES)}), as text." in notes
+    assert (
+        f"- the categories of kind ({len(CATEGORIES)}, in {len(CATEGORIES) + 1} spellings), as text." in notes
+    )
     assert "- the words of remark (9), as text in m.columns.json." in notes
     assert "- the median of 2 column(s), to fill blanks: amount, sent." in notes
     assert not any("training samples" in note for note in notes)

@@ -6,12 +6,12 @@ import torch
 from hypothesis import given, settings, strategies
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from nlcore.panel import members, ridge, sampling, splitting
+from nlcore.panel import members, noise_rate, ridge, sampling
 from nlcore.panel.fitting import fit_panel
 from nlcore.panel.ridge import Ridge
 from nlcore.panel.scaling import fitted_scaling
 from nlcore.panel.trees import forest
-from nlcore.runs import cautions
+from nlcore.runs import diagnostics
 from support import blobs, close
 
 PLANTED = torch.tensor([[0.6, 0.4, 0.0], [0.0, 0.9, 0.1], [0.2, 0.0, 0.8]])
@@ -24,24 +24,24 @@ def verdict_on(inputs, labels, classes=3):
 def test_it_finds_a_planted_t_and_the_clean_classes():
     train = blobs(900, distance=4).train
     labels = torch.multinomial(PLANTED[train.labels], 1, generator=torch.Generator().manual_seed(0))[:, 0]
-    verdict = verdict_on(train.inputs, labels)
-    assert verdict.matrix.numpy() == close(PLANTED, 0.06)
-    assert (verdict.logits.argmax(1) == train.labels).float().mean() > 0.98
+    out_of_fold = verdict_on(train.inputs, labels)
+    assert out_of_fold.matrix.numpy() == close(PLANTED, 0.06)
+    assert (out_of_fold.logits.argmax(1) == train.labels).float().mean() > 0.98
 
 
 def test_no_prediction_rests_on_its_own_label():
     generator = torch.Generator().manual_seed(0)
     inputs, labels = torch.randn(300, 400, generator=generator), torch.randint(2, (300,), generator=generator)
-    verdict = verdict_on(inputs, labels, 2)
-    assert (verdict.logits.argmax(1) == labels).float().mean() < 0.58
-    assert verdict.matrix.equal(torch.eye(2))
+    out_of_fold = verdict_on(inputs, labels, 2)
+    assert (out_of_fold.logits.argmax(1) == labels).float().mean() < 0.58
+    assert out_of_fold.matrix.equal(torch.eye(2))
 
 
 def test_a_class_without_samples_is_never_predicted_and_keeps_its_label():
     train = blobs(90, 2).train
-    verdict = verdict_on(train.inputs, 2 * train.labels)
-    assert verdict.matrix[1].tolist() == [0, 1, 0]
-    assert verdict.network(train.inputs).logits.argmax(1).equal(2 * train.labels)
+    out_of_fold = verdict_on(train.inputs, 2 * train.labels)
+    assert out_of_fold.matrix[1].tolist() == [0, 1, 0]
+    assert out_of_fold.network(train.inputs).logits.argmax(1).equal(2 * train.labels)
 
 
 def test_samples_beyond_its_room_are_scored_by_the_fitted_model(monkeypatch):
@@ -80,19 +80,19 @@ def test_mismatches_that_stay_level_are_noise_and_those_that_die_out_are_not(sur
     logits, labels = torch.stack([torch.arange(400.0, 0, -1), torch.zeros(400)], 1), torch.arange(400) % 2
     labels[:200] = 0
     labels[:surest] = labels[100 : 100 + next_ones] = 1
-    assert splitting.anchored_rate(logits, labels) == pytest.approx(rate)
+    assert noise_rate.confident_rate(logits, labels) == pytest.approx(rate)
 
 
 def test_kappa_and_its_error():
     # 7 of 10 agree, and chance is 0.5. The variance is (0.5 + 0.25 - 0.3 x 1.1 - 0.2 x 0.9) / 10 / 0.25.
     guesses, labels = torch.tensor([0] * 6 + [1] * 4), torch.tensor([0, 0, 0, 0, 1, 1, 0, 1, 1, 1])
-    assert cautions.kappa(guesses, labels, 2) == pytest.approx((0.4, 0.096**0.5))
+    assert diagnostics.kappa(guesses, labels, 2) == pytest.approx((0.4, 0.096**0.5))
 
 
 def test_a_common_value_of_few_features_is_no_copy():
     inputs = torch.tensor([[0.0, 0], [0, 1], [1, 0], [1, 1]]).repeat(30, 1)
-    groups, stand_ins = sampling.groups_of(inputs, inputs[:, 0].long(), torch.arange(120) % 4)
-    assert len(groups.unique()) == len(stand_ins.unique()) == 120
+    groups, representatives = sampling.groups_of(inputs, inputs[:, 0].long(), torch.arange(120) % 4)
+    assert len(groups.unique()) == len(representatives.unique()) == 120
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -106,9 +106,9 @@ def test_any_small_table_gives_distributions(count, width, classes, seed):
     generator = np.random.default_rng(seed)
     inputs = torch.tensor(generator.integers(0, 1 + seed % 4, (count, width)) * 10.0 ** (seed % 7)).float()
     labels = torch.tensor(generator.integers(0, classes, count))
-    verdict = fit_panel(inputs, labels, classes, inputs.unique(dim=0, return_inverse=True)[1], seed)
-    assert verdict.logits.exp().sum(1).numpy() == close([1] * count)
-    assert verdict.matrix.sum(1).numpy() == close([1] * classes)
+    out_of_fold = fit_panel(inputs, labels, classes, inputs.unique(dim=0, return_inverse=True)[1], seed)
+    assert out_of_fold.logits.exp().sum(1).numpy() == close([1] * count)
+    assert out_of_fold.matrix.sum(1).numpy() == close([1] * classes)
 
 
 def test_the_way_for_many_classes_gives_the_same_scores(monkeypatch):

@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score
 
 import nlcore
 from nlcore import Batch, Data, Samples, Transition
-from nlcore.panel.reviews import taught
+from nlcore.panel.reviews import recalibrated_posterior
 from support import P0, T0, blobs, close, job_for, rows_of
 
 
@@ -80,7 +80,9 @@ def test_reviews_of_the_worst_suspects_are_not_stretched_to_the_rest():
     labels = torch.multinomial(T0[clean], 1).squeeze(1)
     exact = Transition(T0).posterior_logits(logits, labels).softmax(1)
     worst = exact.gather(1, labels[:, None]).squeeze(1).argsort()[:600]
-    found = taught(logits, T0, labels, torch.full_like(clean, -1).index_put((worst,), clean[worst])).exp()
+    found = recalibrated_posterior(
+        logits, T0, labels, torch.full_like(clean, -1).index_put((worst,), clean[worst])
+    ).exp()
     assert (clean == labels)[worst].any()
     assert (found - exact).abs().index_fill(0, worst, 0).mean() < 0.02
 

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from nlcore.api import NO_LABEL, Data, Transition, before_review, ids_of, labelled_rows
 from nlcore.engine import crowd_of
+from nlcore.panel.out_of_fold import OutOfFold
 from nlcore.panel.outside import read_unseen
-from nlcore.panel.verdict import Verdict
-from nlcore.runs import FEWEST_TO_JUDGE, Doubts, LabelReport, cautions
+from nlcore.runs import FEWEST_TO_SCORE, ErrorScores, LabelReport, diagnostics
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -52,58 +52,63 @@ class Audit:
 
 @attrs.frozen(eq=False)
 class HeldOut:
-    verdict: Verdict
+    out_of_fold: OutOfFold
     """About the samples that have a label."""
     labels: Tensor
-    """Theirs, as the verdict's models learned them."""
+    """Theirs, as the out-of-fold models learned them."""
     transition: Tensor | None
     """The T to show. Without one, it is counted from the posterior."""
     warnings: Sequence[str] = ()
     test_logits: Tensor | None = None
 
 
-def judge_test(data: Data, logits: Tensor | None) -> LabelReport | None:
+def score_test_labels(data: Data, logits: Tensor | None) -> LabelReport | None:
     """By models that saw no test label. The split has a T of its own, as it is often labelled with more care."""
     if not data.test or logits is None:
         return None
     labels, rows = data.test.labels, torch.arange(len(data.test))
-    doubts = Doubts.held_out(read_unseen(logits, labels), labels).without(
+    error_scores = ErrorScores.held_out(read_unseen(logits, labels), labels).without(
         torch.tensor(data.test_reviews, dtype=torch.long)
     )
-    return LabelReport(data, rows, labels, doubts, doubts.suggestions(labels), tested=True)
+    return LabelReport(data, rows, labels, error_scores, error_scores.suggestions(labels), tested=True)
 
 
 def judge(
     data: Data, held_out: HeldOut, classes: Sequence[Any], record: Mapping[str, Any]
 ) -> tuple[Audit, LabelReport]:
     """`classes` are what the caller calls them."""
-    labels, verdict, transition = held_out.labels, held_out.verdict, held_out.transition
+    labels, out_of_fold, transition = held_out.labels, held_out.out_of_fold, held_out.transition
     rows, (former, clean) = labelled_rows(data), before_review(data, data.train.labels)
-    if clean is not None and not verdict.taught:
-        verdict = verdict.reviewed(former[rows], clean[rows])
-        transition = verdict.matrix if verdict.taught else transition
+    if clean is not None and not out_of_fold.is_recalibrated:
+        out_of_fold = out_of_fold.recalibrated(former[rows], clean[rows])
+        transition = out_of_fold.matrix if out_of_fold.is_recalibrated else transition
     labels = labels if clean is None else data.train.labels[rows]
-    doubts = Doubts.held_out(verdict, labels)
+    error_scores = ErrorScores.held_out(out_of_fold, labels)
     if data.answers:
-        crowd = crowd_of(data, data.answers, rows, verdict)
+        crowd = crowd_of(data, data.answers, rows, out_of_fold)
         report, transition = LabelReport.of_crowd(data, crowd), crowd.matrix
     else:
-        report = LabelReport.of(data, rows, labels, doubts, verdict.unlabelled).in_order()
+        report = LabelReport.of(data, rows, labels, error_scores, out_of_fold.unlabelled).in_order()
     if transition is None:
-        posterior = verdict.posterior_for(labels).softmax(1)
+        posterior = out_of_fold.posterior_for(labels).softmax(1)
         transition = Transition.counted(posterior, labels, len(classes)).matrix
-    sizes = dict(zip(data.classes, verdict.sizes.tolist(), strict=True))
-    own = cautions.about_labels(verdict, doubts, labels, data.classes, record["probs"] is not None)
-    warnings, texts = (*own, *held_out.warnings, *cautions.about_reviews(data)), isinstance(classes[0], str)
+    sizes = dict(zip(data.classes, out_of_fold.sizes.tolist(), strict=True))
+    own = diagnostics.about_labels(
+        out_of_fold, error_scores, labels, data.classes, record["probs"] is not None
+    )
+    warnings, texts = (
+        (*own, *held_out.warnings, *diagnostics.about_reviews(data)),
+        isinstance(classes[0], str),
+    )
     none = [] if data.unlabelled_rows is None else ["" if texts else NO_LABEL]
     names = np.array([*classes, *none], object if texts else None)
     return Audit(
         ids=tuple(ids_of(data.train)),
         labels=names[report.labels.numpy()],
         suggested_labels=names[report.suggested.numpy()],
-        p_wrong=report.doubts.p_wrong.numpy(),
-        flagged=report.doubts.flagged.numpy(),
-        ranking=report.doubts.ranking.numpy(),
+        p_wrong=report.error_scores.p_wrong.numpy(),
+        flagged=report.error_scores.flagged.numpy(),
+        ranking=report.error_scores.ranking.numpy(),
         confidence=report.confidence.numpy(),
         annotators=report.annotators(),
         classes=tuple(classes),
@@ -115,12 +120,12 @@ def judge(
             "samples": len(labels),
             "unlabelled": len(data.train) - len(labels),
             "annotator_count": len(data.answers.names) if data.answers else None,
-            "flagged": int(report.doubts.flagged.sum()),
+            "flagged": int(report.error_scores.flagged.sum()),
             **report.figures(),
-            "held_out_accuracy": float((verdict.guesses == labels).double().mean()),
-            "panel_shares": verdict.shares or None,
-            "trusted": cautions.beats_chance(verdict.guesses, labels, len(classes)),
-            "small_classes": [name for name, size in sizes.items() if 0 < size < FEWEST_TO_JUDGE],
+            "held_out_accuracy": float((out_of_fold.guesses == labels).double().mean()),
+            "panel_shares": out_of_fold.shares or None,
+            "trusted": diagnostics.beats_chance(out_of_fold.guesses, labels, len(classes)),
+            "small_classes": [name for name, size in sizes.items() if 0 < size < FEWEST_TO_SCORE],
             "warnings": list(warnings),
         },
     ), report

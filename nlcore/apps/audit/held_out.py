@@ -26,7 +26,7 @@ from nlcore.engine import (
     checksum_of,
     some_inputs,
 )
-from nlcore.panel.verdict import Verdict
+from nlcore.panel.out_of_fold import OutOfFold
 from nlcore.runs import versions
 from nlcore.store import AuditFolder, Part
 
@@ -107,7 +107,9 @@ def cross_validate(
     if transition is None and "utilizer" in config.chosen:  # its network models the noisy labels
         logits = unmixing.unmixed(logits, labels)
     matrix = unmixing.on_hard_samples(logits, labels).matrix if transition is None else transition
-    verdict = Verdict(logits, matrix, 1, sizes, guesses=guesses, unlabelled=others if len(others) else None)
+    out_of_fold = OutOfFold(
+        logits, matrix, 1, sizes, guesses=guesses, unlabelled=others if len(others) else None
+    )
     return HeldOut(
-        verdict, labels, transition, list(warnings), torch.stack(tested).mean(0) if tested else None
+        out_of_fold, labels, transition, list(warnings), torch.stack(tested).mean(0) if tested else None
     )

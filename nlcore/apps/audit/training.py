@@ -9,7 +9,7 @@ from nlcore.apps.audit.defaults import asks_for_networks, audit_defaults
 from nlcore.apps.audit.findings import HeldOut
 from nlcore.apps.audit.held_out import cross_validate
 from nlcore.config import Choices, Config, is_default, resolve
-from nlcore.engine import Consultant, Hardware, Observer, copies, prepare, with_consensus
+from nlcore.engine import Hardware, Observer, PanelCache, copies, prepare, with_consensus
 from nlcore.panel.sampling import distinct_samples
 from nlcore.store import AuditFolder
 
@@ -45,16 +45,16 @@ def trained(
     config = attrs.evolve(config, notes=tuple(notes))
     if is_default(config.chosen["strategy"]):
         observer.pass_started("folds", 1)
-        verdict = Consultant(prepared, hardware, config.run.seed, copied).verdict()
+        out_of_fold = PanelCache(prepared, hardware, config.run.seed, copied).out_of_fold()
         observer.advanced(1)
         unused = {"utilizer", "head" if config.run.freeze else "backbone"}
         used = {kind: each for kind, each in config.chosen.items() if kind not in unused}
         tested = None
-        if (test := prepared.splits.data.test) and verdict.network:
+        if (test := prepared.splits.data.test) and out_of_fold.network:
             with torch.no_grad():
                 inputs = test.kind.batched(test.read(torch.arange(len(test))))
-                tested = verdict.network(inputs.to(hardware.device)).logits.cpu()
-        held_out = HeldOut(verdict, labels, verdict.matrix, test_logits=tested)
+                tested = out_of_fold.network(inputs.to(hardware.device)).logits.cpu()
+        held_out = HeldOut(out_of_fold, labels, out_of_fold.matrix, test_logits=tested)
         return attrs.evolve(config, chosen=used), held_out, prepared.splits.data
     fold_of, sizes = (
         folds.assign(groups, labels, config.run.seed),

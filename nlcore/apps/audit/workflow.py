@@ -16,7 +16,7 @@ from scipy.sparse import issparse
 from torch import Tensor
 
 from nlcore.api import NO_LABEL, Data, UsageError, before_review, given_labels, ids_of
-from nlcore.apps.audit.findings import Audit, HeldOut, judge, judge_test
+from nlcore.apps.audit.findings import Audit, HeldOut, judge, score_test_labels
 from nlcore.apps.audit.inspecting import DataInspection, detectors_of, findings_of, listed
 from nlcore.apps.audit.outside import read_probabilities
 from nlcore.apps.audit.training import trained
@@ -100,15 +100,17 @@ def audit_data(
                 labels = labels.where(labels == NO_LABEL, crowd_of(data, data.answers).consensus)
             refuse_unused_sections(request, choices.with_parts())
             if own_model:
-                verdict = read_model(*own_model, labels, np.array(classes), choices.run.seed)
+                out_of_fold = read_model(*own_model, labels, np.array(classes), choices.run.seed)
             else:
-                verdict = read_outside(read_probabilities(probs, ids_of(data.train), data.classes), labels)
-            held_out, encoded = HeldOut(verdict, labels[labels != NO_LABEL], verdict.matrix), data
+                out_of_fold = read_outside(
+                    read_probabilities(probs, ids_of(data.train), data.classes), labels
+                )
+            held_out, encoded = HeldOut(out_of_fold, labels[labels != NO_LABEL], out_of_fold.matrix), data
         else:
             choices, held_out, encoded = trained(choices, data, hardware, observer, folder)
         record = _record(choices, data, probs, own_model[0] if own_model else None, hardware)
         result, report = judge(data, held_out, classes or data.classes, record)
-        tested, inspection = judge_test(data, held_out.test_logits), DataInspection(data, encoded)
+        tested, inspection = score_test_labels(data, held_out.test_logits), DataInspection(data, encoded)
         findings, failures = findings_of(detectors if _has_inputs(data) else {}, inspection)
         warnings = (*quantity_warnings(encoded, data.train.labels), *result.warnings, *broken, *failures)
         for warning in warnings:
@@ -116,7 +118,7 @@ def audit_data(
         record = {
             **result.record,
             **report.scores(clean),
-            "test_flagged": int(tested.doubts.flagged.sum()) if tested else None,
+            "test_flagged": int(tested.error_scores.flagged.sum()) if tested else None,
             "findings": dict(Counter(each.kind for each in findings)),
             "warnings": list(warnings),
             "seconds": round(time.perf_counter() - started, 2),

@@ -16,7 +16,7 @@ from nlcore.store import FINDINGS, REPORT, RunFolder, issues, shareable
 def _held_out_logits(report: LabelReport, held_out: HeldOut) -> Tensor:
     if report.tested and held_out.test_logits is not None:
         return held_out.test_logits
-    return held_out.verdict.logits_of_all(report.data, labelled_rows(report.data))
+    return held_out.out_of_fold.logits_of_all(report.data, labelled_rows(report.data))
 
 
 def write_audit(
@@ -42,8 +42,8 @@ def write_audit(
         ids=[*audit.ids, *ids_of_test(data)],
         checksums=checksums_of(data),
         given=torch.cat([reports[0].labels, inspection.labels[len(data.train) :]]),
-        suggested=torch.cat([each.doubts.replacements for each in reports]),
-        log_odds=torch.cat([each.doubts.log_odds for each in reports]),
+        suggested=torch.cat([each.error_scores.replacements for each in reports]),
+        log_odds=torch.cat([each.error_scores.log_odds for each in reports]),
         logits=torch.cat([_held_out_logits(each, held_out) for each in reports]),
         neighbours=inspection.neighbours()[0] if searched else None,
         findings=findings,

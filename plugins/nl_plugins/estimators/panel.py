@@ -9,7 +9,7 @@ from nlcore import WarmUp, state
 
 @attrs.define
 class PanelEstimator(ConstantEstimator):
-    """One T, and a held-out p, from the panel of quick classifiers that an audit consults.
+    """One T, and an out-of-fold p, from the panel: the stacked ensemble that an audit uses.
 
     The panel reads the inputs where they are features or tiny pictures, and else the features of a warmed-up
     network. Its folds take turns over the validation samples too, so it sees more labels than other

@@ -8,7 +8,9 @@ NL_API_VERSION = 1
 @hookimpl
 def nl_strategies() -> list[Registration]:
     return [
-        Registration("auto", "Held-out labels choose among a few models", f"{__name__}.contest:Contest"),
+        Registration(
+            "auto", "Held-out labels choose among a few models", f"{__name__}.model_selection:ModelSelection"
+        ),
         Registration(
             "recount", "Trains towards the posterior that a counted T gives", f"{__name__}.recount:Recount"
         ),

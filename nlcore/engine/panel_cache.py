@@ -1,4 +1,4 @@
-"""Puts the training and validation samples before the panel. A run and an audit do it alike."""
+"""Fits the panel to the training and validation samples, once for a job. A run and an audit do it alike."""
 
 import copy
 import hashlib
@@ -16,28 +16,28 @@ from nlcore.engine.hardware import Hardware, seed_of
 from nlcore.engine.preparing import Prepared
 from nlcore.engine.stores import open_store
 from nlcore.panel.fitting import fit_panel
+from nlcore.panel.out_of_fold import OutOfFold
 from nlcore.panel.sampling import numbered
-from nlcore.panel.verdict import Verdict
 
 _MOST_LEARNED_FEATURES = 1024
 _MOST_KEPT = 2**25  # bytes
-_recent: dict[bytes, Verdict] = {}
-"""Methods that are compared on the same data and seed get the same verdict, so it is fitted once."""
+_recent: dict[bytes, OutOfFold] = {}
+"""Methods that are compared on the same data and seed get the same panel, so it is fitted once."""
 
 
 @attrs.define(eq=False)
-class Consultant:
+class PanelCache:
     _prepared: Prepared
     _hardware: Hardware
     _seed: int
     _copies: Tensor | None = None
     """If the caller has found them already."""
-    on_inputs: Verdict | None = attrs.field(init=False, default=None)
+    on_inputs: OutOfFold | None = attrs.field(init=False, default=None)
     """Kept, once it has been asked for."""
 
     @property
     def rows(self) -> Tensor:
-        """The rows of the data that a verdict is about, in its order."""
+        """The rows of the data that the panel predicts, in its order."""
         splits = self._prepared.splits
         return torch.cat([splits.train_rows, splits.validation_rows]).sort().values
 
@@ -46,7 +46,7 @@ class Consultant:
         data = self._prepared.splits.data
         return Panel.reads(data.train.shape) and len(data.classes) <= MOST_CLASSES_FOR_PANEL
 
-    def verdict(self, network: Network | None = None) -> Verdict:
+    def out_of_fold(self, network: Network | None = None) -> OutOfFold:
         """On the inputs if they serve as features, and else on the network's."""
         if (classes := len(self._prepared.splits.data.classes)) > MOST_CLASSES_FOR_PANEL:
             raise UsageError(
@@ -61,12 +61,12 @@ class Consultant:
                 self._hardware.place(self.on_inputs.network)
         return self.on_inputs
 
-    def held_out(self, verdict: Verdict, rows: Tensor) -> Tensor:
-        return verdict.logits[torch.searchsorted(self.rows, rows.cpu())].to(self._hardware.device)
+    def held_out(self, out_of_fold: OutOfFold, rows: Tensor) -> Tensor:
+        return out_of_fold.logits[torch.searchsorted(self.rows, rows.cpu())].to(self._hardware.device)
 
-    def uncopied(self, verdict: Verdict) -> Tensor:
+    def uncopied(self, out_of_fold: OutOfFold) -> Tensor:
         splits, rows = self._prepared.splits, self.rows
-        groups = rows if verdict.groups is None else verdict.groups
+        groups = rows if out_of_fold.groups is None else out_of_fold.groups
         seen, unseen = (
             groups[torch.searchsorted(rows, part)] for part in (splits.train_rows, splits.validation_rows)
         )
@@ -94,7 +94,7 @@ class Consultant:
         ids = ids_of(self._prepared.splits.data.train)
         return rows.new_tensor(sorted(rows.tolist(), key=lambda row: (len(ids[row]), ids[row])))
 
-    def _fitted(self, inputs_of: Callable[[Tensor], Tensor]) -> Verdict:
+    def _fitted(self, inputs_of: Callable[[Tensor], Tensor]) -> OutOfFold:
         splits, rows = self._prepared.splits, self._in_order(self.rows)
         if self._copies is None:
             self._copies = copies(self._prepared.original.data.train, self._hardware)
@@ -109,7 +109,7 @@ class Consultant:
         if (key := digest.digest()) not in _recent:
             fitted = fit_panel(*asked[:2], classes, groups, seed_of(self._seed, "folds"), others, clean)
             _recent[key] = fitted.of_rows(rows.argsort())
-        verdict = _recent[key] = _recent.pop(key)
+        out_of_fold = _recent[key] = _recent.pop(key)
         while sum(max(each.logits.nbytes, 2**22) for each in _recent.values()) > _MOST_KEPT:
             del _recent[next(iter(_recent))]
-        return copy.deepcopy(verdict)
+        return copy.deepcopy(out_of_fold)

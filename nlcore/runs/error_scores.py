@@ -1,4 +1,4 @@
-"""From the posterior to the chance that each label is wrong. A run and an audit judge alike."""
+"""From the posterior to the chance that each label is wrong, for runs and audits alike."""
 
 from collections.abc import Iterable
 
@@ -6,14 +6,14 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.panel.verdict import Verdict
+from nlcore.panel.out_of_fold import OutOfFold
 
-FEWEST_TO_JUDGE = 5
+FEWEST_TO_SCORE = 5
 
 
 @attrs.frozen(eq=False)
-class Doubts:
-    """About some samples' labels."""
+class ErrorScores:
+    """How likely each of some samples' labels is to be wrong, and what it would then be."""
 
     log_odds: Tensor
     """That the label is wrong."""
@@ -23,7 +23,7 @@ class Doubts:
     """That class's."""
 
     @classmethod
-    def of(cls, posterior_logits: Tensor, labels: Tensor) -> "Doubts":
+    def of(cls, posterior_logits: Tensor, labels: Tensor) -> "ErrorScores":
         """A label of -1 is none, and so not wrong."""
         own = labels.unsqueeze(1) == torch.arange(posterior_logits.shape[1])
         others = posterior_logits.masked_fill(own, -torch.inf)
@@ -35,25 +35,25 @@ class Doubts:
         return cls(log_odds.masked_fill(labels < 0, -torch.inf), replacements, chances)
 
     @classmethod
-    def joined(cls, parts: Iterable["Doubts"]) -> "Doubts":
+    def joined(cls, parts: Iterable["ErrorScores"]) -> "ErrorScores":
         return cls(*map(torch.cat, zip(*map(attrs.astuple, parts), strict=True)))
 
-    def without(self, reviewed: Tensor) -> "Doubts":
-        """A reviewed label is never doubted."""
+    def without(self, reviewed: Tensor) -> "ErrorScores":
+        """A reviewed label is never flagged."""
         return attrs.evolve(self, log_odds=self.log_odds.index_put((reviewed,), torch.tensor(-torch.inf)))
 
-    def of_rows(self, rows: Tensor) -> "Doubts":
-        return Doubts(*(each[rows] for each in attrs.astuple(self)))
+    def of_rows(self, rows: Tensor) -> "ErrorScores":
+        return ErrorScores(*(each[rows] for each in attrs.astuple(self)))
 
     @classmethod
-    def held_out(cls, verdict: Verdict, labels: Tensor) -> "Doubts":
-        doubts = cls.of(verdict.posterior_for(labels), labels)
-        log_odds = doubts.log_odds
-        if verdict.order is not None:
-            places = torch.searchsorted(verdict.order.sort().values, verdict.order, right=True) - 1
+    def held_out(cls, out_of_fold: OutOfFold, labels: Tensor) -> "ErrorScores":
+        error_scores = cls.of(out_of_fold.posterior_for(labels), labels)
+        log_odds = error_scores.log_odds
+        if out_of_fold.order is not None:
+            places = torch.searchsorted(out_of_fold.order.sort().values, out_of_fold.order, right=True) - 1
             log_odds = log_odds.sort(descending=True).values[places]
         return attrs.evolve(
-            doubts, log_odds=log_odds.masked_fill(verdict.sizes[labels] < FEWEST_TO_JUDGE, -100)
+            error_scores, log_odds=log_odds.masked_fill(out_of_fold.sizes[labels] < FEWEST_TO_SCORE, -100)
         )
 
     @property

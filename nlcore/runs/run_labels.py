@@ -1,4 +1,4 @@
-"""A run's own judgement of its labels."""
+"""A run's own list of wrong labels."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,10 +10,10 @@ from torch import Tensor
 from nlcore.api import CachedColumns, Model, Transition, UsageError, evaluating
 from nlcore.config import DEFAULT_ESTIMATOR, discover
 from nlcore.engine import Estimate, Job
-from nlcore.panel.verdict import Verdict
+from nlcore.panel.out_of_fold import OutOfFold
+from nlcore.runs.error_scores import ErrorScores
 from nlcore.runs.label_report import LabelReport
 from nlcore.runs.transitions import unseen_transition
-from nlcore.runs.verdicts import Doubts
 
 
 @torch.no_grad()
@@ -48,35 +48,35 @@ def _unlabelled_logits(job: Job) -> Tensor | None:
     return torch.cat([*feed.logits(job.strategy.predictors())]).cpu()
 
 
-def report_of(job: Job, estimate: Estimate | None) -> tuple[LabelReport | None, Verdict | None]:
-    """Beside the report, the panel's verdict if it rests on that.
+def report_of(job: Job, estimate: Estimate | None) -> tuple[LabelReport | None, OutOfFold | None]:
+    """Beside the report, the panel's out-of-fold predictions if it rests on those.
 
     It is the audit's, unless the estimator has a held-out p of its own or the panel cannot read the inputs.
     Then it is Bayes' rule on the method's T, and on that p or else the final model's. A method without a T
     only suggests labels for samples that have none.
     """
-    splits, consultant, data = job.splits, job.consultant, job.splits.data
+    splits, panel_cache, data = job.splits, job.panel_cache, job.splits.data
     if crowd := job.prepared.crowd:
         return LabelReport.of_crowd(data, crowd), None
     if not estimate:
         logits, none = _unlabelled_logits(job), splits.train_rows[:0]
         return None if logits is None else LabelReport.of(
-            data, none, none, Doubts.of(logits[:0], none), logits
+            data, none, none, ErrorScores.of(logits[:0], none), logits
         ), None
     own_p = any(each.estimator and each.estimator.held_out_logits() is not None for each in job.learners)
-    if consultant.reads_inputs and (uses_panel(job) or not own_p):
-        verdict, labels = consultant.verdict(), splits.labels[consultant.rows]
+    if panel_cache.reads_inputs and (uses_panel(job) or not own_p):
+        out_of_fold, labels = panel_cache.out_of_fold(), splits.labels[panel_cache.rows]
         return LabelReport.of(
-            data, consultant.rows, labels, Doubts.held_out(verdict, labels), verdict.unlabelled
-        ), verdict
+            data, panel_cache.rows, labels, ErrorScores.held_out(out_of_fold, labels), out_of_fold.unlabelled
+        ), out_of_fold
     if not own_p:
         job.context.note(
             "The list of wrong labels rests on a model that trained on them. `nl audit` finds more."
         )
     rows, parts, done = torch.cat([splits.train_rows, splits.validation_rows]), [], 0
     for posterior in _posteriors(job, estimate):
-        parts.append(Doubts.of(posterior, splits.labels[rows[done : done + len(posterior)]]))
+        parts.append(ErrorScores.of(posterior, splits.labels[rows[done : done + len(posterior)]]))
         done += len(posterior)
     return LabelReport.of(
-        data, rows, splits.labels[rows], Doubts.joined(parts), _unlabelled_logits(job)
+        data, rows, splits.labels[rows], ErrorScores.joined(parts), _unlabelled_logits(job)
     ), None

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from nlcore.api import Data, Transition, before_review
 from nlcore.engine import TRUE_T, WARM_UP, Estimate, Job, spread
-from nlcore.panel.verdict import Verdict
-from nlcore.runs.run_verdicts import uses_panel
-from nlcore.runs.verdicts import FEWEST_TO_JUDGE, Doubts
+from nlcore.panel.out_of_fold import OutOfFold
+from nlcore.runs.error_scores import FEWEST_TO_SCORE, ErrorScores
+from nlcore.runs.run_labels import uses_panel
 
 _NEARLY_ALL, _CLEAN_AGREEMENT = 0.98, 0.9
 _ALIKE_ROWS, _HARDLY_VARYING = 0.1, 0.01  # mean L1 gaps, of at most 2
@@ -50,11 +50,17 @@ def _near_chance(agreement: float, outside: bool = False) -> str:
 
 
 def about_labels(
-    verdict: Verdict, doubts: Doubts, labels: Tensor, classes: Sequence[str], outside: bool = False
+    out_of_fold: OutOfFold,
+    error_scores: ErrorScores,
+    labels: Tensor,
+    classes: Sequence[str],
+    outside: bool = False,
 ) -> Iterator[str]:
-    guesses, sizes = verdict.guesses, verdict.sizes
-    agreement, rate = float((guesses == labels).double().mean()), float(doubts.p_wrong.mean())
-    flagged, given = (chosen.bincount(minlength=len(classes)) for chosen in (labels[doubts.flagged], labels))
+    guesses, sizes = out_of_fold.guesses, out_of_fold.sizes
+    agreement, rate = float((guesses == labels).double().mean()), float(error_scores.p_wrong.mean())
+    flagged, given = (
+        chosen.bincount(minlength=len(classes)) for chosen in (labels[error_scores.flagged], labels)
+    )
     if not beats_chance(guesses, labels, len(classes)):
         yield _near_chance(agreement, outside)
     elif swapped := [*_swapped(guesses, labels, sizes, classes)]:
@@ -65,14 +71,14 @@ def about_labels(
             "not show such a class. Review them before you take the suggestions."
         )
     overlap = 1 - agreement - rate > _OVERLAPPING * (1 - rate)
-    if overlap and verdict.least_rate < 0.7 * rate and doubts.flagged.float().mean() > 0.01:
+    if overlap and out_of_fold.least_rate < 0.7 * rate and error_scores.flagged.float().mean() > 0.01:
         yield (
-            f"The classes overlap, and that cannot be told from noise: from {verdict.least_rate:.1%} to "
+            f"The classes overlap, and that cannot be told from noise: from {out_of_fold.least_rate:.1%} to "
             f"{rate:.1%} of the labels may be wrong. Review the flagged ones before you change any."
         )
-    if (small := (sizes > 0) & (sizes < FEWEST_TO_JUDGE)).any():
+    if (small := (sizes > 0) & (sizes < FEWEST_TO_SCORE)).any():
         yield (
-            f"{int(small.sum()):,} class(es) are too small to judge, with fewer than {FEWEST_TO_JUDGE} different "
+            f"{int(small.sum()):,} class(es) are too small to judge, with fewer than {FEWEST_TO_SCORE} different "
             f"samples, so none of theirs is flagged: {_named(classes, small)}. Check those by eye."
         )
 
@@ -80,7 +86,7 @@ def about_labels(
 def _swapped(guesses: Tensor, labels: Tensor, sizes: Tensor, classes: Sequence[str]) -> Iterator[str]:
     """Columns in the wrong order show as labels that are nearly always taken for one other class."""
     shares, taken_for = Transition.counted(labels, guesses, len(classes)).matrix.fill_diagonal_(0).max(1)
-    lost = ((shares > 2 / 3) & (sizes >= 4 * FEWEST_TO_JUDGE)).nonzero().squeeze(1).tolist()
+    lost = ((shares > 2 / 3) & (sizes >= 4 * FEWEST_TO_SCORE)).nonzero().squeeze(1).tolist()
     if lost:
         yield (
             f"{len(lost):,} label(s) are mostly taken for one other class, as '{classes[lost[0]]}' is for "
@@ -97,13 +103,13 @@ def about_reviews(data: Data) -> Iterator[str]:
         )
 
 
-def about_model(job: Job, verdict: Verdict | None) -> Iterator[str]:
-    """With a `verdict`, `about_labels` has already looked for labels near chance."""
+def about_model(job: Job, out_of_fold: OutOfFold | None) -> Iterator[str]:
+    """With `out_of_fold` predictions, `about_labels` has already looked for labels near chance."""
     context, networks, ids = job.context, job.strategy.predictors(), spread(len(job.train), _MOST_PREDICTED)
     some = attrs.evolve(job.train, rows=job.train.rows[ids], labels=job.train.labels[ids])
     guesses, labels, classes = context.guesses(some, networks), some.labels.cpu(), context.num_classes
     unused = (guesses.bincount(minlength=classes) == 0) & (
-        labels.bincount(minlength=classes) >= FEWEST_TO_JUDGE
+        labels.bincount(minlength=classes) >= FEWEST_TO_SCORE
     )
     if unused.any():
         yield (
@@ -118,15 +124,15 @@ def about_model(job: Job, verdict: Verdict | None) -> Iterator[str]:
         2 * math.sqrt(held_out * (1 - held_out) / len(given)),
         kappa(unseen, given, classes),
     )
-    if not verdict and value <= min(0.1, 2 * error):
+    if not out_of_fold and value <= min(0.1, 2 * error):
         yield _near_chance(held_out)
     if seen - held_out > _FAR + slack:
         yield (
             f"The model is memorising: it repeats {seen:.1%} of the labels that it trained on, and {held_out:.1%} "
             "of those held out. Train for fewer --epochs, and list the wrong labels with `nl audit`."
         )
-    if verdict and verdict.network:
-        panel = job.consultant.held_out(verdict, job.validation.rows).argmax(1).cpu()
+    if out_of_fold and out_of_fold.network:
+        panel = job.panel_cache.held_out(out_of_fold, job.validation.rows).argmax(1).cpu()
         if (reached := float((panel == given).double().mean())) - held_out > _FAR + slack:
             yield (
                 f"The model agrees with {held_out:.1%} of the held-out labels, where the default's panel does with "
@@ -147,7 +153,7 @@ def about_t(job: Job, estimate: Estimate, agreement: float | None) -> Iterator[s
     if (
         job.prepared.crowd
         or TRUE_T in job.progress.oracles
-        or (uses_panel(job) and job.consultant.reads_inputs)
+        or (uses_panel(job) and job.panel_cache.reads_inputs)
     ):
         return
     if matrix.diagonal().mean() > _NEARLY_ALL and (agreement is None or agreement < _CLEAN_AGREEMENT):

@@ -1,10 +1,10 @@
-"""The member that learns from unlabelled samples too. Held-out labels say whether that helps."""
+"""The member that learns from unlabelled samples too. Its stacking weight says whether that helps."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from nlcore.panel.members import discriminant, others_votes
+from nlcore.panel.members import discriminant, leave_one_out_votes
 from nlcore.panel.terms import Affine, Term, links, on_sphere
 
 _MOST_DIRECTIONS, _MOST_LANDMARKS = 128, 4096
@@ -12,8 +12,8 @@ _STEPS, _BALANCING_STEPS = 2, 5
 _SHARPENING = 3  # of the neighbours' votes
 
 
-class SelfTaught:
-    """Gaussian classes, fitted anew to the classes that they give the unlabelled samples and their neighbours."""
+class SelfTraining:
+    """Linear discriminant analysis, fitted again with its own pseudo-labels, smoothed over each sample's neighbours."""
 
     def __init__(self, features: Tensor, unlabelled: Tensor) -> None:
         centre = unlabelled.mean(0)
@@ -33,7 +33,7 @@ class SelfTaught:
         slope = slope @ turn
         for _ in range(_STEPS):
             p = (self._others @ slope + bias).softmax(1)
-            p = (_SHARPENING * others_votes(*self._links, p, _MOST_LANDMARKS)[0]).softmax(1)
+            p = (_SHARPENING * leave_one_out_votes(*self._links, p, _MOST_LANDMARKS)[0]).softmax(1)
             for _ in range(_BALANCING_STEPS):  # or a broad class would swallow its neighbours
                 p = normalize(p * sizes / p.sum(0), p=1)
             slope, bias = discriminant(torch.cat([self._points, self._others]), torch.cat([targets, p]))

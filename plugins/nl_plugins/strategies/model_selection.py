@@ -33,10 +33,10 @@ def _typical_margin(logits: Tensor) -> float:
 
 
 @attrs.define
-class Contest(Strategy):
+class ModelSelection(Strategy):
     """Held-out noisy labels choose among the panel, a network, the two together, and plain training.
 
-    The panel is the audit's: a few quick classifiers, boosted trees among them. The network trains with the
+    The panel is the audit's stacked ensemble, with boosted trees among its members. The network trains with the
     estimator `panel` and the utilizer `posterior`, unless others are named. The panel is the favourite, and
     with 2,000 held-out labels the panel and the network together are. Another candidate must be ahead of the
     favourite by more than chance. The run says which won, and by how much. Where the panel reads the inputs, it
@@ -52,11 +52,9 @@ class Contest(Strategy):
         True,
         "Whether the panel may be the model. Naming a backbone that trains, or another pair, rules it out.",
     )
-    mixing: float = option(
-        4.0, "The network trains on mixtures of two samples, by Beta(this, this). 0 is off.", ge(0)
-    )
+    mixing: float = option(4.0, "The alpha of mixup, by which the network trains. 0 is off.", ge(0))
     thinning: float = option(
-        0.2, "The share of features that a batch goes without; less below 256 of them.", ge(0), lt(1)
+        0.2, "Feature dropout: the share of features that a batch loses; less below 256.", ge(0), lt(1)
     )
     plain: Network | None = state()
     suggested: Tensor | None = state()
@@ -73,7 +71,7 @@ class Contest(Strategy):
         self.plain = self.context.new_network() if self.context.has_validation else None
 
     def trains(self) -> list[Trainable]:
-        # Without mixtures it needs the gentler settings that plain training has by default.
+        # Without mixup it needs the gentler settings that plain training has by default.
         own = self.context.optimiser
         gentler = attrs.evolve(own, lr=own.lr / 3, weight_decay=2.5 * own.weight_decay)
         return [Trainable(self.plain, gentler)] if self.plain else []
@@ -129,7 +127,7 @@ class Contest(Strategy):
     def after_training(self) -> None:
         context, network = self.context, self.learners[0].network
         if (panel := context.panel(network)).network:
-            # Mixtures leave a network unsure. The panel is as sure as held-out labels bear out.
+            # Mixup leaves a network underconfident, so it is scaled to the panel's median margin.
             factor = _typical_margin(panel.logits) / _typical_margin(context.predict(network))
             for parameter in network.head.parameters():
                 parameter.mul_(factor)
@@ -139,9 +137,9 @@ class Contest(Strategy):
         }
         count = len(hits[_NETWORK])
         favourite = _NETWORK if _PANEL not in hits else _BOTH if count >= _ENOUGH_TO_JUDGE else _PANEL
-        # Where mistakes are uneven they may follow the inputs, and agreement flatters a model that copies them.
-        even = len(panel.transition.matrix.unique()) <= 2
-        needed = 2 if count < _ENOUGH_TO_JUDGE else 1 if even else 3
+        # Class-conditional mistakes may follow the inputs, and agreement flatters a model that copies them.
+        symmetric = len(panel.transition.matrix.unique()) <= 2
+        needed = 2 if count < _ENOUGH_TO_JUDGE else 1 if symmetric else 3
         self.winner = favourite if panel.taught else winner_of(hits, favourite, needed)
         members = sorted(panel.shares.items(), key=lambda member: -member[1])
         said = ", ".join(f"{name} {share:.0%}" for name, share in members if share >= 0.005)
