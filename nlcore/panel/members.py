@@ -1,7 +1,7 @@
 """The panel's members: classifiers that are cheap to fit to every fold, many times over.
 
 Each maps (F, N, K) soft targets, which are 0 where a chain may not train on a sample, to (F, N, K) scores and to the
-last chain's model as a `Term`. A score is a logit without the class prior, which the stacking's offsets supply.
+last chain's model as a `Term`. F counts the chains, and `used` masks each one's training samples.
 """
 
 from collections.abc import Callable

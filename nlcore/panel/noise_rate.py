@@ -18,7 +18,7 @@ from nlcore.panel.stacking import (
     margin_bands,
     noise_rate_of,
     posterior_of,
-    tested_against_no_noise,
+    zero_rate_if_insignificant,
 )
 
 _LEAST_GAIN = 4.0  # in log-likelihood, over all samples; a few weights gain less by chance
@@ -52,7 +52,7 @@ def identify_noise(
     # Scores that say nothing would pass for a confident p under a T of equal rows.
     if (fit.log_likelihood - log_prior[labels]).sum() < _LEAST_GAIN:
         return Identified(fit.stacking, torch.eye(len(log_prior)), 0, 0)
-    fit = tested_against_no_noise(fit, scores, labels)
+    fit = zero_rate_if_insignificant(fit, scores, labels)
     logits = fit.stacking(scores)
     by_mixture = 0 if linear_scores is None else mixture_rate(linear_scores, logits, labels)
     target = max(fit.least_rate, confident_rate(logits, labels, conservative), by_mixture)

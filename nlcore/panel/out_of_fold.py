@@ -17,7 +17,7 @@ class OutOfFold:
     """(N, K): ln p of each sample's clean class, from models that did not train on it."""
     matrix: Tensor
     least_rate: float
-    """The lowest noise rate that would explain the labels, if the other disagreements were overlap."""
+    """The noise rate by likelihood alone, which takes other disagreements for overlap. 1 where that is in no doubt."""
     sizes: Tensor
     """(K,): how many samples have each label, with copies counted once."""
     network: PanelNetwork | None = None

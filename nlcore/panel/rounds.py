@@ -52,7 +52,7 @@ def _members(features: Tensor, used: Tensor, given: Tensor, unlabelled: Tensor |
 
 
 def _training_masks(folds: Tensor) -> Tensor:
-    """(F + 1, N): the samples that each chain trains on. The last chain has all."""
+    """(chains, N): the samples that each chain trains on. The last chain has all."""
     return folds != torch.arange(int(folds.max()) + 2).unsqueeze(1)
 
 
@@ -88,7 +88,7 @@ def rounds(features: Tensor, labels: Tensor, folds: Tensor, unlabelled: Tensor |
 
 
 def _next_targets(chains: Sequence[Tensor], scores: Tensor, labels: Tensor, fit: NoiseFit) -> Tensor:
-    """(F + 1, N, K): each chain's posterior, under its own scores, sharpened.
+    """(chains, N, K): each chain's posterior, under its own scores, sharpened.
 
     A model of the noisy labels can explain them with no noise at all. So where the most confident predictions disagree
     with the labels more often than the fit's noise rate, the excess is added to the evidence as uniform noise.

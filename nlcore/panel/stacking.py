@@ -48,7 +48,7 @@ class NoiseFit:
     symmetric: bool
     """Whether all mistakes are equally likely. Otherwise T is class-conditional."""
     least_rate: float
-    """The lowest noise rate that explains the labels about as well as any."""
+    """The noise rate that this fit finds. Assumptions may show more, so it is the least."""
 
 
 def margins(scores: Tensor) -> Tensor:
@@ -104,7 +104,7 @@ def fit_stacking(scores: Tensor, labels: Tensor) -> NoiseFit:
     return symmetric
 
 
-def tested_against_no_noise(fit: NoiseFit, scores: Tensor, labels: Tensor) -> NoiseFit:
+def zero_rate_if_insignificant(fit: NoiseFit, scores: Tensor, labels: Tensor) -> NoiseFit:
     """The fit, with a least rate of 0 if T = I and a softer p are about as likely, as they are for weak models."""
     clean = _maximise_likelihood(scores, labels, one_hot(labels, scores.shape[2]).float(), None)
     needs_noise = (fit.log_likelihood - clean.log_likelihood).sum() > _CHANCE_GAIN
@@ -145,11 +145,13 @@ def sharpened_to_margin(stacking: Stacking, scores: Tensor) -> Stacking:
     return stacking.sharpened(max(1, CONFIDENT_MARGIN / max(1e-3, median)))
 
 
-def _maximise_likelihood(scores: Tensor, labels: Tensor, noisy: Tensor, start: Stacking | None) -> NoiseFit:
-    """Bounded L-BFGS over the weights, the offsets and one noise level s, with a Gaussian prior on the first two.
+def _maximise_likelihood(
+    scores: Tensor, labels: Tensor, noise_columns: Tensor, start: Stacking | None
+) -> NoiseFit:
+    """Bounded L-BFGS over the weights, the offsets and one noise level e, with a Gaussian prior on the first two.
 
-    A label's evidence is (1 - s) * its one-hot row + s * its row of `noisy`. Without a `start`, that noise is taken to
-    be symmetric, and the search begins at confident weights: among separate clusters a softer p with less noise is
+    A label's evidence is (1 - e) * its one-hot row + e * its row of `noise_columns`. Without a `start`, the noise
+    is symmetric, and the search begins at confident weights: among separate clusters a softer p with less noise is
     just as likely, and must not win.
     """
     members, count, classes = scores.shape
@@ -159,7 +161,7 @@ def _maximise_likelihood(scores: Tensor, labels: Tensor, noisy: Tensor, start: S
     # With all weights 1, each member adds an equal share of the confident margin.
     units = CONFIDENT_MARGIN / members / margins(scores[:, rows]).mean(1).clamp_min(1e-3)
     scaled = (scores[:, rows] - scores[:, rows].mean(2, keepdim=True)).double() * units.view(-1, 1, 1)
-    noiseless, towards_noise = one_hots[rows].double(), (noisy[rows] - one_hots[rows]).double()
+    noiseless, towards_noise = one_hots[rows].double(), (noise_columns[rows] - one_hots[rows]).double()
     offset_steps = (
         noiseless.mean(0) + 1 / len(noiseless)
     ).rsqrt()  # a rare class's offset has little curvature
@@ -192,7 +194,7 @@ def _maximise_likelihood(scores: Tensor, labels: Tensor, noisy: Tensor, start: S
     found = minimize(loss_and_gradient, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     weights, offsets, level = torch.from_numpy(found.x).float().split([members, classes, 1])
     stacking = Stacking(units * weights, log_prior + offsets * offset_steps.float())
-    evidence = one_hots.lerp(noisy, _NOISE_STEP * level).clamp_min(1e-12)
+    evidence = one_hots.lerp(noise_columns, _NOISE_STEP * level).clamp_min(1e-12)
     joint = stacking(scores).log_softmax(1) + evidence.log()
     return NoiseFit(
         stacking, evidence, joint.logsumexp(1), start is None, noise_rate_of(joint.softmax(1), labels)

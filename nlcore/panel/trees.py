@@ -1,4 +1,4 @@
-"""Boosted trees, for tables. They are fitted once, to the labels as given."""
+"""Boosted trees, for tables. They take no part in the rounds, and learn hard labels."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -64,7 +64,7 @@ SWITCHES = {
     "Noise rate from the surest predictions": [(noise_rate, "confident_rate", always(0))],
     "Noise rate from a Gaussian mixture": [(noise_rate, "mixture_rate", always(0))],
     "That rate's penalty for a poor fit": [(noise_rate, "_MIXTURE_PENALTY", 0)],
-    "Test against no noise": [(noise_rate, "tested_against_no_noise", lambda fit, *others: fit)],
+    "Test against no noise": [(noise_rate, "zero_rate_if_insignificant", lambda fit, *others: fit)],
     "Test against the class prior": [(noise_rate, "_LEAST_GAIN", -torch.inf)],
     "Symmetric T": [(stacking, "_rejects_symmetry", always(True))],
     "Pearson's test of symmetry": [(stacking, "_rejects_symmetry", always(False))],
