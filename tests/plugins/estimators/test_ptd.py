@@ -36,6 +36,16 @@ def test_parts_are_recovered_from_their_mixtures():
     assert fit_parts(weights, rows) == close(parts, 1e-3)
 
 
+def test_the_parts_take_exponentiated_steps_down_the_gradient_of_the_squared_error():
+    torch.manual_seed(0)
+    weights = torch.randn(3, 4, 2, dtype=torch.float64).softmax(2)
+    rows = torch.randn(3, 4, 3, dtype=torch.float64).softmax(2)
+    before = fit_parts(weights, rows, steps=1).requires_grad_()
+    fitted_rows = torch.einsum("iam,mij->iaj", weights, before)
+    (gradient,) = torch.autograd.grad((fitted_rows - rows).square().mean(1).sum() / 2, before)
+    assert fit_parts(weights, rows, steps=2) == close((before.detach().log() - gradient).softmax(2), 1e-12)
+
+
 def test_anchors_lie_between_the_percentiles_97_and_99():
     rising = (torch.arange(150) + 0.5) / 150
     anchors = Ptd(parts=3).anchors(torch.stack([rising, 1 - rising], 1))

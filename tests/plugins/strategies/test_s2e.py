@@ -19,14 +19,14 @@ def test_every_schedule_starts_at_zero_and_never_goes_below():
 
 
 def test_the_newton_step_matches_autograd():
-    start, draw = torch.tensor([3.0, 2.0]), torch.tensor(0.7)
+    start, draw = torch.tensor([3.0, 2.0]).double(), torch.tensor(0.7).double()
 
     def log_density(beta):
         return torch.distributions.Beta(*beta).log_prob(draw)
 
     step = -torch.autograd.functional.hessian(log_density, start).inverse()
     expected = start + step @ torch.autograd.functional.jacobian(log_density, start)
-    assert newton_step(start[None], draw[None])[0].numpy() == close(expected, 1e-3)
+    assert newton_step(start[None], draw[None])[0].numpy() == close(expected, 1e-9)
 
 
 def test_beta_parameters_stay_at_one_or_more():
