@@ -296,6 +296,14 @@ class Timid(Estimator):
         return Transition(torch.eye(3).lerp(PLANTED, 0.3))
 
 
+@faulty("beats_the_identity", "no tolerance admits it")
+class Exaggerates(Estimator):
+    tolerance = 2.0
+
+    def transition(self, batch, output):
+        return Transition(torch.eye(3).lerp(PLANTED, 2.1))
+
+
 @faulty("beats_the_best_constant_t", "rows vary by 0.00")
 class VariesInNameAlone(Estimator):
     per_sample = True

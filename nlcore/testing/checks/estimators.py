@@ -12,6 +12,7 @@ from nlcore.testing.runs import watch
 from nlcore.testing.trial import Trial
 
 _ORIENTATION = "Rows must be clean classes and columns noisy labels."
+_IDENTITY_ERROR = float((torch.eye(CLASSES) - PLANTED).abs().sum()) / CLASSES
 
 
 def require_stochastic(matrix: Tensor) -> None:
@@ -98,6 +99,19 @@ def finds_the_asymmetry(trial: Trial) -> None:
     )
 
 
+@promise(after=finds_the_asymmetry)
+def beats_the_identity(trial: Trial) -> None:
+    """Whatever tolerance it declares."""
+    result = trial.shared(long_run).result
+    assert result.transition_error is not None
+    assert result.transition is not None
+    require(
+        result.transition_error < _IDENTITY_ERROR,
+        f"Its T error on planted noise is {result.transition_error:.2f}, and the identity's is "
+        f"{_IDENTITY_ERROR:.2f}. {_compared(result.transition)} Correct the estimate: no tolerance admits it.",
+    )
+
+
 def _may_vary(estimator: Estimator) -> bool:
     return type(estimator).per_sample not in (Estimator.per_sample, False)
 
@@ -132,5 +146,6 @@ CHECKS = (
     recovers_planted_t,
     t_is_not_transposed,
     finds_the_asymmetry,
+    beats_the_identity,
     beats_the_best_constant_t,
 )

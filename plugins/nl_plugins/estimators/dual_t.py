@@ -14,7 +14,7 @@ class DualT(SingleAnchor):
     """
 
     paper = "Yao, Liu, Han, Gong, Deng, Niu and Sugiyama, NeurIPS 2020"
-    tolerance = 0.5
+    tolerance = 0.36  # T @ T is 0.35 from the contract's planted T
 
     def estimate(self, p: Tensor, labels: Tensor) -> Tensor:
         return super().estimate(p, labels) @ Transition.counted(p.argmax(1), labels, p.shape[1]).matrix

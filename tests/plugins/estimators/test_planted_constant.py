@@ -10,6 +10,7 @@ import nlcore
 from nl_plugins.estimators.anchor import anchors
 from nl_plugins.estimators.learned import Sharpened, started
 from nlcore import Samples
+from nlcore.testing import planted
 from support import P0, T0, blobs, close, job_for, logits_of
 
 PLANTED = torch.tensor([[0.6, 0.4, 0, 0], [0, 0.9, 0.1, 0], [0.1, 0.1, 0.7, 0.1], [0.3, 0, 0, 0.7]])
@@ -35,6 +36,13 @@ def trained(name, utilizer="rent", **options):
 def test_finds_an_asymmetric_t(name):
     assert trained(name).transition_error < 0.1
     assert trained(name, "forward").transition_error < 0.1
+
+
+def test_dual_t_gives_t_squared_on_separate_classes():
+    data = planted.blobs(3000)
+    result = nlcore.run(data=data, estimator="dual-t", backbone=planted.Hidden(), epochs=12, lr=0.02)
+    # The counts give T. The anchors give a little less noise than T, since they lie where labels are cleanest.
+    assert result.transition.numpy() == close(planted.PLANTED @ planted.PLANTED, 0.08)
 
 
 @pytest.mark.parametrize(
