@@ -1,13 +1,17 @@
 """What holds for every registered method, on data that is not CIFAR."""
 
+import functools
+
 import attrs
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import normalize
 
 import nlcore
 from nlcore import UsageError
 from nlcore.config.registry import discover
+from nlcore.testing.planted import PLANTED
 from support import blobs
 
 
@@ -60,13 +64,57 @@ def test_each_estimator_can_be_revised(entry, tmp_path):
     assert_finite(result)
 
 
-@every_default
-def test_defaults_learn_five_gaussians_under_pair_flips(entry, tmp_path):
-    result = nlcore.run(
-        data=blobs(2000, 5, 16), noise="pairflip:0.3", backbone="mlp", **choice(entry, 5, tmp_path)
-    )
-    assert result.test_accuracy >= 0.85
-    assert (result.transition_error or 0) < 0.5
+@each("estimator")
+def test_no_tolerance_admits_the_identity_or_the_transpose(entry):
+    for wrong in (torch.eye(3), PLANTED.T, normalize(PLANTED.T, p=1)):
+        assert entry.load().tolerance < (wrong - PLANTED).abs().sum() / 3
+
+
+PAIR_FLIPS, SYMMETRIC = "pairflip:0.35", "symmetric:0.6"
+# The noise that a method is tried on, and the most that its test error may be, as a share of cross-entropy's.
+HALVES_THE_ERROR = (PAIR_FLIPS, 0.5)
+OTHER_PROMISES = {
+    # These resist pair flips, but less.
+    "cal": (PAIR_FLIPS, 0.75),
+    "decoupling": (PAIR_FLIPS, 0.9),
+    "gce": (PAIR_FLIPS, 0.9),
+    # These gain little under pair flips, where a wrong label is nearly as likely as the right one.
+    "cores": (SYMMETRIC, 0.5),
+    "peer": (SYMMETRIC, 0.5),
+    "snl": (SYMMETRIC, 0.9),
+    # Its short search finds a good schedule on some seeds only. On the others it must do little harm.
+    "s2e": (PAIR_FLIPS, 1.2),
+}
+
+
+def on_five_gaussians(noise, **method):
+    """The classes are far apart, and the samples few enough for the network to memorise their labels."""
+    return nlcore.run(data=blobs(1200, 5, 32, distance=6), noise=noise, backbone="mlp", **method)
+
+
+def last_error(result):
+    """The epoch that a few noisy validation labels choose is partly luck, and early stopping helps any loss."""
+    return 1 - result.record["test_accuracy_last"]
+
+
+@functools.cache
+def error_of_cross_entropy(noise):
+    return last_error(on_five_gaussians(noise, utilizer="ce"))
+
+
+@pytest.mark.parametrize("noise", [PAIR_FLIPS, SYMMETRIC])
+def test_cross_entropy_fails_on_five_gaussians_because_of_the_noise(noise):
+    assert error_of_cross_entropy(None) < 0.01
+    assert 0.12 < error_of_cross_entropy(noise) < 0.3
+
+
+@each("estimator", "utilizer", "strategy", but=("standard", "forward", "ce"))
+def test_defaults_beat_cross_entropy_on_five_gaussians(entry, tmp_path):
+    noise, share = OTHER_PROMISES.get(entry.name, HALVES_THE_ERROR)
+    result = on_five_gaussians(noise, **choice(entry, 5, tmp_path))
+    assert last_error(result) <= share * error_of_cross_entropy(noise)
+    assert result.test_accuracy >= 0.8
+    assert (result.transition_error or 0) < 0.5  # the identity's is 0.7
 
 
 def awkward_data():
