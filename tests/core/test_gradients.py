@@ -9,7 +9,7 @@ from torch.nn.functional import one_hot
 
 from nlcore import PerSample
 from nlcore.api.per_sample import descend
-from nlcore.panel import judge, members
+from nlcore.panel import members, stacking
 from support import close
 
 LABELS = torch.tensor([0] * 11 + [1] * 6 + [2] * 3)
@@ -47,8 +47,8 @@ def assert_gradient_is_right(objective, point):
 @pytest.mark.parametrize("noise", [[[1 / 3] * 3] * 3, T], ids=["symmetric", "asymmetric"])
 def test_the_gradient_of_the_stacking_likelihood(noise):
     scores = torch.randn(2, len(LABELS), 3) + one_hot(LABELS)
-    with mock.patch.object(judge, "minimize", wraps=judge.minimize) as minimize:
-        judge._likeliest(scores, LABELS, torch.tensor(noise).T[LABELS], None)
+    with mock.patch.object(stacking, "minimize", wraps=stacking.minimize) as minimize:
+        stacking._maximise_likelihood(scores, LABELS, torch.tensor(noise).T[LABELS], None)
     objective = minimize.call_args.args[0]
     # The weights of two members, the offsets of three classes, and the amount of noise.
     point = torch.tensor([0.3, 0.8, 0.2, -0.4, 0.1, 1.5], dtype=torch.float64)
@@ -62,9 +62,9 @@ def test_the_gradient_of_logistic_regression(classes, monkeypatch):
     features = torch.randn(70, 2) @ torch.tensor([[2.0, 0.5], [0.0, 1.0]])
     used = torch.arange(70) % 2 != torch.arange(2).unsqueeze(1)
     targets = (2 * torch.randn(70, classes)).softmax(1)
-    with mock.patch.object(members, "descended", wraps=members.descended) as descended:
+    with mock.patch.object(members, "lbfgs", wraps=members.lbfgs) as lbfgs:
         members.Linear(features, used, targets).logistic(used.unsqueeze(2) * targets)
-    objective, start, _ = descended.call_args.args
+    objective, start, _ = lbfgs.call_args.args
     assert_gradient_is_right(objective, torch.randn_like(start))
 
 
@@ -77,7 +77,7 @@ def test_l_bfgs_reaches_the_minimum_of_a_quadratic_that_gradient_descent_would_n
         gradient = curvature @ (point - best)
         return float(gradient @ (point - best)) / 2, gradient
 
-    assert members.descended(objective, torch.zeros(3), 12).numpy() == close(best)
+    assert members.lbfgs(objective, torch.zeros(3), 12).numpy() == close(best)
 
 
 @pytest.mark.parametrize("loss_scale", [1, 1024])
