@@ -15,6 +15,7 @@ from nl_plugins.data.copying import Changes, by_row, copy_without
 from nl_plugins.data.listing import split_names
 from nl_plugins.data.messages import listed
 from nl_plugins.data.shard_editing import write_edited
+from nl_plugins.data.shard_indexes import recount_card, stale_indexes
 from nl_plugins.data.shards import Rows, Shard
 from nl_plugins.data.split_words import split_of_file
 from nl_plugins.data.spool import Spool
@@ -117,24 +118,24 @@ class Parquet(TableSource):
         return self._once_each(Unlabelled(rows.features(column), ids))
 
     def write_corrected(self, train: Changes, test: Changes, out: Path) -> None:
-        (shards, splits), start = self._shards(), 0
+        shards, splits = self._shards()
         ids = self._ids(self._table(shards, only_roles=True), splits)
         cells = by_row(ids, (splits == "test").tolist(), train, test)
-        (column,), folder = (
-            column_names(self.label_column, shards[0].column),
-            self.path if self.path and self.path.is_dir() else None,
-        )
-        if folder:
-            copy_without(folder, {shard.path for shard in shards}, out)
+        (column,) = column_names(self.label_column, shards[0].column)
+        edits, start = {}, 0
         for shard in shards:
-            own = {row - start: cell for row, cell in cells.items() if 0 <= row - start < len(shard.rows)}
-            declared, start = (
-                shard.class_names(column) or shards[0].class_names(column),
-                start + len(shard.rows),
-            )
-            write_edited(
-                shard, column, own, declared, out / shard.path.relative_to(folder) if folder else out
-            )
+            edits[shard.path] = {
+                row - start: cell for row, cell in cells.items() if 0 <= row - start < len(shard.rows)
+            }
+            start += len(shard.rows)
+        folder = self.path if self.path and self.path.is_dir() else None
+        if folder:
+            copy_without(folder, {*edits, *stale_indexes([path for path, own in edits.items() if own])}, out)
+            recount_card(out, {path: [*own.values()].count(None) for path, own in edits.items()})
+        for shard in shards:
+            declared = shard.class_names(column) or shards[0].class_names(column)
+            target = out / shard.path.relative_to(folder) if folder else out
+            write_edited(shard, column, edits[shard.path], declared, target)
 
     def _bulky_columns(self, shard: Shard) -> list[str]:
         """Those of images and of embeddings, which are read a batch at a time."""

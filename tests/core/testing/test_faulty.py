@@ -2,7 +2,7 @@
 
 import pytest
 
-from contract import faulty
+from core.testing import faulty
 from nlcore.testing.checks import CHECKS
 from nlcore.testing.runner import Examination
 from nlcore.testing.subject import subjects_of

@@ -3,7 +3,7 @@
 import attrs
 import pytest
 
-from contract import faulty
+from core.testing import faulty
 from nlcore.config.registry import discover
 from nlcore.testing import planted, workers
 from nlcore.testing.promises import Unchecked, Violation

@@ -159,3 +159,17 @@ def test_nothing_is_overwritten_or_left_behind(tmp_path):
         with pytest.raises(UsageError, match=message):
             nlcore.apply(root, labels=tmp_path / "l.csv", out=out)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "l.csv"]
+
+
+def test_what_describes_a_changed_shard_is_brought_up_to_date_or_left_out(tmp_path):
+    card = "---\ndataset_info:\n  splits:\n" + "".join(
+        f"  - name: {split}\n    num_bytes: 90.0\n    num_examples: 3\n" for split in ("train", "test")
+    )
+    (tmp_path / "a").mkdir()
+    for name in ("README.md", "_metadata", ".train.parquet.crc", ".test.parquet.crc"):
+        (tmp_path / "a" / name).write_text(card)
+    for split in ("train", "test"):
+        pq.write_table(pa.table({"x": [1, 2, 3], "label": [0, 1, 1]}), tmp_path / f"a/{split}.parquet")
+    out = applied(tmp_path / "a", "2,")
+    assert (out / "README.md").read_text() == card.replace("examples: 3", "examples: 2", 1)
+    assert sorted(path.name for path in out.glob("[._]*")) == [".test.parquet.crc"]

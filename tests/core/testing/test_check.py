@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 import pytest
 
-from contract import faulty
+from core.testing import faulty
 from nlcore import Data, DataSource, Samples, UsageError, option
 from nlcore.testing import check, planted
 
