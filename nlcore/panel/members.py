@@ -12,7 +12,17 @@ from torch.nn.functional import embedding_bag
 
 from nlcore.panel.ridge import MANY_CLASSES, Ridge
 from nlcore.panel.scaling import bandwidth_of
-from nlcore.panel.terms import Affine, Kernel, Term, Votes, links, log_shares, matern_kernel, on_sphere
+from nlcore.panel.terms import (
+    Affine,
+    Kernel,
+    Term,
+    Votes,
+    landmarks_of,
+    links,
+    log_shares,
+    matern_kernel,
+    on_sphere,
+)
 
 Member = Callable[[Tensor], tuple[Tensor, Term]]
 
@@ -177,7 +187,7 @@ class Neighbours:
         points = self._onto(features)
         self._height = points.square().sum(1).mean().sqrt() / 2
         points = on_sphere(points, self._height)
-        self._landmarks = points[:_MOST_FOR_VOTES]
+        self._landmarks = landmarks_of(points[:_MOST_FOR_VOTES])
         self._links = links(points, self._landmarks)
 
     def __call__(self, targets: Tensor) -> tuple[Tensor, Term]:

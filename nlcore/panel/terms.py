@@ -97,6 +97,14 @@ def on_sphere(points: Tensor, height: Tensor) -> Tensor:
     return normalize(torch.cat([points, height.expand(points.shape[0], 1)], 1))
 
 
+def landmarks_of(points: Tensor) -> Tensor:
+    """With at most `_LINKS` copies of a point. More would tie for its links, and runtimes break ties differently."""
+    groups = points.round(decimals=4).unique(dim=0, return_inverse=True)[1]
+    sizes = groups.bincount()
+    places = groups.argsort(stable=True).argsort() - (sizes.cumsum(0) - sizes)[groups]
+    return points[places < _LINKS]
+
+
 def links(points: Tensor, landmarks: Tensor) -> tuple[Tensor, Tensor]:
     """Each point's nearest landmarks by cosine similarity, and weights that fall linearly to 0 at the last."""
     nearest = [

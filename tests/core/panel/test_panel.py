@@ -122,3 +122,14 @@ def test_the_way_for_many_classes_gives_the_same_scores(monkeypatch):
         linear, targets = members.Linear(samples.inputs, used, given), given * used.unsqueeze(2)
         answers.append([linear.logistic(targets)[0], *linear.ridge(targets)])
     torch.testing.assert_close(*answers, atol=2e-3, rtol=0)
+
+
+def test_votes_do_not_depend_on_how_a_runtime_breaks_ties():
+    generator = torch.Generator().manual_seed(0)
+    points = torch.randn(6, 3, generator=generator)
+    features, labels = points.repeat(30, 1), torch.arange(180) % 2
+    terms = verdict_on(features, labels, 2).network.terms
+    scaling, votes = terms["0-Scaling"], terms["4-Votes"]
+    before = votes(scaling(points))
+    votes.landmarks, votes.tallies = votes.landmarks.flip(0), votes.tallies.flip(0)
+    assert votes(scaling(points)).numpy() == close(before, 1e-4)
