@@ -15,7 +15,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import nlcore
-from nl_plugins.strategies.auto import Auto
 from nl_plugins.strategies.model_selection import ModelSelection, lead, winner_of
 from nl_plugins.strategies.recount import Recount
 from nlcore import Data, NoisyLabelClassifier, Samples, UsageError
@@ -205,7 +204,7 @@ def test_recount_stands_in_on_larger_images_and_for_its_own_options(tmp_path):
     assert strategy(data=blobs()) == (ModelSelection, "auto")
     assert strategy(data=picture_folder(tmp_path, side=16)) == (Recount, "auto")
     assert strategy(data=blobs(), set={"auto.start": 0.3}) == (Recount, "auto")
-    assert strategy(data=blobs(), strategy=Auto(start=0.3)) == (Recount, "recount")
+    assert strategy(data=blobs(), strategy=Recount(start=0.3)) == (Recount, "recount")
 
 
 def test_copies_among_the_held_out_labels_do_not_hand_the_win_to_a_network_that_memorises():

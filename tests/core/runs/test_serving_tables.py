@@ -67,12 +67,12 @@ WRITERS = {
 
 def onnx_inputs(frame):
     days = (frame.since - datetime(2000, 1, 1)).dt.days
-    dates = np.stack([days, frame.since.dt.month, frame.since.dt.weekday, 0 * days], 1)
+    dates = np.stack([days, frame.since.dt.month, frame.since.dt.day_of_week, 0 * days], 1)
     numbers = {name: frame[[name]].to_numpy(np.float32) for name in ("income", "visits", "member")}
     return numbers | {"plan": frame[["plan"]].to_numpy(object), "since": dates.astype(np.float32)}
 
 
-@pytest.mark.parametrize(("seed", "name"), enumerate(WRITERS))
+@pytest.mark.parametrize(("seed", "name"), list(enumerate(WRITERS)))
 def test_the_run_predict_and_onnx_agree_in_every_form_and_row_by_row(seed, name, tmp_path):
     frame = customers(seed)
     WRITERS[name](frame, tmp_path / name)
