@@ -26,9 +26,8 @@ class FeatureExtractor:
 
     def of_data(self, data: Data) -> Data:
         train = self.of(data.train)
-        with (
-            self._hardware.full_precision()
-        ):  # so that the test accuracy is that of the model as it is served
+        # So that the test accuracy is that of the model as it is served.
+        with self._hardware.full_precision():
             test = self.of(data.test, "test features") if data.test else None
         return attrs.evolve(data, train=train, test=test, columns=None)
 

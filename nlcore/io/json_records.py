@@ -12,6 +12,9 @@ from nlcore.io.files import read_bytes, require_width
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
+Keys = tuple[str, ...]
+"""The way to a value through nested objects."""
+
 
 def read_json(path: Path) -> tuple[dict[str, Column], list[int] | None]:
     """The columns, and for JSON Lines each row's line. An object within another gives columns such as `meta.source`."""
@@ -20,7 +23,7 @@ def read_json(path: Path) -> tuple[dict[str, Column], list[int] | None]:
         raise UsageError(
             f'{path} must hold an object for each sample, as in {{"text": "...", "label": "..."}}.'
         )
-    records = [dict(_flattened(record, "")) for record in records]
+    records = [{".".join(keys): value for keys, value in leaves(record)} for record in records]
     names = dict.fromkeys(name for record in records for name in record)
     require_width(len(names), str(path))
     return columns_of({name: [record.get(name) for record in records] for name in names}), lines
@@ -47,9 +50,10 @@ def _records(path: Path) -> tuple[list[Any], list[int] | None]:
         ) from None
 
 
-def _flattened(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, value in record.items():
+def leaves(record: dict[str, Any], above: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    """The values that are no objects. Their keys, joined by dots, name their columns."""
+    for key, value in record.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.")
+            yield from leaves(value, (*above, key))
         else:
-            yield prefix + name, value
+            yield (*above, key), value

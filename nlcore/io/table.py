@@ -173,8 +173,7 @@ class Table:
         """The file that it was read from, with these rows' cells in one column changed. None drops a row."""
         if self._file is None:
             raise UsageError(f"{self.path} was not read from one file, so it cannot be written back.")
-        self._column(name)
-        position, file = self._position(name) or 0, self._file
+        position, file = self._required_position(name), self._file
         edits = {int(file.lines[row]): cell for row, cell in cells.items()}
         if not edits:
             return self.path.read_bytes()
@@ -208,10 +207,13 @@ class Table:
             raise UsageError(f"{self.path} has {len(alike)} columns named '{name}'. Rename all but one.")
         return alike[0] if alike else None
 
-    def _column(self, name: str) -> Column:
+    def _required_position(self, name: str) -> int:
         if (position := self._position(name)) is None:
             raise UsageError(f"{self.path} has no column '{name}'. {suggestion(name, self.names)}")
-        return self._columns[position]
+        return position
+
+    def _column(self, name: str) -> Column:
+        return self._columns[self._required_position(name)]
 
     def _column_or_blanks(self, name: str) -> Column:
         return self._column(name) if self.find(name) else Column.of(pa.nulls(len(self)))

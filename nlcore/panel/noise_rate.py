@@ -22,9 +22,8 @@ from nlcore.panel.stacking import (
 )
 
 _LEAST_GAIN = 4.0  # in log-likelihood, over all samples; a few weights gain less by chance
-_MIXTURE_PENALTY = (
-    1.25  # errors that a mixture makes, for each point of agreement with the labels that it loses
-)
+_MIXTURE_PENALTY = 1.25
+"""Errors that a mixture makes, for each point of agreement with the labels that it loses."""
 _MOST_SHARPENING = 64.0
 _BISECTIONS, _EM_STEPS, _MIXTURE_STEPS = 7, 4, 3
 
@@ -126,9 +125,8 @@ def confident_rate(logits: Tensor, labels: Tensor, conservative: bool = False) -
         both, rise = torch.cat([pooled, next_band]), float(next_band.mean() - pooled.mean())
         standard_error = math.sqrt(both.var() * (1 / len(pooled) + 1 / len(next_band)))
         if rise > (1 if conservative else 2) * standard_error:
-            if (
-                band == 1
-            ):  # the first band has overlap too: the rise, shrunk by its error, is carried half a band back
+            # The first band has overlap too: the rise, shrunk by its error, is carried half a band back.
+            if band == 1:
                 overlap = rise * max(0, 1 - (2 * standard_error / rise) ** 2) / 2
             break
         pooled = both

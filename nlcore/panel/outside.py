@@ -104,9 +104,8 @@ def read_model(model: Any, inputs: Any, labels: Tensor, classes: NDArray[Any], s
         ).float()
         q[held[:, None], learned] = answers[: len(held)]
         unlabelled[:, learned] += answers[len(held) :]
-    distinct, places = representatives.unique(
-        return_inverse=True
-    )  # copies would make chance look significant
+    # Copies would make chance look significant.
+    distinct, places = representatives.unique(return_inverse=True)
     unlabelled /= len(folds.unique())
     out_of_fold = read_outside(
         torch.cat([q[distinct], unlabelled]), pad(labels[distinct], (0, len(others)), value=-1)

@@ -18,6 +18,13 @@ def numbered(keys: Iterable[Hashable]) -> Tensor:
     return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
+def ranks_within(groups: Tensor, order: Tensor | None = None) -> Tensor:
+    """Each sample's rank in its group, from 0. `order` lists the samples by rank; by default they rank as they come."""
+    order = torch.arange(len(groups), device=groups.device) if order is None else order
+    by_group, sizes = order[groups[order].argsort(stable=True)], groups.bincount()
+    return by_group.argsort() - (sizes.cumsum(0) - sizes)[groups]
+
+
 def groups_of(inputs: Tensor | None, labels: Tensor, copies: Tensor) -> tuple[Tensor, Tensor]:
     """Each sample's group, which stays in one fold, and the sample that represents it in training.
 
@@ -66,7 +73,7 @@ def subsample_with_folds(rows: Tensor, labels: Tensor, groups: Tensor) -> tuple[
     """As many of these rows as there is room for, with some of every label, in random order; and their folds."""
     rows, sizes = rows[torch.randperm(len(rows))], labels[rows].bincount()
     share = min(_MOST_SAMPLES, _MOST_SCORES // len(sizes)) / len(rows)
-    places = labels[rows].argsort(stable=True).argsort() - (sizes.cumsum(0) - sizes)[labels[rows]]
+    places = ranks_within(labels[rows])
     kept = rows[places < (share * sizes).ceil().clamp_min(_FEWEST_FOR_A_CLASS)[labels[rows]]]
     rows = rows[torch.isin(groups[rows], groups[kept])]
     return rows, folds_of(

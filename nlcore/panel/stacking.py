@@ -9,6 +9,8 @@ from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from nlcore.panel.sampling import ranks_within
+
 CONFIDENT_MARGIN = 8.0
 """The gap between a typical sample's two largest logits, if classes are separate clusters."""
 _MOST_SCORES, _FEWEST_SAMPLES = 2**17, 2000
@@ -114,12 +116,9 @@ def zero_rate_if_insignificant(fit: NoiseFit, scores: Tensor, labels: Tensor) ->
 def margin_bands(logits: Tensor) -> Tensor:
     """(N,): within each predicted class, 0 for the samples with the largest margins, 1 for as many next, and so on."""
     predicted = logits.argmax(1)
-    by_margin = margins(logits).argsort(descending=True, stable=True)
-    by_class = by_margin[predicted[by_margin].argsort(stable=True)]
-    sizes = predicted.bincount()
-    rank_in_class = by_class.argsort() - (sizes.cumsum(0) - sizes)[predicted]
+    rank_in_class = ranks_within(predicted, margins(logits).argsort(descending=True, stable=True))
     band_share = min(0.25, 10 / len(logits) ** 0.5)  # a smaller band has fewer errors, but is harder to count
-    bands: Tensor = rank_in_class // (band_share * sizes[predicted])
+    bands: Tensor = rank_in_class // (band_share * predicted.bincount()[predicted])
     return bands
 
 
@@ -162,9 +161,8 @@ def _maximise_likelihood(
     units = CONFIDENT_MARGIN / members / margins(scores[:, rows]).mean(1).clamp_min(1e-3)
     scaled = (scores[:, rows] - scores[:, rows].mean(2, keepdim=True)).double() * units.view(-1, 1, 1)
     noiseless, towards_noise = one_hots[rows].double(), (noise_columns[rows] - one_hots[rows]).double()
-    offset_steps = (
-        noiseless.mean(0) + 1 / len(noiseless)
-    ).rsqrt()  # a rare class's offset has little curvature
+    # A rare class's offset has little curvature.
+    offset_steps = (noiseless.mean(0) + 1 / len(noiseless)).rsqrt()
 
     def loss_and_gradient(flat: Any) -> tuple[float, Any]:
         weights, offsets, level = torch.from_numpy(flat).split([members, classes, 1])

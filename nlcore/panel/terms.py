@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, one_hot
 
+from nlcore.panel.sampling import ranks_within
+
 _LINKS = 12
 _SQUASH = 4  # standard deviations, beyond which a feature grows like its logarithm
 
@@ -100,9 +102,7 @@ def on_sphere(points: Tensor, height: Tensor) -> Tensor:
 def landmarks_of(points: Tensor) -> Tensor:
     """With at most `_LINKS` copies of a point. More would tie for its links, and runtimes break ties differently."""
     groups = points.round(decimals=4).unique(dim=0, return_inverse=True)[1]
-    sizes = groups.bincount()
-    places = groups.argsort(stable=True).argsort() - (sizes.cumsum(0) - sizes)[groups]
-    return points[places < _LINKS]
+    return points[ranks_within(groups) < _LINKS]
 
 
 def links(points: Tensor, landmarks: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,6 +5,7 @@ import math
 from torch import Tensor
 
 from nlcore.api import Transition
+from nlcore.panel.sampling import ranks_within
 
 _FLOOR = 1e-9
 _UNMIXING_STEPS = 8
@@ -35,9 +36,7 @@ def hard_sample_factor(logits: Tensor, labels: Tensor) -> float:
     top = logits.topk(2)
     guesses, disagrees = top.indices[:, 0], top.indices[:, 0] != labels
     order = (top.values[:, 1] - top.values[:, 0]).argsort(stable=True)
-    order = order[guesses[order].argsort(stable=True)]
-    sizes = guesses.bincount()
-    quarters = 4 * (order.argsort() - (sizes.cumsum(0) - sizes)[guesses]) // sizes[guesses]
+    quarters = 4 * ranks_within(guesses, order) // guesses.bincount()[guesses]
 
     def log_odds(chosen: Tensor) -> tuple[float, float]:
         against, agreeing = float((disagrees & chosen).sum()) + 0.5, float((~disagrees & chosen).sum()) + 0.5

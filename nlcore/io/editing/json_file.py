@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 
 from nlcore.api import UsageError
 from nlcore.io.editing.edits import Edits, LabelColumn
+from nlcore.io.json_records import Keys, leaves
 
 _BOM = "\ufeff"
 _DECODER = json.JSONDecoder()
 _BETWEEN_TOKENS = re.compile(r"[\s,:]*")
-
-Keys = tuple[str, ...]
-"""The way to a value through nested objects."""
 
 
 class _Token(NamedTuple):
@@ -58,7 +56,7 @@ def _relabelled(records: Mapping[int, str], name: str, edits: Edits) -> dict[int
     keys: dict[int, Keys] = {}
     cells: dict[int, Any] = {}
     for place, record in records.items():
-        for own_keys, value in _leaves(json.loads(record), ()):
+        for own_keys, value in leaves(json.loads(record)):
             if ".".join(own_keys).strip() == name:
                 keys[place] = own_keys
                 cells[place] = value
@@ -80,14 +78,6 @@ def _relabelled(records: Mapping[int, str], name: str, edits: Edits) -> dict[int
         for place, label in edits.items()
         if label is not None
     }
-
-
-def _leaves(record: dict[str, Any], above: Keys) -> Iterator[tuple[Keys, Any]]:
-    for key, value in record.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, (*above, key))
-        else:
-            yield (*above, key), value
 
 
 def _tokens(text: str, opening: int) -> Iterator[_Token]:

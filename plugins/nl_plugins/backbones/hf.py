@@ -179,9 +179,8 @@ class HuggingFace(Backbone):
                 )
             self.processing = attrs.asdict(self._by_its_processor() or self._guessed(config))
             self.architecture = self._as_json(config)
-            if (
-                self.preprocess and "mask_ratio" in self.architecture
-            ):  # ViT-MAE would hide most of each picture
+            # ViT-MAE would hide most of each picture.
+            if self.preprocess and "mask_ratio" in self.architecture:
                 self.architecture["mask_ratio"] = 0.0
         spec = self.processing
         framing = Framing(**spec["framing"]) if spec["framing"] else None

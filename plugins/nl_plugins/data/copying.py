@@ -40,3 +40,8 @@ def by_row(ids: list[str], tested: list[bool], train: Changes, test: Changes) ->
         for row, (name, changes) in enumerate(zip(ids, splits, strict=True))
         if name in changes
     }
+
+
+def of_part(cells: Mapping[int, str | None], start: int, count: int) -> dict[int, str | None]:
+    """The changes to one of the files that a table was joined from, by that file's own rows."""
+    return {row - start: cell for row, cell in cells.items() if start <= row < start + count}

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from nl_plugins.data.copying import Changes, by_row, copy_without
+from nl_plugins.data.copying import Changes, by_row, copy_without, of_part
 from nl_plugins.data.image_paths import ImageFinder
 from nl_plugins.data.images import is_image
 from nl_plugins.data.listing import split_names, unique_ids
@@ -123,7 +123,7 @@ class Csv(TableSource):
         kept = {file for row, file in pictures.items() if cells.get(row, "") is not None}
         copy_without(table.path, {*paths, *pictures.values()} - kept, out)
         for part in (Table.read(path, [column]) for path in paths):
-            own = {row - start: cell for row, cell in cells.items() if 0 <= row - start < len(part)}
+            own = of_part(cells, start, len(part))
             content = part.edited(column, own) if own else part.path.read_bytes()
             (out / part.path.relative_to(table.path)).write_bytes(content)
             start += len(part)

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from nl_plugins.data import images
-from nl_plugins.data.copying import Changes, by_row, copy_without
+from nl_plugins.data.copying import Changes, by_row, copy_without, of_part
 from nl_plugins.data.listing import split_names
 from nl_plugins.data.messages import listed
 from nl_plugins.data.shard_editing import write_edited
@@ -124,9 +124,7 @@ class Parquet(TableSource):
         (column,) = column_names(self.label_column, shards[0].column)
         edits, start = {}, 0
         for shard in shards:
-            edits[shard.path] = {
-                row - start: cell for row, cell in cells.items() if 0 <= row - start < len(shard.rows)
-            }
+            edits[shard.path] = of_part(cells, start, len(shard.rows))
             start += len(shard.rows)
         folder = self.path if self.path and self.path.is_dir() else None
         if folder:
