@@ -4,9 +4,9 @@ from .api.context import Context
 from .api.data import Data
 from .api.detectors import Detector, Finding, Inspection
 from .api.errors import TrainingError, UsageError, suggestion
+from .api.framing import Framing
 from .api.hooks import Registration, hookimpl
-from .api.inputs.framing import Framing
-from .api.inputs.kind import InputKind
+from .api.input_kind import InputKind
 from .api.labels import Labels
 from .api.methods import Estimator, Learner, Strategy, Utilizer
 from .api.mixture import Mixture

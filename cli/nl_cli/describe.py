@@ -6,8 +6,8 @@ from typing import Any
 import attrs
 
 import nlcore
-from nlcore.api import Method
-from nlcore.config import Entry, options_of, storable, type_name
+from nlcore.api import Entry, Method
+from nlcore.config import options_of, storable, type_name
 
 
 @attrs.frozen

@@ -7,8 +7,7 @@ import attrs
 from rich.table import Table
 
 from nl_cli.terminal import facts, out, say, text
-from nlcore.api import UsageError, suggestion
-from nlcore.config import Entry, discover
+from nlcore.api import Entry, UsageError, discover, suggestion
 
 
 def _fields(entry: Entry) -> dict[str, object]:

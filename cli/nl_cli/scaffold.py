@@ -6,8 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from nlcore.api import API_VERSION, HOOKS, UsageError, suggestion
-from nlcore.config import discover
+from nlcore.api import API_VERSION, HOOKS, UsageError, discover, suggestion
 
 # A config file gives these a meaning of its own.
 _RESERVED = re.compile(r"run|train|data|audit|validation|none|python-.*")

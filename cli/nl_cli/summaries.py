@@ -11,7 +11,8 @@ from rich.table import Table
 
 from nl_cli.terminal import duration, facts, out, print_csv, text
 from nlcore import Audit, InputKind, Plan, Prediction, Result
-from nlcore.config import FLAGS, discover
+from nlcore.api import discover
+from nlcore.config import FLAGS
 from nlcore.runs import as_csv
 from nlcore.store import ANNOTATORS, CONSENSUS, FINDINGS, ISSUES, REPORT, SUGGESTIONS, TEST_ISSUES
 

@@ -5,8 +5,8 @@ from itertools import groupby
 from markup import GENERATED, escaped, table
 
 from nl_cli.describe import describe
+from nlcore.api.registry import discover
 from nlcore.apps.bench.file import BenchFile
-from nlcore.config.registry import discover
 from nlcore.config.settings import Inputs, Train, Validation
 from nlcore.config.values import options_of, type_name
 

@@ -5,9 +5,10 @@ methods                  Estimator, Utilizer, Strategy, and the Learner that joi
 batch, transition        what they are handed in a step
 stage, context, network  how they ask for training, networks and predictions
 mixture, per_sample      mixup, and parameters for each sample
-panel                    held-out predictions and T from a few quick classifiers
+predictors, fitted       Predictor and Member, which give out-of-fold predictions, and the models that they keep
 sources                  DataSource, NoiseModel and Backbone
-data, labels, inputs     samples, their labels, and the kinds of input
+data, labels, input_kind samples, their labels, and what sort of thing a sample is
+registry                 how nl finds what the hooks register
 """
 
 import lazy_loader

@@ -11,6 +11,7 @@ from .data import (
 )
 from .detectors import Detector, Finding, Inspection
 from .errors import TrainingError, UsageError, suggestion
+from .framing import Framing
 from .hooks import (
     API_VERSION,
     ENTRY_POINT_GROUP,
@@ -20,10 +21,7 @@ from .hooks import (
     Specifications,
     hookimpl,
 )
-from .inputs import FEATURES, IMAGES, TEXT
-from .inputs.framing import Framing
-from .inputs.images import are_photographs
-from .inputs.kind import DEFINED, InputKind, Shape, shaped
+from .input_kind import DEFINED, FEATURES, IMAGES, TEXT, InputKind, Shape, shaped
 from .labels import MOST_CLASSES, NO_LABEL, Labels, class_name, encode_labels, names_none
 from .limits import MOST_BYTES, MOST_ROWS, require_lines, require_samples
 from .methods import Estimator, Learner, Method, Strategy, Utilizer
@@ -33,6 +31,7 @@ from .options import option, part, state
 from .panel import MOST_CLASSES_FOR_PANEL, Panel
 from .per_sample import PerSample, descend
 from .plugin import Plugin
+from .registry import Entry, discover
 from .samples import Samples, ids_of, select
 from .sources import Backbone, DataSource, Noise, NoiseModel, RowsOfT, Unlabelled
 from .stage import Epoch, Optimiser, Stage, Trainable, WarmUp
@@ -46,7 +45,7 @@ __all__ = [
     "Model", "NO_LABEL", "Network", "Noise", "NoiseModel", "Optimiser", "Output", "Panel", "PerSample",
     "Plugin", "Registration", "RowsOfT", "Samples", "Shape", "Specifications", "Stage", "Strategy",
     "Strength", "TEXT", "Trainable", "TrainingError", "Transition", "Unlabelled", "UnseenBatch", "UsageError",
-    "Utilizer", "WarmUp", "are_photographs", "before_review", "class_name", "descend", "encode_labels",
+    "Utilizer", "WarmUp", "Entry", "discover", "before_review", "class_name", "descend", "encode_labels",
     "evaluating",
     "fault_of", "filled", "given_labels", "hookimpl", "ids_of", "ids_of_test", "labelled_rows", "names_none",
     "option", "part", "require_lines", "require_samples", "select", "shaped", "state", "suggestion",

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from nlcore.api.errors import UsageError
-from nlcore.api.inputs.kind import as_tensor
+from nlcore.api.input_kind import as_tensor
 from nlcore.api.labels import NO_LABEL
 
 MOST_ANNOTATORS = 100_000

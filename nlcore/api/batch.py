@@ -7,7 +7,7 @@ import attrs
 from torch import Tensor
 
 from nlcore.api.errors import UsageError
-from nlcore.api.inputs.kind import InputKind
+from nlcore.api.input_kind import InputKind
 
 Strength = Literal["weak", "strong"] | None
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 import attrs
 from torch import Tensor
 
-from nlcore.api.inputs.kind import InputKind
+from nlcore.api.input_kind import InputKind
 from nlcore.api.plugin import Plugin
 
 

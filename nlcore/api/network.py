@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from nlcore.api.batch import Output
-from nlcore.api.inputs.framing import Framing
-from nlcore.api.inputs.kind import InputKind
+from nlcore.api.framing import Framing
+from nlcore.api.input_kind import InputKind
 
 
 @attrs.frozen

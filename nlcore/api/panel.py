@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import attrs
 from torch import Tensor
 
-from nlcore.api.inputs.kind import InputKind
+from nlcore.api.input_kind import InputKind
 from nlcore.api.network import Network
 from nlcore.api.transition import Transition
 

@@ -12,8 +12,7 @@ from attrs.converters import optional
 from torch import Tensor
 
 from nlcore.api.errors import UsageError
-from nlcore.api.inputs import FEATURES, IMAGES, TEXT
-from nlcore.api.inputs.kind import InputKind, Shape, as_tensor, shaped
+from nlcore.api.input_kind import FEATURES, IMAGES, TEXT, InputKind, Shape, as_tensor, shaped
 
 _MOST_TEXTS_STORED = 100_000  # more are streamed, as each is filled up to one length
 
@@ -39,7 +38,7 @@ def _kind_of_array(inputs: Tensor, streamed: bool) -> InputKind:
             f"Images must be uint8 from 0 to 255, not {str(inputs.dtype).removeprefix('torch.')}. "
             "Scale and convert them, or flatten them to N x D features."
         )
-    return FEATURES if inputs.ndim == 2 else IMAGES
+    return InputKind.named(FEATURES if inputs.ndim == 2 else IMAGES)
 
 
 def as_labels(values: Any) -> Tensor:
@@ -75,15 +74,12 @@ class Samples:
     def __attrs_post_init__(self) -> None:
         inputs, kind = self.inputs, self._kind
         listed = isinstance(inputs, np.ndarray | list | tuple)
-        if (
-            listed
-            and (kind or TEXT).name == TEXT.name
-            and any(isinstance(each, str) for each in inputs[:100])
-        ):
-            few = len(inputs) <= _MOST_TEXTS_STORED
-            object.__setattr__(self, "_kind", TEXT)
+        may_be_text = kind is None or kind.name == TEXT
+        if listed and may_be_text and any(isinstance(each, str) for each in inputs[:100]):
+            kind, few = InputKind.named(TEXT), len(inputs) <= _MOST_TEXTS_STORED
+            object.__setattr__(self, "_kind", kind)
             object.__setattr__(
-                self, "inputs", TEXT.stored(inputs) if few else _Selected(inputs, range(len(inputs)))
+                self, "inputs", kind.stored(inputs) if few else _Selected(inputs, range(len(inputs)))
             )
         elif listed or (isinstance(inputs, Tensor) and not kind):
             if not kind:

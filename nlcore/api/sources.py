@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from nlcore.api.answers import Answers
 from nlcore.api.data import Data
 from nlcore.api.errors import UsageError
-from nlcore.api.inputs import TEXT
-from nlcore.api.inputs.kind import InputKind
+from nlcore.api.input_kind import TEXT, InputKind
 from nlcore.api.limits import require_samples
 from nlcore.api.network import InputSpec
 from nlcore.api.plugin import Plugin
@@ -128,7 +127,7 @@ class Backbone(Plugin):
 
     def input_spec(self, shape: tuple[int, ...]) -> InputSpec:
         """What to make of inputs of this shape, whose kind `InputKind.of` tells. Raise `UsageError` to refuse them."""
-        if InputKind.of(shape).name == TEXT.name:
+        if InputKind.of(shape).name == TEXT:
             raise UsageError(
                 f"The backbone {type(self).__name__} takes no text. Leave out --backbone, or name a text model."
             )

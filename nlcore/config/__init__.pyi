@@ -14,7 +14,6 @@ from .flags import (
     require_keywords,
 )
 from .objects import is_frame
-from .registry import Entry, discover
 from .request import Layer, Request, Setting, read_config
 from .resolving import Config, an_audit_freezes, expected_spec, has_weights, resolve
 from .screening import screen
@@ -22,9 +21,9 @@ from .settings import SECTIONS, Settings, Train
 from .values import build, options_of, refuse_unknown, storable, type_name
 
 __all__ = [
-    "AnyPath", "Arguments", "Choices", "Chosen", "Computing", "Config", "DEFAULT_ESTIMATOR", "Entry", "FLAGS",
+    "AnyPath", "Arguments", "Choices", "Chosen", "Computing", "Config", "DEFAULT_ESTIMATOR", "FLAGS",
     "Flag", "KINDS", "Labelling", "Layer", "Learning", "Reading", "Request", "SECTIONS", "Setting",
-    "Settings", "Train", "an_audit_freezes", "build", "build_plugin", "choose", "choose_plugin", "discover",
+    "Settings", "Train", "an_audit_freezes", "build", "build_plugin", "choose", "choose_plugin",
     "expected_spec", "flags_of", "has_weights", "is_default", "is_frame", "options_of", "read_config",
     "refuse_unknown", "refuse_unused_sections", "require_keywords", "resolve", "screen", "storable",
     "type_name",

@@ -10,8 +10,8 @@ from torch import nn
 from torch.utils.data import Dataset
 
 from nlcore.api import Data, UsageError, suggestion
+from nlcore.api.registry import discover
 from nlcore.config.objects import Arrays, Module, is_frame
-from nlcore.config.registry import discover
 from nlcore.config.request import Layer, Request, Setting
 from nlcore.config.settings import SECTIONS
 from nlcore.config.values import build, options_of, refuse_unknown, storable

@@ -10,10 +10,10 @@ import attrs
 
 from nlcore.api.errors import UsageError
 from nlcore.api.methods import Estimator, Method, Strategy, Utilizer
+from nlcore.api.registry import discover
 from nlcore.api.sources import Backbone, DataSource, NoiseModel
 from nlcore.config.building import Chosen, build_plugin, choose_plugin, refuse_unused_sections
 from nlcore.config.default_method import or_stand_in
-from nlcore.config.registry import discover
 from nlcore.config.request import Layer, Request, Setting
 from nlcore.config.settings import SECTIONS, Inputs, Run
 from nlcore.config.values import build, options_of, refuse_unknown

@@ -12,8 +12,8 @@ from nlcore.api import (
     UsageError,
     Utilizer,
 )
+from nlcore.api.registry import discover
 from nlcore.config.building import Chosen, build_plugin, choose_plugin
-from nlcore.config.registry import discover
 from nlcore.config.request import Layer, Request, Setting
 from nlcore.config.values import options_of
 

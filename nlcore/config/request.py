@@ -8,8 +8,8 @@ from typing import Any
 import attrs
 
 from nlcore.api import UsageError
+from nlcore.api.registry import discover
 from nlcore.config.flags import FLAGS, Arguments, require_keywords
-from nlcore.config.registry import discover
 from nlcore.io import flat, read_toml
 
 Layer = IntEnum("Layer", ["DEFAULT", "PRESET", "FILE", "FLAG", "SET"])

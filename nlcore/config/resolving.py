@@ -14,15 +14,14 @@ from nlcore.api import (
     InputSpec,
     Optimiser,
     UsageError,
-    are_photographs,
     shaped,
 )
+from nlcore.api.registry import discover
 from nlcore.config.building import Chosen, build_plugin, choose_plugin, refuse_unused_sections
 from nlcore.config.choosing import KINDS, Choices
 from nlcore.config.default_method import completed, is_default
 from nlcore.config.defaults import default_settings
 from nlcore.config.objects import Module
-from nlcore.config.registry import discover
 from nlcore.config.request import Layer, Request, Setting
 from nlcore.config.settings import SECTIONS, Inputs, Settings, Train, Validation
 from nlcore.config.values import build, options_of, storable
@@ -80,7 +79,7 @@ def resolve(
     if not choices.request.setting("run", "freeze"):
         suits = _leaves_the_network_open(choices.request) and kind.suits_freezing(data.train)
         freeze = bool(own.get("run.freeze", suits))
-    if freeze and kind.name == FEATURES.name:
+    if freeze and kind.name == FEATURES:
         raise UsageError("These inputs are features already, so there is nothing to --freeze. Leave it out.")
     completed_choices = completed(choices.request, choices.chosen, data, freeze, stand_in)
     if is_default(strategy := completed_choices["strategy"]):  # `own` may hold options of its stand-in
@@ -107,23 +106,24 @@ def resolve(
 def expected_spec(choices: Choices, auditing: bool, shape: tuple[int, ...]) -> InputSpec | None:
     """What the pretrained backbone that `resolve` will choose wants of image files. Tiny ones are read as they are."""
     request, backbone = choices.request, choices.chosen.get("backbone")
-    if not are_photographs(shape):
+    images = InputKind.named(IMAGES)
+    if not images.is_large(shape):
         return None
     freeze = choices.run.freeze
     if not request.setting("run", "freeze"):
-        freeze = an_audit_freezes(choices, IMAGES) if auditing else _leaves_the_network_open(request)
+        freeze = an_audit_freezes(choices, images) if auditing else _leaves_the_network_open(request)
     backbone = backbone or choose_plugin(
-        request, Backbone, str(IMAGES.frozen_backbone) if freeze else "backbone for images"
+        request, Backbone, str(images.frozen_backbone) if freeze else "backbone for images"
     )
     if not has_weights(backbone.plugin):
         return None
-    spec: InputSpec = (_pretrained(backbone) if freeze else backbone).plugin.input_spec(shaped(IMAGES, shape))
+    spec: InputSpec = (_pretrained(backbone) if freeze else backbone).plugin.input_spec(shaped(images, shape))
     return spec
 
 
 def an_audit_freezes(choices: Choices, kind: InputKind) -> bool:
     """A backbone with pretrained weights is frozen. Any other trains from scratch in each fold."""
-    if kind.name == FEATURES.name:
+    if kind.name == FEATURES:
         return False
     backbone = choices.plugin("backbone")
     return has_weights(backbone) if backbone else kind.frozen_backbone is not None
@@ -139,7 +139,7 @@ def _pretrained(backbone: Chosen) -> Chosen:
     if not has_weights(backbone.plugin):
         raise UsageError(
             f"The backbone {backbone.label} has no pretrained weights to --freeze. "
-            f"Choose one such as {discover().default(str(IMAGES.frozen_backbone))}."
+            f"Choose one such as {discover().default('backbone for photographs')}."
         )
     return (
         backbone
@@ -175,7 +175,7 @@ def _settings(choices: Choices, data: Data, best_precision: str) -> Settings:
     train, inputs = build(Train, "train", sections["train"]), build(Inputs, "data", sections["data"])
     if train.precision == "auto":
         train = build(Train, "train", sections["train"] | {"precision": best_precision})
-    for name in IMAGES.settings:
+    for name in InputKind.named(IMAGES).settings:
         if getattr(inputs, name) and name not in kind.settings:
             raise UsageError(f"These inputs are {kind.name}, so data.{name} does not apply. Leave it out.")
     if freeze and (inputs.shift or inputs.flip):

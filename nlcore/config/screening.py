@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from nlcore.api import MOST_BYTES, MOST_ROWS, UsageError, require_lines, require_samples, suggestion
+from nlcore.api.registry import discover
 from nlcore.config.flags import AnyPath
-from nlcore.config.registry import discover
 
 
 def screen(flags: Mapping[str, Any], *paths: AnyPath | None) -> None:

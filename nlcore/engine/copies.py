@@ -18,7 +18,7 @@ def copies(samples: Samples, hardware: Hardware) -> Tensor:
     """A number for each sample, which its copies share: equal inputs, and pictures that were saved again."""
     exact: list[bytes] = []
     alike: list[bytes] = []
-    photos = samples.kind.name == IMAGES.name and min(samples.shape[1:]) >= _SMALLEST_PHOTO
+    photos = samples.kind.name == IMAGES and min(samples.shape[1:]) >= _SMALLEST_PHOTO
     for stored in open_store(samples, hardware)(torch.arange(len(samples)).split(256)):
         exact += digests(stored)
         alike += digests(_outline(stored)) if photos else []

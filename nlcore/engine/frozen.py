@@ -48,7 +48,7 @@ class FeatureExtractor:
         finally:
             if self._cache:
                 self._cache.save()
-        return attrs.evolve(samples, inputs=features, kind=FEATURES)
+        return attrs.evolve(samples, inputs=features, kind=InputKind.named(FEATURES))
 
     def _of_batch(self, stored: Tensor) -> Tensor:
         keys = digests(stored)
@@ -78,9 +78,9 @@ class FeatureExtractor:
         started = time.perf_counter()
         some = self._compute(stored)
         seconds = (time.perf_counter() - started) / len(some) * (len(data.train) + len(data.test or ()))
+        kind = InputKind.named(FEATURES)
         train, test = (
-            samples
-            and attrs.evolve(samples, inputs=some[torch.arange(len(samples)) % len(some)], kind=FEATURES)
+            samples and attrs.evolve(samples, inputs=some[torch.arange(len(samples)) % len(some)], kind=kind)
             for samples in (data.train, data.test)
         )
         return attrs.evolve(data, train=train, test=test), seconds  # type: ignore[arg-type]

@@ -10,8 +10,19 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import Batch, Epoch, Learner, Method, Stage, Strategy, Trainable, UsageError, before_review
-from nlcore.config import Config, Layer, discover
+from nlcore.api import (
+    Batch,
+    Epoch,
+    Learner,
+    Method,
+    Stage,
+    Strategy,
+    Trainable,
+    UsageError,
+    before_review,
+    discover,
+)
+from nlcore.config import Config, Layer
 from nlcore.engine.context import TRUE_T, RunContext, RunLearner
 from nlcore.engine.feed import Feed, Reviews
 from nlcore.engine.hardware import Hardware

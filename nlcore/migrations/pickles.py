@@ -9,6 +9,11 @@ from types import ModuleType
 _MOVED = {
     "nlcore.classifier": {"NoisyLabelClassifier": "nlcore.apps.classifier"},
     "nlcore.network": dict.fromkeys(["KeepsLayout", "Model", "Network"], "nlcore.api.network"),
+    "nlcore.api.inputs.kind": {"Shape": "nlcore.api.input_kind"},
+    "nlcore.api.inputs.framing": {"Framing": "nlcore.api.framing"},
+    "nlcore.api.inputs.features": {"Features": "nl_plugins.inputs.features"},
+    "nlcore.api.inputs.images": {"Images": "nl_plugins.inputs.images"},
+    "nlcore.api.inputs.text": {"Text": "nl_plugins.inputs.text"},
 }
 """By a module that no longer exists: where each of its classes is now."""
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from torch import nn
 
-from nlcore.api import Backbone, UsageError
-from nlcore.config import AnyPath, discover
+from nlcore.api import Backbone, UsageError, discover
+from nlcore.config import AnyPath
 from nlcore.runs.loading import read_model
 from nlcore.store import RunFolder, created
 

@@ -27,7 +27,7 @@ def new_samples(arguments: Mapping[str, Any], saved: ModelFile, observer: Observ
     for warning in read.warnings:
         observer.warned(warning)
     # Features and images show which they are, so that a mix-up of the two can be named.
-    kind = None if shape.kind.name in (FEATURES.name, IMAGES.name) else shape.kind
+    kind = None if shape.kind.name in (FEATURES, IMAGES) else shape.kind
     samples = Samples(read.inputs, np.zeros(len(read.inputs), np.int64), ids=read.ids, kind=kind)
     if (wanted := shape.kind.in_words(shape)) != (given := samples.kind.in_words(samples.shape)):
         raise UsageError(

@@ -7,8 +7,8 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import CachedColumns, Model, Transition, UsageError, evaluating
-from nlcore.config import DEFAULT_ESTIMATOR, discover
+from nlcore.api import CachedColumns, Model, Transition, UsageError, discover, evaluating
+from nlcore.config import DEFAULT_ESTIMATOR
 from nlcore.engine import Estimate, Job
 from nlcore.panel.out_of_fold import OutOfFold
 from nlcore.runs.error_scores import ErrorScores

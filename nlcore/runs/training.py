@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from nlcore.api import Encoder, Model
-from nlcore.config import KINDS, discover
+from nlcore.api import Encoder, Model, discover
+from nlcore.config import KINDS
 from nlcore.engine import (
     OF_AN_EPOCH,
     SCORES,

@@ -9,12 +9,10 @@ import torch
 from torch import Tensor
 
 from nlcore.api.errors import UsageError
-from nlcore.api.inputs import FEATURES
-from nlcore.api.inputs.framing import Framing
-from nlcore.api.inputs.kind import DEFINED, InputKind, Shape, shaped
+from nlcore.api.framing import Framing
+from nlcore.api.input_kind import FEATURES, InputKind, Shape, shaped
 from nlcore.api.network import Encoder, Model, Network, evaluating
 from nlcore.api.sources import Backbone
-from nlcore.config import discover
 from nlcore.panel.network import PanelNetwork
 from nlcore.store import snapshot
 from nlcore.store.portable import Portable, from_stored, to_stored
@@ -65,11 +63,13 @@ class ModelFile:
         body, tensors = read_tensors(path, "Restore it from a backup.")
         state = snapshot.Snapshot({}, body["backbone_state"])
         snapshot.restore({"backbone": backbone}, state, torch.device("cpu"))
-        kind = _kind_named(body["input_kind"]) if "input_kind" in body else InputKind.of(body["input_shape"])
+        kind = (
+            InputKind.named(body["input_kind"]) if "input_kind" in body else InputKind.of(body["input_shape"])
+        )
         framing = Framing(**body["framing"]) if body.get("framing") else None
         frozen_shape = shaped(kind, body["frozen_shape"] or (), framing)
         shape = (
-            shaped(FEATURES, body["backbone_shape"])
+            shaped(InputKind.named(FEATURES), body["backbone_shape"])
             if frozen_shape
             else shaped(kind, body["backbone_shape"], framing)
         )
@@ -125,14 +125,3 @@ def _require_same_features(model: Model, body: Mapping[str, Any], path: Path) ->
             f"With transformers {versions()['transformers']}, the backbone in {path} gives other features than it "
             f"did in training. Install the version that trained it: pip install transformers=={stored}"
         )
-
-
-def _kind_named(name: str) -> InputKind:
-    for entry in discover().input_kinds:
-        if entry.name == name:
-            entry.load()
-    if name not in DEFINED:
-        raise discover().missing(
-            f"The model takes '{name}', a kind of input that is not installed or imported."
-        )
-    return DEFINED[name]()

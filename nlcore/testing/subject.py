@@ -7,8 +7,8 @@ from typing import Any
 
 import attrs
 
-from nlcore.api import HOOKS, Plugin, UsageError, suggestion
-from nlcore.config import Entry, build, discover, options_of, refuse_unknown
+from nlcore.api import HOOKS, Entry, Plugin, UsageError, discover, suggestion
+from nlcore.config import build, options_of, refuse_unknown
 
 Named = str | os.PathLike[str] | Plugin | type[Plugin]
 

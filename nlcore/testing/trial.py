@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from nlcore.api import Data
-from nlcore.config import Layer, Request, Setting, build, build_plugin, discover
+from nlcore.api import Data, discover
+from nlcore.config import Layer, Request, Setting, build, build_plugin
 from nlcore.testing import planted
 from nlcore.testing.subject import Subject
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from common import append_record, hardware, print_table
 
 from nl_cli.app import app
-from nlcore.config.registry import discover
+from nlcore.api.registry import discover
 
 PAIRS = [
     "--estimator anchor --utilizer reweight --revise",

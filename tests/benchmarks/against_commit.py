@@ -55,7 +55,7 @@ def compare_weights(ours, theirs, folder, checkout):
     import numpy as np
     from sklearn.datasets import load_digits
 
-    from nlcore.config import discover
+    from nlcore.api import discover
 
     x, y = load_digits(return_X_y=True)
     np.savez(folder / "features.npz", x=x[:400], y=y[:400])

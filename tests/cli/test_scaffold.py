@@ -9,7 +9,7 @@ import nlcore
 from nl_cli.scaffold import write_package
 from nlcore import UsageError
 from nlcore.api.hooks import HOOKS
-from nlcore.config.registry import discover
+from nlcore.api.registry import discover
 from nlcore.testing import check
 from support import blobs
 

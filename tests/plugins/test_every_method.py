@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 import nlcore
 from nlcore import UsageError
-from nlcore.config.registry import discover
+from nlcore.api.registry import discover
 from nlcore.testing.planted import PLANTED
 from support import blobs
 

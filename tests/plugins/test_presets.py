@@ -6,10 +6,10 @@ import torch
 
 import nlcore
 from nlcore import Data, Samples, UsageError
+from nlcore.api.registry import discover
 from nlcore.apps.bench.file import BenchFile
 from nlcore.apps.bench.grid import Grid
 from nlcore.config import choose, resolve
-from nlcore.config.registry import discover
 from nlcore.config.request import Request
 from support import blobs, job_for, real_data
 

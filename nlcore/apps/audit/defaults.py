@@ -2,13 +2,13 @@
 
 import math
 
-from nlcore.api import FEATURES, Data
-from nlcore.config import Choices, Request, an_audit_freezes, discover
+from nlcore.api import FEATURES, Data, discover
+from nlcore.config import Choices, Request, an_audit_freezes
 
 
 def audit_defaults(choices: Choices, data: Data) -> dict[str, object]:
     count, classes = len(data.train), len(data.classes)
-    features, freeze = data.train.kind.name == FEATURES.name, an_audit_freezes(choices, data.train.kind)
+    features, freeze = data.train.kind.name == FEATURES, an_audit_freezes(choices, data.train.kind)
     settings: dict[str, object] = {"run.freeze": freeze, "validation.fraction": 0}
     if not (freeze or features) or any(map(choices.request.named, ("estimator", "utilizer", "strategy"))):
         return settings

@@ -12,7 +12,7 @@ FOLDS = 5
 
 def groups_of(samples: Samples, copies: Tensor) -> Tensor:
     """Many equal rows are a common value of a few features, which a model should get to see."""
-    if samples.kind.name != FEATURES.name:
+    if samples.kind.name != FEATURES:
         return copies
     return torch.where(
         copies.bincount()[copies] <= MOST_CHANCE_COPIES, copies + len(samples), torch.arange(len(samples))

@@ -17,12 +17,13 @@ from nlcore.api import (
     Panel,
     Samples,
     UsageError,
+    discover,
     given_labels,
     ids_of,
     ids_of_test,
     suggestion,
 )
-from nlcore.config import Layer, Request, Setting, build, build_plugin, discover, options_of, refuse_unknown
+from nlcore.config import Layer, Request, Setting, build, build_plugin, options_of, refuse_unknown
 from nlcore.panel.scaling import fitted_scaling
 from nlcore.panel.search import nearest
 from nlcore.store.issues import Columns

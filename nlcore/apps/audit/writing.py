@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from nlcore.api import Finding, Inspection, ids_of_test, labelled_rows
+from nlcore.api import Finding, Inspection, discover, ids_of_test, labelled_rows
 from nlcore.apps.audit.findings import Audit, HeldOut
-from nlcore.config import discover
 from nlcore.io import checksums_of, id_column_of
 from nlcore.runs import LabelReport
 from nlcore.store import FINDINGS, REPORT, RunFolder, issues, shareable

@@ -7,9 +7,9 @@ from typing import Any
 
 import attrs
 
-from nlcore.api import UsageError, suggestion
+from nlcore.api import UsageError, discover, suggestion
 from nlcore.apps.bench.search import RANGE_KEYS, budget
-from nlcore.config import FLAGS, discover
+from nlcore.config import FLAGS
 from nlcore.engine import SCORES
 from nlcore.io import Table, flat, read_toml
 

@@ -9,10 +9,10 @@ from itertools import product
 
 import attrs
 
-from nlcore.api import UsageError, suggestion
+from nlcore.api import UsageError, discover, suggestion
 from nlcore.apps.bench.file import MOST_RUNS, BenchFile, Settings
 from nlcore.apps.bench.search import drawn
-from nlcore.config import KINDS, SECTIONS, Choices, Layer, Request, choose, discover
+from nlcore.config import KINDS, SECTIONS, Choices, Layer, Request, choose
 from nlcore.store import without_folders
 
 _SELF_EXPLAINING = ("data", "noise", "backbone", "label_column", "estimator", "utilizer", "strategy")

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from nlcore.api import discover
 from nlcore.apps.bench.grid import Grid, named
 from nlcore.apps.bench.summary import Outcome
 from nlcore.apps.bench.summary import Record as Row
-from nlcore.config import discover
 from nlcore.engine import WARM_UP
 from nlcore.store import without_folders
 

@@ -13,14 +13,14 @@ from typing import Any
 
 import attrs
 
-from nlcore.api import UsageError
+from nlcore.api import UsageError, discover
 from nlcore.apps.bench import peer, workers
 from nlcore.apps.bench.file import BenchFile
 from nlcore.apps.bench.grid import Grid, Run
 from nlcore.apps.bench.runner import FAILURE, do_runs, estimate, folder_of, outdated, set_aside
 from nlcore.apps.bench.sheets import Sheet, sheets_of
 from nlcore.apps.bench.summary import Outcome, records_of, rows_of
-from nlcore.config import AnyPath, discover
+from nlcore.config import AnyPath
 from nlcore.engine import Hardware, Observer
 from nlcore.io import FORMAT_VERSION, csv_text, read_toml
 from nlcore.store import FileInUse, RunFolder

@@ -5,8 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from nlcore.api import Data, UsageError, evaluating
-from nlcore.config import discover
+from nlcore.api import Data, UsageError, discover, evaluating
 from nlcore.runs import load
 from nlcore.testing import planted
 from nlcore.testing.checks.plugins import can_be_built

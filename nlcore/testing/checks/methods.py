@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from nlcore.config import discover
+from nlcore.api import discover
 from nlcore.engine import MAIN_STAGE, Job, spread
 from nlcore.store import snapshot
 from nlcore.testing import planted

@@ -4,8 +4,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nl_plugins.inputs.images import Images
 from nlcore import Data, Samples, UsageError
-from nlcore.api import IMAGES
 from nlcore.engine.feed import shuffled_batches
 from nlcore.engine.splits import split
 
@@ -68,8 +68,8 @@ def test_augmentation_gives_exactly_the_padded_crops_and_their_mirrors(channels)
     padded = np.pad(image.numpy(), ((1, 1), (1, 1), (0, 0)))
     crops = [padded[top : top + 4, left : left + 5] for top in range(3) for left in range(3)]
     expected = {crop[:, ::step].tobytes() for crop in crops for step in (1, -1)}
-    augmented = IMAGES.batched(
-        IMAGES.augmented(
+    augmented = Images().batched(
+        Images().augmented(
             image.expand(400, -1, -1, -1), {"shift": 1, "flip": True}, torch.Generator().manual_seed(0)
         )
     )

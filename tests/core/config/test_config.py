@@ -10,8 +10,8 @@ import torch
 import nlcore
 from nl_plugins.utilizers.dws import Dws
 from nlcore import UsageError
+from nlcore.api import discover
 from nlcore.api.stage import Optimiser
-from nlcore.config import discover
 from support import blobs, job_for, same_weights
 
 

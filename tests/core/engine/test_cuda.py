@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import nlcore
-from nlcore.config.registry import discover
+from nlcore.api.registry import discover
 from nlcore.engine.optimisers import Optimisers
 from support import interrupted, job_for
 

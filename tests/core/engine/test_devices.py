@@ -9,7 +9,7 @@ from torch.nn.functional import adaptive_avg_pool1d, cross_entropy
 
 import nlcore
 from nlcore import Trainable, UsageError
-from nlcore.config.registry import discover
+from nlcore.api.registry import discover
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.optimisers import Optimisers
 from simulated import DeviceError, simulated

@@ -4,7 +4,7 @@ import attrs
 import pytest
 
 from core.testing import faulty
-from nlcore.config.registry import discover
+from nlcore.api.registry import discover
 from nlcore.testing import planted, workers
 from nlcore.testing.promises import Unchecked, Violation
 from nlcore.testing.runs import PROCESS_TOLERANCE, watch

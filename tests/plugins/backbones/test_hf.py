@@ -140,7 +140,7 @@ def test_an_audit_freezes_a_pretrained_backbone(frozen):
 )
 def test_photographs_are_frozen_unless_the_run_asks_otherwise(side, given, backbone, frozen, tmp_path):
     photographs = picture_folder(tmp_path / "photographs", each=3, side=side)
-    with mock.patch("nlcore.api.inputs.images.Images.frozen_backbone", frozen["backbone"]):
+    with mock.patch("nl_plugins.inputs.images.Images.frozen_backbone", frozen["backbone"]):
         run = nlcore.plan(data=photographs, batch_size=2, **given).config["run"]
     assert backbone in run["backbone"].split(":")
     assert run["freeze"] == (backbone == "hf")

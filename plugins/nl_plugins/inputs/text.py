@@ -6,12 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nlcore.api.errors import UsageError
-from nlcore.api.inputs.kind import InputKind, Readable
-from nlcore.api.labels import is_blank
+from nlcore import InputKind, Samples, UsageError
 
 TEXT_BYTES = 4096
 """Of each text: about 800 English words, which is more than most encoders read."""
+
+
+def _is_blank(value: Any) -> bool:
+    """White space, or a frame's mark for a missing value."""
+    is_nan = isinstance(value, float | np.floating) and np.isnan(value)
+    return value is None or is_nan or str(value).strip() in ("", "<NA>", "NaT")
 
 
 class Text(InputKind):
@@ -22,7 +26,7 @@ class Text(InputKind):
     frozen_backbone = "backbone for text"
 
     def stored(self, values: Any) -> Tensor:
-        values = ["" if is_blank(value) else value for value in values]
+        values = ["" if _is_blank(value) else value for value in values]
         if not all(isinstance(value, str) for value in values):
             raise UsageError(
                 "The model takes text, but these are no texts. Give it a list or a column of them."
@@ -44,10 +48,10 @@ class Text(InputKind):
     def in_words(self, shape: tuple[int, ...]) -> str:
         return "texts"
 
-    def backbone(self, samples: Readable, on_cpu: bool) -> tuple[str, str]:
+    def backbone(self, samples: Samples, on_cpu: bool) -> tuple[str, str]:
         return self.frozen_backbone, "as the inputs are text"
 
-    def suits_freezing(self, samples: Readable) -> bool:
+    def suits_freezing(self, samples: Samples) -> bool:
         return True
 
     def length(self, shape: tuple[int, ...], large_backbone: bool) -> float:

@@ -13,7 +13,7 @@ import pluggy
 
 from nlcore.api.errors import UsageError, suggestion
 from nlcore.api.hooks import API_VERSION, ENTRY_POINT_GROUP, FILE_HOOKS, HOOKS, Registration, Specifications
-from nlcore.config.unreadable import unreadable_file
+from nlcore.api.unreadable import unreadable_file
 
 
 @attrs.frozen

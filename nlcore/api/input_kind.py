@@ -1,7 +1,7 @@
 """What sort of thing a sample is. The engine asks this, and never a tensor's rank."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
@@ -9,7 +9,14 @@ from PIL import Image
 from torch import Tensor
 
 from nlcore.api.errors import UsageError
-from nlcore.api.inputs.framing import Framing
+from nlcore.api.framing import Framing
+from nlcore.api.registry import discover
+
+if TYPE_CHECKING:
+    from nlcore.api.samples import Samples
+
+FEATURES, IMAGES, TEXT = "features", "images", "text"
+"""The names of the kinds that inputs are taken for where they declare none."""
 
 
 class Shape(tuple[int, ...]):
@@ -17,16 +24,6 @@ class Shape(tuple[int, ...]):
 
     kind: "InputKind"
     framing: Framing | None = None
-
-
-class Readable(Protocol):
-    """`Samples`, as a kind may look at them."""
-
-    @property
-    def labels(self) -> Tensor: ...
-    @property
-    def shape(self) -> Shape: ...
-    def read(self, rows: Tensor) -> Tensor: ...
 
 
 class InputKind:
@@ -47,8 +44,26 @@ class InputKind:
     @staticmethod
     def of(shape: tuple[int, ...]) -> "InputKind":
         """The kind that a shape from nl carries. A bare (C, H, W) means images, and any other features."""
-        name = "images" if len(shape) == 3 else "features"
-        return shape.kind if isinstance(shape, Shape) else DEFINED[name]()
+        if isinstance(shape, Shape):
+            return shape.kind
+        return InputKind.named(IMAGES if len(shape) == 3 else FEATURES)
+
+    @staticmethod
+    def named(name: str) -> "InputKind":
+        """A kind that is installed, or whose class has been imported."""
+        if name not in DEFINED:
+            # An outside package's kind is loaded last, and so replaces nl's own of that name.
+            for entry in sorted(discover().input_kinds, key=lambda entry: entry.package != "nlcore"):
+                if entry.name == name:
+                    entry.load()
+        if name not in DEFINED:
+            raise discover().missing(f"'{name}' is a kind of input that is not installed or imported.")
+        return DEFINED[name]()
+
+    @staticmethod
+    def as_tensor(values: Any) -> Tensor:
+        """An array, a tensor or a list of either, with its own type. What holds no numbers is refused."""
+        return as_tensor(values, "inputs")
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -82,11 +97,15 @@ class InputKind:
         """What inputs must be for a model that trained on this shape. Inputs in the same words fit it."""
         return f"{self.name} of shape {shape}"
 
-    def backbone(self, samples: Readable, on_cpu: bool) -> tuple[str, str]:
+    def backbone(self, samples: "Samples", on_cpu: bool) -> tuple[str, str]:
         """The default backbone, by its name or its role in `nl_defaults`, and the reason for it."""
         return "backbone for features", f"as the inputs are {self.name}"
 
-    def suits_freezing(self, samples: Readable) -> bool:
+    def is_large(self, shape: tuple[int, ...]) -> bool:
+        """Whether files of this shape are read at a pretrained backbone's size, and not at their own."""
+        return False
+
+    def suits_freezing(self, samples: "Samples") -> bool:
         """Whether a run that leaves the network open takes `frozen_backbone`."""
         return False
 
@@ -94,7 +113,7 @@ class InputKind:
         """Multiplies the default epochs."""
         return 1
 
-    def recipe(self, samples: Readable, large_backbone: bool) -> Mapping[str, object]:
+    def recipe(self, samples: "Samples", large_backbone: bool) -> Mapping[str, object]:
         """Default settings for these samples, such as `{"data.flip": True}`."""
         return {}
 

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nlcore.api.errors import UsageError
-from nlcore.api.inputs.kind import InputKind
+from nlcore import InputKind, UsageError
 
 _ROBUST_WIDTH = 256
 

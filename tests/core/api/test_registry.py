@@ -9,7 +9,7 @@ import pytest
 import nlcore
 from nlcore import UsageError
 from nlcore.api import DEFINED
-from nlcore.config.registry import discover
+from nlcore.api.registry import discover
 from support import blobs
 
 REGISTERS = """

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
 import nlcore
-from nlcore import Mixture, PerSample, Strategy, UsageError, state
-from nlcore.api import FEATURES, IMAGES, TEXT
+from nlcore import InputKind, Mixture, PerSample, Strategy, UsageError, state
 from support import blobs, close, job_for
 
 
@@ -55,7 +54,7 @@ def test_weak_and_strong_views_differ_even_without_augmentation():
 def test_a_strong_view_keeps_the_shape_and_the_range(count, channels, height, width, normalised):
     torch.manual_seed(0)
     images = (torch.randn if normalised else torch.rand)(count, channels, height, width)
-    before, view = images.clone(), IMAGES.perturbed(images, True)
+    before, view = images.clone(), InputKind.named("images").perturbed(images, True)
     assert images.equal(before)
     assert view.shape == images.shape
     assert min(0, images.min()) - 1e-5 <= view.min() <= view.max() <= max(1, images.max()) + 1e-5
@@ -64,21 +63,22 @@ def test_a_strong_view_keeps_the_shape_and_the_range(count, channels, height, wi
 def test_a_strong_view_keeps_each_sample_in_its_row():
     torch.manual_seed(0)
     images = torch.eye(3).repeat(20, 1).view(60, 3, 1, 1).expand(-1, -1, 8, 8) * 0.4
-    colours = IMAGES.perturbed(images, True).mean((2, 3)).argmax(1)
+    colours = InputKind.named("images").perturbed(images, True).mean((2, 3)).argmax(1)
     assert (colours == torch.arange(60) % 3).float().mean() > 0.9
 
 
 def test_features_are_shaken_in_their_own_units():
     torch.manual_seed(0)
     inputs = torch.randn(4000, 64) * torch.tensor([1000.0, 0, *[1] * 62])
-    assert (FEATURES.perturbed(inputs, True) - inputs).std(0)[:3].tolist() == pytest.approx(
-        [500, 0, 0.5], 0.05
-    )
+    assert (InputKind.named("features").perturbed(inputs, True) - inputs).std(0)[
+        :3
+    ].tolist() == pytest.approx([500, 0, 0.5], 0.05)
 
 
 def test_a_text_loses_whole_words():
     torch.manual_seed(0)
-    words = TEXT.shown(TEXT.perturbed(TEXT.stored(["süß " * 300]), True)[0]).split()
+    text = InputKind.named("text")
+    words = text.shown(text.perturbed(text.stored(["süß " * 300]), True)[0]).split()
     assert set(words) == {"süß"}
     assert 180 < len(words) < 240
 

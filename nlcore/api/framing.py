@@ -20,13 +20,13 @@ class Framing:
     def before_crop(self, side: int) -> int:
         return int(side / self.crop + 1e-6)
 
-
-def framed(images: Tensor, size: tuple[int, ...], framing: Framing) -> Tensor:
-    wanted, own = [framing.before_crop(side) for side in size], [*map(int, images.shape[2:])]
-    if not framing.stretch:
-        scale = max(wanted[0] / own[0], wanted[1] / own[1])
-        wanted = [int(scale * side + 1e-6) for side in own]
-    if wanted != own:
-        images = interpolate(images, wanted, mode=framing.interpolation, antialias=True)
-    top, left = ((whole - side + 1) // 2 for whole, side in zip(wanted, size, strict=True))
-    return images[:, :, top : top + size[0], left : left + size[1]]
+    def applied(self, images: Tensor, size: tuple[int, ...]) -> Tensor:
+        """(B, C, H, W) pictures, brought to the (height, width) of `size`."""
+        wanted, own = [self.before_crop(side) for side in size], [*map(int, images.shape[2:])]
+        if not self.stretch:
+            scale = max(wanted[0] / own[0], wanted[1] / own[1])
+            wanted = [int(scale * side + 1e-6) for side in own]
+        if wanted != own:
+            images = interpolate(images, wanted, mode=self.interpolation, antialias=True)
+        top, left = ((whole - side + 1) // 2 for whole, side in zip(wanted, size, strict=True))
+        return images[:, :, top : top + size[0], left : left + size[1]]

@@ -9,10 +9,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, interpolate, pad
 
-from nlcore.api.errors import UsageError
-from nlcore.api.inputs.distortions import cut_out, rand_augmented
-from nlcore.api.inputs.framing import framed
-from nlcore.api.inputs.kind import InputKind, Readable, Shape, as_tensor
+from nl_plugins.inputs.distortions import cut_out, rand_augmented
+from nlcore import InputKind, Samples, UsageError
 
 _LARGEST_TINY_SIDE = 64
 
@@ -25,7 +23,7 @@ class Images(InputKind):
     frozen_backbone = "backbone for photographs"
 
     def stored(self, values: Any) -> Tensor:
-        images = as_tensor(values, "inputs")
+        images = self.as_tensor(values)
         if images.is_floating_point():
             return images.float().reshape(*images.shape[:3], -1)
         if images.ndim == 4 and images.shape[3] > 4 >= images.shape[1]:
@@ -61,8 +59,8 @@ class Images(InputKind):
         return inputs.mean((1, 2, 3), keepdim=True).lerp(inputs, factors).clamp(*inputs.aminmax())
 
     def prepared(self, inputs: Tensor, shape: tuple[int, ...], mean: Tensor, std: Tensor) -> Tensor:
-        if isinstance(shape, Shape) and shape.framing:
-            inputs = framed(inputs, shape[1:], shape.framing)
+        if framing := getattr(shape, "framing", None):
+            inputs = framing.applied(inputs, shape[1:])
         elif inputs.shape[2:] != shape[1:]:
             inputs = interpolate(inputs, shape[1:], mode="bilinear", antialias=True)
         # A grey channel is repeated. Full-size constants let the arithmetic run along whole rows.
@@ -81,7 +79,7 @@ class Images(InputKind):
     def in_words(self, shape: tuple[int, ...]) -> str:
         return f"images of {shape[0]} channel(s)"
 
-    def backbone(self, samples: Readable, on_cpu: bool) -> tuple[str, str]:
+    def backbone(self, samples: Samples, on_cpu: bool) -> tuple[str, str]:
         if max(samples.shape[1:]) > _LARGEST_TINY_SIDE:
             return "backbone for images", "as the images are large"
         if on_cpu or len(samples.labels) < 10_000:
@@ -89,9 +87,12 @@ class Images(InputKind):
             return "backbone for tiny images", reason
         return "backbone for images", "as there are many tiny images and a GPU"
 
-    def suits_freezing(self, samples: Readable) -> bool:
+    def is_large(self, shape: tuple[int, ...]) -> bool:
+        return max(shape[1:]) > _LARGEST_TINY_SIDE and shape[0] in (1, 3)
+
+    def suits_freezing(self, samples: Samples) -> bool:
         """Large images, as they were taken. A `Dataset` that normalises or augments them has a network in mind."""
-        if not are_photographs(samples.shape):
+        if not self.is_large(samples.shape):
             return False
         return samples.read(torch.arange(1)).dtype == torch.uint8 and not _is_augmented(samples)
 
@@ -100,7 +101,7 @@ class Images(InputKind):
         # A large network memorises tiny pictures within a few epochs, and more would only learn the wrong labels.
         return math.pow(size, 0.4) if size < 1 and large_backbone else min(2, max(1, math.pow(size, 0.2)))
 
-    def recipe(self, samples: Readable, large_backbone: bool) -> Mapping[str, object]:
+    def recipe(self, samples: Samples, large_backbone: bool) -> Mapping[str, object]:
         if _is_augmented(samples):
             return {}
         side = min(samples.shape[1:])
@@ -108,17 +109,13 @@ class Images(InputKind):
         return {"data.shift": shift, "data.flip": _classes_survive_mirroring(samples)}
 
 
-def are_photographs(shape: tuple[int, ...]) -> bool:
-    return max(shape[1:]) > _LARGEST_TINY_SIDE and shape[0] in (1, 3)
-
-
-def _is_augmented(samples: Readable) -> bool:
+def _is_augmented(samples: Samples) -> bool:
     """Whether a stream, such as a `Dataset` with random transforms, gives another picture on each read."""
     rows = torch.arange(min(16, len(samples.labels)))
     return not samples.read(rows).equal(samples.read(rows))
 
 
-def _classes_survive_mirroring(samples: Readable) -> bool:
+def _classes_survive_mirroring(samples: Samples) -> bool:
     """Whether each class's mean image is its own mirror image, as photographs' are and digits' are not."""
     labels, count = samples.labels, min(10_000, max(200, 30_000_000 // math.prod(samples.shape)))
     rows = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))[:count]
