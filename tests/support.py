@@ -10,11 +10,12 @@ import pytest
 import torch
 from PIL import Image
 
-from nlcore import Batch, Data, Samples
-from nlcore.config import choose
+from nlcore import Batch, Data, Predictor, Samples
+from nlcore.config import choose, choose_plugin
 from nlcore.config.request import Request
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.observer import Observer, Silent
+from nlcore.engine.predicting import predict_out_of_fold, task_of_features
 from nlcore.engine.recorder import Recorder
 from nlcore.runs import assemble, train_new
 
@@ -63,6 +64,13 @@ def real_data(variable, *parts):
 def job_for(**arguments):
     """A run that is set up and has not trained."""
     return assemble(choose(Request.of(arguments)), Hardware(), Silent())
+
+
+def predicted_by(predictor, inputs, labels, classes, copies=None, seed=0, **settings):
+    """A predictor's `OutOfFold` on bare tensors."""
+    plugin = choose_plugin(Request.of({"predictor": predictor, "set": settings}), Predictor).plugin
+    task = task_of_features(inputs, labels, classes, torch.arange(len(labels)) if copies is None else copies)
+    return predict_out_of_fold(plugin, task, seed).out_of_fold
 
 
 def same_weights(first, second):

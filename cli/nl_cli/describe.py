@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 import nlcore
-from nlcore.api import Entry, Method
+from nlcore.api import Entry, Method, discover
 from nlcore.config import options_of, storable, type_name
 
 
@@ -26,19 +26,20 @@ class Description:
     options: list[Option]
 
 
+def _option(section: str, field: "attrs.Attribute[Any]") -> Option:
+    if field.metadata.get("many"):
+        kind, default = "list of names", ",".join(field.default or ())
+    elif field.metadata.get("part"):
+        kind, default = "name", discover().default(str(field.default))
+    else:
+        kind, default = type_name(field.type), str(storable(field.default))
+    default = default.lower() if isinstance(field.default, bool) else default
+    return Option(f"{section}.{field.name}", kind, default, field.metadata.get("help", ""))
+
+
 def describe(entry: Entry) -> Description:
     cls: Any = entry.load()
-    options = [
-        Option(
-            f"{entry.name}.{name}",
-            "name" if field.metadata.get("part") else type_name(field.type),
-            str(storable(field.default)).lower()
-            if isinstance(field.default, bool)
-            else str(storable(field.default)),
-            field.metadata.get("help", ""),
-        )
-        for name, field in options_of(cls).items()
-    ]
+    options = [_option(cls.section or entry.name, field) for field in options_of(cls).values()]
     traits = [f"also called {alias}" for alias in entry.registration.aliases]
     if cls.argument:
         traits.append(f"written as {entry.name}:{cls.argument.upper()}")

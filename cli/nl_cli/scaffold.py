@@ -14,6 +14,8 @@ _SUMMARIES = {
     "estimator": "Counts a warmed-up network's predictions against the labels",
     "utilizer": "The Forward loss, mixed with plain cross-entropy",
     "strategy": "Drops each batch's largest losses",
+    "predictor": "The nearest class mean",
+    "member": "Extremely randomised trees",
     "noise": "Labels fall back to the first class",
     "backbone": "A stack of GELU layers",
     "data": "Points on concentric rings",
@@ -34,7 +36,7 @@ def write_package(name: str, kind: str, out: Path) -> Path:
         # The kind keeps a name such as `batch` from shadowing an import.
         "cls": f"{name}-{kind}".title().replace("-", ""),
         "hook": HOOKS[kind],
-        "use": "nl audit YOUR-DATA" if kind == "detector" else f"nl run --{kind} {name}",
+        "use": "nl audit YOUR-DATA" if kind in ("detector", "member") else f"nl run --{kind} {name}",
         "summary": _SUMMARIES[kind],
         "api_version": API_VERSION,
     }

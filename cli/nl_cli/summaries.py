@@ -23,7 +23,11 @@ def plan_table(plan: Plan) -> Table:
     kind = InputKind.of(plan.input_shape)
     shape = "text" if kind.name == "text" else " x ".join(map(str, plan.input_shape))
     wrong = "" if plan.noise_rate is None else f"; {plan.noise_rate:.1%} of the labels are wrong"
-    parts = [f"{kind} {run[kind]}" for kind in ("estimator", "utilizer", "strategy") if run[kind] != "none"]
+    parts = [
+        f"{kind} {run[kind]}"
+        for kind in ("estimator", "utilizer", "strategy", "predictor")
+        if run[kind] != "none"
+    ]
     training = [f"{train['algorithm']}, lr {train['lr']:g}, {train['schedule']}, batch {train['batch_size']}"]
     training += [
         words for name, words in (("shift", f"shift {inputs['shift']}"), ("flip", "flip")) if inputs[name]

@@ -14,6 +14,8 @@ TITLES = {
     "estimator": "Estimators",
     "utilizer": "Utilizers",
     "strategy": "Strategies",
+    "predictor": "Predictors",
+    "member": "Members of the panel",
     "noise": "Noise models",
     "backbone": "Backbones",
     "data": "Data sources",

@@ -5,7 +5,8 @@ methods                  Estimator, Utilizer, Strategy, and the Learner that joi
 batch, transition        what they are handed in a step
 stage, context, network  how they ask for training, networks and predictions
 mixture, per_sample      mixup, and parameters for each sample
-predictors, fitted       Predictor and Member, which give out-of-fold predictions, and the models that they keep
+predictors, members      who gives out-of-fold predictions
+out_of_fold, fitted      what they give, and the models that they leave
 sources                  DataSource, NoiseModel and Backbone
 data, labels, input_kind samples, their labels, and what sort of thing a sample is
 registry                 how nl finds what the hooks register

@@ -59,3 +59,24 @@ class Answers:
         kept = chosen[self.rows]
         rows = (chosen.cumsum(0) - 1)[self.rows[kept]]
         return Answers(rows, self.annotators[kept], self.labels[kept], self.names)
+
+
+@attrs.frozen(eq=False)
+class Consensus:
+    """What an annotator model makes of the answers."""
+
+    logits: Tensor
+    """(N, K): ln of the posterior."""
+    majority: Tensor
+    """(N,), with -1 where there is no answer. The annotators' skill breaks a tie."""
+    answers: Answers
+    accuracy: Tensor
+    """(A,)"""
+    matrix: Tensor
+    """The T of all answers together."""
+    error_correlation: float
+    """The chance that a sample's second answer merely repeats its first."""
+
+    @property
+    def labels(self) -> Tensor:
+        return self.logits.argmax(1)

@@ -9,6 +9,7 @@ from torch import Tensor
 from nlcore.api.batch import Batch, Output
 from nlcore.api.network import Network
 from nlcore.api.panel import Panel
+from nlcore.api.predictors import Predictor
 from nlcore.api.stage import Optimiser
 from nlcore.api.transition import Transition
 
@@ -56,27 +57,27 @@ class Context(ABC):
         return torch.cat([output.logits for _, output in self.outputs(network, ids)])
 
     @abstractmethod
-    def cross_fit(self, features: Tensor) -> Tensor:
+    def cross_fit(self, features: Tensor, predictor: Predictor | str | None = None) -> Tensor:
         """(N, K): ln p of each training sample's clean class, from models that did not train on its label.
 
-        `features` is (N, D), by id, on a scale where distance means something. p is of the clean class, not
-        of the noisy label: classes are taken to be clusters of the features, and p is as sure as the held-out
-        labels bear out. The features of a network that has memorised its labels still carry them.
+        `features` is (N, D), by id, on a scale where distance means something. The default predictor is a cheap
+        one, which takes classes to be clusters. The features of a network that has memorised its labels still
+        carry them.
         """
 
     @abstractmethod
     def panel(self, network: Network) -> Panel:
-        """What an audit of the training and validation samples finds. Its folds take turns, so all take part.
+        """What the run's `--predictor` finds in the training and validation samples, as an audit would.
 
         It reads the inputs if `Panel.reads` them, and is then fitted once a run. Else it reads the network's
-        features. It takes up to 1,000 classes.
+        features. A method that calls this declares `uses_predictor`.
         """
 
     @abstractmethod
     def validation_hits(self, networks: Sequence[Network]) -> Tensor:
         """(V,): which noisy validation labels the networks' mean logits agree with.
 
-        The panel's network answers by the folds that did not see the sample.
+        The predictor's network answers by the folds that did not see the sample.
         """
 
     @abstractmethod
@@ -98,6 +99,12 @@ class Context(ABC):
         """Record whose labels the method takes for right in this epoch, so that the truth can score it.
 
         `kept` is a mask over `ids`. `scores` rank them, with the likeliest to be right highest.
+        """
+
+    def log_predictions(self, ids: Tensor, logits: Tensor) -> None:  # noqa: B027
+        """Add a training pass's predictions to their running mean, on which the list of wrong labels may rest.
+
+        `Learner.loss` does so by itself. A strategy with a T and a loss of its own calls this.
         """
 
     @abstractmethod

@@ -7,12 +7,14 @@ from typing import Protocol
 import attrs
 import pluggy
 
-API_VERSION = 1
+API_VERSION = 2
 ENTRY_POINT_GROUP = "nl.plugins"
 HOOKS = {
     "estimator": "nl_estimators",
     "utilizer": "nl_utilizers",
     "strategy": "nl_strategies",
+    "predictor": "nl_predictors",
+    "member": "nl_members",
     "noise": "nl_noise_models",
     "backbone": "nl_backbones",
     "data": "nl_data_sources",
@@ -53,6 +55,14 @@ class Specifications(Protocol):
     @_hookspec
     def nl_strategies(self) -> Iterable[Registration]:
         """Subclasses of `Strategy`."""
+
+    @_hookspec
+    def nl_predictors(self) -> Iterable[Registration]:
+        """Subclasses of `Predictor`."""
+
+    @_hookspec
+    def nl_members(self) -> Iterable[Registration]:
+        """Subclasses of `Member`. Each joins the default ensemble, unless it takes an argument."""
 
     @_hookspec
     def nl_noise_models(self) -> Iterable[Registration]:

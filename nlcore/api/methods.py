@@ -6,7 +6,7 @@ of `stages_before`; the main stage, with `before_epoch` and `choose_samples` ahe
 come from torch's global generator, which the engine seeds.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar, Literal
 
 import attrs
@@ -24,6 +24,9 @@ from nlcore.api.transition import CachedColumns, Transition, fault_of
 
 @attrs.define
 class Method(Plugin):
+    uses_predictor: ClassVar[bool] = False
+    """Whether it calls `Context.panel`. The run then records its predictor, and lists wrong labels by that."""
+
     context: Context = attrs.field(init=False, default=None, repr=False, eq=False)
 
     def setup(self) -> None:
@@ -183,6 +186,14 @@ class Strategy(Method):
     """Whether it calls `Learner.loss`. With `optional`, a learner has a utilizer only if the user asks."""
 
     learners: Sequence[Learner] = attrs.field(init=False, default=(), repr=False, eq=False)
+
+    def implies(self, named: Collection[str], predictable: bool) -> Mapping[str, object]:
+        """Settings that follow from the data, such as `{"run.strategy": "mine"}` for a method to run in its place.
+
+        `named` holds "utilizer" and "backbone" if the user chose a loss, and a network that trains. `predictable` says
+        whether a predictor can read the inputs. A plugin may go by its role. There is no `context` yet.
+        """
+        return {}
 
     def length(self, count: int, shape: tuple[int, ...]) -> float:
         """Multiplies the default epochs, for that many inputs of that shape. There is no `context` yet."""

@@ -39,14 +39,35 @@ def state(default: Any = None) -> Any:
     return attrs.field(init=False, default=default, repr=False, eq=False, metadata={"state": True})
 
 
-def part(default: str, help: str) -> Any:
-    """An option that names another plugin of the same kind. The field then holds that plugin.
+def part(default: str, help: str, *, kind: type | None = None, formerly: Any = attrs.NOTHING) -> Any:
+    """An option that names another plugin. The field then holds that plugin.
 
     Args:
-        default: The plugin's name.
+        default: The plugin's name, or a role of `nl_defaults`.
         help: What it is for.
+        kind: Its interface, such as `Predictor`. By default, that of the plugin with this option.
+        formerly: As for `option`.
 
     Example:
         base: Estimator = part("my-counts", "The estimator whose T is smoothed.")
     """
-    return attrs.field(default=default, kw_only=True, metadata={"help": help, "part": True})
+    metadata = {"help": help, "part": True, "kind": kind, "formerly": formerly}
+    return attrs.field(default=default, kw_only=True, metadata=metadata)
+
+
+def parts(kind: type, default: tuple[str, ...], help: str, *, formerly: Any = attrs.NOTHING) -> Any:
+    """An option that lists plugins. The field then holds them by name.
+
+    Args:
+        kind: Their interface.
+        default: Their names. `all` stands for every installed one that takes no argument.
+        help: What they are for.
+        formerly: As for `option`.
+
+    Example:
+        members: Mapping[str, Member] = parts(Member, ("all",), "The classifiers that vote.")
+    """
+    metadata = {"help": help, "part": True, "kind": kind, "many": True, "formerly": formerly}
+    return attrs.field(
+        default=default, kw_only=True, validator=attrs.validators.min_len(1), metadata=metadata
+    )

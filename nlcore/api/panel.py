@@ -10,19 +10,18 @@ from nlcore.api.input_kind import InputKind
 from nlcore.api.network import Network
 from nlcore.api.transition import Transition
 
-MOST_CLASSES_FOR_PANEL = 1000
 _MOST_PIXELS = 256
 
 
 @attrs.frozen(kw_only=True, eq=False)
 class Panel:
-    """The out-of-fold predictions of a stacked ensemble, with the T that goes with them."""
+    """The out-of-fold predictions of the run's predictor, with the T that goes with them."""
 
     logits: Tensor
     """(N, K), by id: ln p of the clean class, from models that did not train on the sample."""
     transition: Transition
     network: Network | None
-    """The same models fitted to all samples, if they read the inputs and had enough to learn from."""
+    """Its model, fitted to all samples, if it read the inputs and had enough to learn from."""
     shares: Mapping[str, float]
     """Each member's share of the ensemble's margin, by its name."""
     uncopied: Tensor

@@ -15,6 +15,9 @@ from nlcore.api.errors import UsageError, suggestion
 from nlcore.api.hooks import API_VERSION, ENTRY_POINT_GROUP, FILE_HOOKS, HOOKS, Registration, Specifications
 from nlcore.api.unreadable import unreadable_file
 
+DISABLE = "NL_DISABLE_PLUGINS"
+"""A variable that lists entry points or packages to leave out, with commas between."""
+
 
 @attrs.frozen
 class Entry:
@@ -69,6 +72,9 @@ class Registry:
     files: tuple[Shipped, ...]
     input_kinds: tuple[Entry, ...]
     defaults: tuple[Default, ...]
+    packages: frozenset[str]
+    """The top-level modules of all entry points."""
+    disabled: tuple[str, ...]
 
     def default(self, role: str) -> str:
         """The plugin that plays this role. What is no role is taken for a plugin's own name.
@@ -82,8 +88,14 @@ class Registry:
             raise UsageError(f"{packages} each set the default {role}. Uninstall one, or name what you want.")
         return matches[0].name if matches else role
 
-    def view(self, of: str) -> Any:
-        return resolve_name(self.default(f"view of {of}"))
+    def has_default(self, role: str) -> bool:
+        return any(default.role == role for default in self.defaults)
+
+    def function(self, role: str) -> Any:
+        """For a role that a `"module:function"` plays."""
+        if not self.has_default(role):
+            raise self.missing(f"No installed plugin offers the {role}.")
+        return resolve_name(self.default(role))
 
     def file(self, kind: str, name: str) -> Path:
         of_kind = [file for file in self.files if file.kind == kind]
@@ -140,13 +152,15 @@ class Registry:
             message = unreadable_file(path)
         elif kind == "data":
             message = f"'{text}' is no data set's name and no path that nl reads. {suggestion(name, known)}"
-        elif others := self.named(name):
+        elif others := [entry for entry in self.named(name) if entry.kind != "member"]:
             message = f"There is no {kind} '{text}', but there is one of that name for --{others[0].kind}."
         return self.missing(message)
 
     def missing(self, message: str) -> UsageError:
         for broken in self.broken:
             message += f" It may belong to {broken.package}, which failed to load ({broken.reason})."
+        if self.disabled:
+            message += f" {DISABLE} switches off {', '.join(self.disabled)}."
         return UsageError(message)
 
 
@@ -182,9 +196,14 @@ def _offered(entry_point: metadata.EntryPoint, package: str) -> list[Entry | Shi
 
 @cache
 def discover() -> Registry:
-    offered, broken = [], []
+    offered, broken, modules, disabled = [], [], set(), []
+    unwanted = {name.strip() for name in os.environ.get(DISABLE, "").split(",")}
     for entry_point in metadata.entry_points(group=ENTRY_POINT_GROUP):
         package = entry_point.dist.name if entry_point.dist else entry_point.module
+        modules.add(entry_point.module.partition(".")[0])
+        if unwanted & {entry_point.name, package}:
+            disabled.append(entry_point.name)
+            continue
         try:
             offered += _offered(entry_point, package)
         except (Exception, SystemExit) as error:
@@ -196,4 +215,6 @@ def discover() -> Registry:
         tuple(each for each in offered if isinstance(each, Shipped)),
         tuple(entry for entry in entries if entry.kind == "input"),
         tuple(each for each in offered if isinstance(each, Default)),
+        frozenset(modules),
+        tuple(disabled),
     )

@@ -108,6 +108,8 @@ class NoiseModel(Plugin):
     """Corrupts clean labels, once a run."""
 
     kind: ClassVar[str] = "noise"
+    gives_answers: ClassVar[bool] = False
+    """Whether it simulates several annotators, whose consensus then takes its prior from the run's predictor."""
 
     def corrupt(self, data: Data) -> Noise:
         """Corrupt `data.train.labels`. Draw from torch's global generator, which the run has seeded."""

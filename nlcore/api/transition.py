@@ -23,18 +23,26 @@ class Transition:
 
     @staticmethod
     def counted(
-        clean: Tensor, noisy: Tensor, num_classes: int, *, smoothing: float = 0, agreeing: float = 0
+        clean: Tensor,
+        noisy: Tensor,
+        num_classes: int,
+        *,
+        smoothing: float = 0,
+        agreeing: float = 0,
+        prior: Tensor | float = 0,
     ) -> "Transition":
         """The share of each clean class under each noisy label. An absent class keeps its label.
 
         `clean` is (N,) classes, or (N, K) chances of them. Each row starts with `smoothing` counts spread
         over it, which keep a mistake that was never seen possible, and `agreeing` counts on its diagonal.
+        `prior` holds any other (K, K) pseudo-counts.
         """
         if clean.is_floating_point():
             counts = clean.new_zeros(num_classes, num_classes).index_add_(0, noisy, clean).T.contiguous()
         else:
             pairs = clean * num_classes + noisy
             counts = pairs.bincount(minlength=num_classes**2).view(num_classes, num_classes).float()
+        counts = counts + prior
         counts = counts + smoothing / num_classes + (counts.sum(1) < 0.5).float().clamp_min(agreeing).diag()
         return Transition(counts / counts.sum(1, keepdim=True))
 
@@ -67,9 +75,14 @@ class Transition:
         # A review holds even where T calls it impossible.
         return evidence if observed.known is None else evidence.clamp_min(_LEAST_REVIEWED) * observed.known
 
+    @staticmethod
+    def bayes(logits: Tensor, evidence: Tensor) -> Tensor:
+        """Bayes' rule. The softmax of the result is the clean class's posterior, which is proportional to p * L."""
+        return logits + evidence.clamp_min(_FLOOR).log()
+
     def posterior_logits(self, logits: Tensor, observed: Batch | Tensor) -> Tensor:
-        """(B, K): Bayes' rule. Their softmax is the clean class's posterior, which is proportional to p * L."""
-        return logits + self.evidence(observed).clamp_min(_FLOOR).log()
+        """(B, K): `bayes` on the evidence of what was observed."""
+        return self.bayes(logits, self.evidence(observed))
 
     def log_likelihood(self, logits: Tensor, labels: Batch | Tensor) -> Tensor:
         """(B,): ln (p . L), or ln (p @ T)[y], where p = softmax(logits). Finite for any logits and zeros in T."""

@@ -26,6 +26,7 @@ from nlcore.api import (
     Backbone,
     Data,
     Estimator,
+    Predictor,
     Samples,
     Strategy,
     UsageError,
@@ -35,8 +36,16 @@ from nlcore.api import (
 from nlcore.config import is_frame
 from nlcore.engine import Observer
 from nlcore.io import columns_of
-from nlcore.panel.outside import inputs_and_model, read_model
-from nlcore.runs import ErrorScores, diagnostics, is_mixed, joined, predicted, run
+from nlcore.runs import (
+    ErrorScores,
+    diagnostics,
+    from_model,
+    inputs_and_model,
+    is_mixed,
+    joined,
+    predicted,
+    run,
+)
 
 _BATCH = 8192
 
@@ -74,17 +83,14 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     Attributes:
         classes_, model_: The classes, and the torch model or the fitted copy of `model`.
         transition_: T, if the method estimates it, as the default does.
-        p_wrong_: With T, the chance that each label in `y` is wrong.
+        p_wrong_: With T or a predictor, the chance that each label in `y` is wrong.
 
     Example:
         NoisyLabelClassifier().fit(features, labels).predict(new_features)
     """
 
-    # Pickles of format 1 lack these.
-    model: Any = None
-    unlabelled: str | int | None = None
-    _saved: Any = None
-    _medians: NDArray[np.float32] | None = None
+    _saved: Any
+    _medians: NDArray[np.float32] | None
 
     def __init__(
         self,
@@ -93,6 +99,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         estimator: str | Estimator | None = None,
         utilizer: str | Utilizer | None = None,
         strategy: str | Strategy | None = None,
+        predictor: str | Predictor | None = None,
         backbone: str | Backbone | torch.nn.Module | None = None,
         epochs: int | None = None,
         batch_size: int | None = None,
@@ -105,6 +112,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.estimator = estimator
         self.utilizer = utilizer
         self.strategy = strategy
+        self.predictor = predictor
         self.backbone = backbone
         self.epochs = epochs
         self.batch_size = batch_size
@@ -154,7 +162,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             self._medians = np.median(features, 0) if from_frame else None
         self.transition_ = None if result.transition is None else result.transition.double().numpy()
         self.p_wrong_ = None
-        if result.issues and result.transition is not None:
+        if result.issues and result.record["estimated_noise_rate"] is not None:
             self.p_wrong_ = np.zeros(len(labels))
             self.p_wrong_[result.issues["id"].astype(int)] = result.issues["p_wrong"]
         return self
@@ -178,13 +186,13 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return labels
 
     def _fit_own(self, model: Any, inputs: Any, labels: torch.Tensor, seed: int) -> Self:
-        out_of_fold = read_model(model, inputs, labels, self.classes_, seed)
+        predictions = from_model(model, inputs, labels, self.classes_, seed)
         known, p_wrong = np.flatnonzero(labels.numpy() != NO_LABEL), np.zeros(len(labels))
         labels = labels[known]
-        error_scores = ErrorScores.held_out(out_of_fold, labels)
+        error_scores = ErrorScores.of_predictions(predictions, labels)
         p_wrong[known] = error_scores.p_wrong.numpy()
         for warning in diagnostics.about_labels(
-            out_of_fold, error_scores, labels, [*map(str, self.classes_)]
+            predictions, error_scores, labels, [*map(str, self.classes_)]
         ):
             Observer().warned(warning)
         # A class that would lose every sample keeps them, or the model would not know it.
@@ -192,7 +200,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.model_ = clone(model).fit(
             _safe_indexing(inputs, known[kept]), self.classes_[labels[kept].numpy()]
         )
-        self.transition_, self.p_wrong_ = out_of_fold.matrix.double().numpy(), p_wrong
+        self.transition_, self.p_wrong_ = predictions.out_of_fold.matrix.double().numpy(), p_wrong
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:

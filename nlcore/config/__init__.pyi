@@ -1,6 +1,5 @@
-from .building import Chosen, build_plugin, choose_plugin, refuse_unused_sections
-from .choosing import KINDS, Choices, choose
-from .default_method import DEFAULT_ESTIMATOR, is_default
+from .building import Chosen, build_plugin, built_predictor, choose_plugin, refuse_unused_sections
+from .choosing import KINDS, Choices, choose, predictor_for
 from .flags import (
     FLAGS,
     AnyPath,
@@ -21,10 +20,9 @@ from .settings import SECTIONS, Settings, Train
 from .values import build, options_of, refuse_unknown, storable, type_name
 
 __all__ = [
-    "AnyPath", "Arguments", "Choices", "Chosen", "Computing", "Config", "DEFAULT_ESTIMATOR", "FLAGS",
-    "Flag", "KINDS", "Labelling", "Layer", "Learning", "Reading", "Request", "SECTIONS", "Setting",
-    "Settings", "Train", "an_audit_freezes", "build", "build_plugin", "choose", "choose_plugin",
-    "expected_spec", "flags_of", "has_weights", "is_default", "is_frame", "options_of", "read_config",
-    "refuse_unknown", "refuse_unused_sections", "require_keywords", "resolve", "screen", "storable",
-    "type_name",
+    "AnyPath", "Arguments", "Choices", "Chosen", "Computing", "Config", "FLAGS", "Flag", "KINDS", "Labelling",
+    "Layer", "Learning", "Reading", "Request", "SECTIONS", "Setting", "Settings", "Train", "an_audit_freezes",
+    "build", "build_plugin", "built_predictor", "choose", "choose_plugin", "expected_spec", "flags_of",
+    "has_weights", "is_frame", "options_of", "predictor_for", "read_config", "refuse_unknown",
+    "refuse_unused_sections", "require_keywords", "resolve", "screen", "storable", "type_name",
 ]  # fmt: skip

@@ -1,7 +1,9 @@
 """Turns a name or an object in a request into a plugin with its options."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +11,15 @@ import attrs
 from torch import nn
 from torch.utils.data import Dataset
 
-from nlcore.api import Data, UsageError, suggestion
+from nlcore.api import Data, Plugin, Predictor, UsageError, suggestion
 from nlcore.api.registry import discover
 from nlcore.config.objects import Arrays, Module, is_frame
 from nlcore.config.request import Layer, Request, Setting
 from nlcore.config.settings import SECTIONS
-from nlcore.config.values import build, options_of, refuse_unknown, storable
+from nlcore.config.values import as_tuple, build, options_of, refuse_unknown, storable
 
 _UNREGISTERED = "python-"
+_CHOSEN_LATE = ("backbone", "predictor", "member")
 _HINTS = ("image_size", "labels_only")
 """Flags that a plugin may do without."""
 
@@ -25,7 +28,8 @@ _HINTS = ("image_size", "labels_only")
 class Chosen:
     name: str
     plugin: Any
-    parts: Mapping[str, "Chosen"]
+    parts: Mapping[str, Sequence["Chosen"]]
+    """By option. Only one that is declared with `parts` has several."""
     given: Collection[str]
     """The options that the request set."""
 
@@ -35,21 +39,28 @@ class Chosen:
         argument = getattr(self.plugin, self.plugin.argument) if self.plugin.argument else None
         return self.name if argument is None else f"{self.name}:{storable(argument)}"
 
+    @property
+    def section(self) -> str:
+        return self.plugin.section or self.name
+
     def options(self) -> dict[str, object]:
         """As `config.toml` holds them."""
-        return {
-            key: self.parts[key].label if key in self.parts else storable(getattr(self.plugin, key))
-            for key in options_of(type(self.plugin))
-            if key != self.plugin.argument
-        }
+        stored: dict[str, object] = {}
+        for key, field in options_of(type(self.plugin)).items():
+            if key in self.parts:
+                labels = [part.label for part in self.parts[key]]
+                stored[key] = labels if field.metadata.get("many") else labels[0]
+            elif key != self.plugin.argument:
+                stored[key] = storable(getattr(self.plugin, key))
+        return stored
 
     def with_options(self, changes: Mapping[str, object]) -> "Chosen":
         cls = type(self.plugin)
         values = {key: getattr(self.plugin, key) for key in options_of(cls)} | dict(changes)
-        return attrs.evolve(self, plugin=build(cls, self.name, values)) if changes else self
+        return attrs.evolve(self, plugin=build(cls, self.section, values)) if changes else self
 
     def with_parts(self) -> Iterator["Chosen"]:
-        for part in self.parts.values():
+        for part in chain(*self.parts.values()):
             yield from part.with_parts()
         yield self
 
@@ -66,11 +77,9 @@ def build_plugin(
     named: Setting,
     flags: Mapping[str, object],
     inner: Chosen | None = None,
-    goes_by: str | None = None,
 ) -> Chosen:
-    """`inner` is its part, if that is built already. `goes_by` is the name that it stands in under."""
+    """`inner` is its part, if that is built already."""
     name, cls, values = _identify(interface, named)
-    name = goes_by or name
     fields = options_of(cls)
     for flag, value in flags.items():
         if flag in fields:
@@ -79,7 +88,7 @@ def build_plugin(
             raise UsageError(
                 f"--{flag.replace('_', '-')} does not apply to the {cls.kind} {name}. Leave it out."
             )
-    for section in _sections_of(request, name):
+    for section in _sections_of(request, name, cls):
         for key, setting in request.sections[section].items():
             if key in fields and setting.layer >= values.get(key, setting).layer:
                 values[key] = setting
@@ -89,12 +98,17 @@ def build_plugin(
         if stored and field.metadata.get("formerly", attrs.NOTHING) is not attrs.NOTHING:
             options.setdefault(key, field.metadata["formerly"])
         if field.metadata.get("part"):
-            part = values.get(key, Setting(field.default, Layer.DEFAULT))
-            if part.value == name:
+            part = values.get(key, Setting(options.get(key, field.default), Layer.DEFAULT))
+            part_interface = field.metadata["kind"] or interface
+            if field.metadata.get("many"):
+                parts[key] = _several(request, part_interface, part)
+                options[key] = {each.label: each.plugin for each in parts[key]}
+                continue
+            if part.value == name and part_interface is interface:
                 raise UsageError(f"{name}.{key} cannot be {name} itself. Name another {cls.kind}.")
-            parts[key] = inner or build_plugin(request, interface, part, {})
-            options[key] = parts[key].plugin
-    plugin = build(cls, name, options)
+            parts[key] = [inner or build_plugin(request, part_interface, _by_role(part), {})]
+            options[key] = parts[key][0].plugin
+    plugin = build(cls, cls.section or name, options)
     if isinstance(plugin, Arrays):
         plugin.data = named.value if isinstance(named.value, Data) else Data.from_datasets(named.value)
     elif isinstance(plugin, Module) and isinstance(named.value, nn.Module):
@@ -104,23 +118,51 @@ def build_plugin(
     return Chosen(name, plugin, parts, frozenset(values))
 
 
-def _sections_of(request: Request, name: str) -> list[str]:
-    spellings = {name, *(each for entry in discover().named(name) for each in entry.registration.aliases)}
+def built_predictor(named: object) -> Any:
+    """From a role, a name or an instance, with no request to set its options."""
+    return build_plugin(Request(), Predictor, _by_role(Setting(named, Layer.DEFAULT)), {}).plugin
+
+
+def _by_role(named: Setting) -> Setting:
+    return (
+        attrs.evolve(named, value=discover().default(named.value)) if isinstance(named.value, str) else named
+    )
+
+
+def _several(request: Request, interface: Any, named: Setting) -> list[Chosen]:
+    wanted: list[object] = []
+    for each in named.value.values() if isinstance(named.value, Mapping) else as_tuple(named.value):
+        wanted += _all_installed(interface.kind) if each == "all" else [each]
+    built = (build_plugin(request, interface, Setting(each, named.layer), {}) for each in wanted)
+    return [*{each.label: each for each in built}.values()]
+
+
+def _all_installed(kind: str) -> Iterator[str]:
+    for entry in discover().entries:
+        with suppress(UsageError):  # a broken plugin is fatal only when chosen by name
+            if entry.kind == kind and entry.load().argument is None:
+                yield entry.name
+
+
+def _sections_of(request: Request, name: str, cls: type[Plugin]) -> list[str]:
+    aliases = (each for entry in discover().named(name) for each in entry.registration.aliases)
+    spellings = {name, cls.section, *aliases}
     return [section for section in request.sections if section in spellings]
 
 
 def refuse_unused_sections(
-    request: Request, chosen: Collection[Chosen], *, backbone_open: bool = False
+    request: Request, chosen: Collection[Chosen], *, before_data: bool = False
 ) -> None:
+    """`before_data`, the backbone and the predictor are still open."""
     known: dict[str, list[str]] = {}
     for each in chosen:
-        for section in _sections_of(request, each.name):
+        for section in _sections_of(request, each.name, type(each.plugin)):
             known.setdefault(section, []).extend(options_of(type(each.plugin)))
     for section, values in request.sections.items():
         installed = bool(discover().named(section)) or section.startswith(_UNREGISTERED)
         # A flag may swap out a plugin that the config file has options for.
         swapped_out = installed and all(setting.layer <= Layer.FILE for setting in values.values())
-        still_open = backbone_open and discover().named(section, "backbone")
+        still_open = before_data and any(entry.kind in _CHOSEN_LATE for entry in discover().named(section))
         if section in known:
             refuse_unknown(section, values, known[section])
         elif section in ("run", *SECTIONS) or swapped_out or still_open:

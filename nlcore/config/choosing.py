@@ -2,7 +2,7 @@
 
 import inspect
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,16 @@ import attrs
 
 from nlcore.api.errors import UsageError
 from nlcore.api.methods import Estimator, Method, Strategy, Utilizer
+from nlcore.api.predictors import Predictor
 from nlcore.api.registry import discover
 from nlcore.api.sources import Backbone, DataSource, NoiseModel
 from nlcore.config.building import Chosen, build_plugin, choose_plugin, refuse_unused_sections
-from nlcore.config.default_method import or_stand_in
 from nlcore.config.request import Layer, Request, Setting
 from nlcore.config.settings import SECTIONS, Inputs, Run
 from nlcore.config.values import build, options_of, refuse_unknown
 
-KINDS = ("data", "noise", "estimator", "utilizer", "strategy", "backbone")
+METHOD_KINDS = ("estimator", "utilizer", "strategy", "predictor")
+KINDS = ("data", "noise", *METHOD_KINDS, "backbone")
 _DECLARED: dict[str, dict[str, tuple[object, ...]]] = {
     "estimator": {"per_sample": (True, False), "frozen": (True, False)},
     "utilizer": {"reads": ("nothing", "column", "matrix")},
@@ -48,6 +49,16 @@ class Choices:
     def with_parts(self) -> list[Chosen]:
         return [part for chosen in self.chosen.values() for part in chosen.with_parts()]
 
+    def without_predictor(self, predictor: Chosen) -> "Choices":
+        """Nor any of its options. The method may still ask for the default one."""
+        sections = {
+            name: dict(each) for name, each in self.request.sections.items() if name != predictor.section
+        }
+        sections["run"].pop("predictor", None)
+        request = attrs.evolve(self.request, sections=sections)
+        others = {kind: each for kind, each in self.chosen.items() if kind not in METHOD_KINDS}
+        return attrs.evolve(self, request=request, chosen=others | choose_method(request, self.run.revise))
+
     def code_checksums(self) -> dict[str, int]:
         """Of the file that defines each part of the method, by the part's name."""
         files = {
@@ -72,7 +83,7 @@ def choose(request: Request) -> Choices:
     if not request.named("data"):
         noise = f" with {chosen['noise'].label} noise" if "noise" in chosen else ""
         notes.append(f"No --data was given, so this run uses the embedded {chosen['data'].label}{noise}.")
-    chosen |= _method(request, run.revise)
+    chosen |= choose_method(request, run.revise)
     names = {part.name for each in chosen.values() for part in each.with_parts()}
     for name, settings in request.preset.when.items():
         if name in names:
@@ -83,16 +94,39 @@ def choose(request: Request) -> Choices:
     if request.named("backbone"):
         chosen["backbone"] = choose_plugin(request, Backbone)
     choices = Choices(request, run, chosen, tuple(notes))
-    refuse_unused_sections(request, choices.with_parts(), backbone_open=True)
+    refuse_unused_sections(request, choices.with_parts(), before_data=True)
     return choices
 
 
-def _method(request: Request, revise: bool) -> dict[str, Chosen]:
+def choose_method(request: Request, revise: bool) -> dict[str, Chosen]:
+    """With a predictor only if one is named or the method asks for one."""
+    method = _training_method(request, revise)
+    if request.named("predictor") or (
+        uses_predictor(method.values()) and discover().has_default("predictor")
+    ):
+        method["predictor"] = choose_plugin(request, Predictor, "predictor")
+    return method
+
+
+def uses_predictor(chosen: Iterable[Chosen]) -> bool:
+    plugins = (part.plugin for each in chosen for part in each.with_parts())
+    return any(isinstance(plugin, Method) and plugin.uses_predictor for plugin in plugins)
+
+
+def predictor_for(request: Request, num_classes: int) -> Chosen | None:
+    """The named or the default one, if there is one and it takes that many classes."""
+    if not (request.named("predictor") or discover().has_default("predictor")):
+        return None
+    chosen = choose_plugin(request, Predictor, "predictor")
+    return chosen if num_classes <= chosen.plugin.most_classes else None
+
+
+def _training_method(request: Request, revise: bool) -> dict[str, Chosen]:
     default = discover().default
     wants_t = bool(request.named("estimator")) or revise
     paired = wants_t or request.named("utilizer")
     strategy = choose_plugin(request, Strategy, "strategy for a pair" if paired else "strategy")
-    strategy = _sound(or_stand_in(request, strategy))
+    strategy = _sound(strategy)
     if not paired and strategy.plugin.utilizer != "required":
         return {"strategy": strategy}
     if strategy.plugin.utilizer == "unused":

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from torch import nn
     from torch.utils.data import Dataset
 
-    from nlcore.api import Backbone, Data, DataSource, Estimator, NoiseModel, Strategy, Utilizer
+    from nlcore.api import Backbone, Data, DataSource, Estimator, NoiseModel, Predictor, Strategy, Utilizer
 
 AnyPath = str | PathLike[str]
 
@@ -73,6 +73,8 @@ class Learning(Labelling, Computing, total=False):
     image_size: Annotated[int | None, Flag("Data", "N", "Resize images to this side.", "data")]
     estimator: Annotated["str | Estimator | None", Flag("Method", "E", "How T is estimated.", "run")]
     utilizer: Annotated["str | Utilizer | None", Flag("Method", "U", "How T and the labels become a loss.", "run")]
+    predictor: Annotated["str | Predictor | None", Flag(
+        "Method", "P", "Gives out-of-fold predictions, on which the list of wrong labels then rests.", "run")]
     backbone: Annotated["str | Backbone | nn.Module | None", Flag(
         "Method", "B", "One that list-plugins names, or a model such as resnet34. Default: by the inputs.", "run",
         bench=True)]

@@ -11,6 +11,7 @@ from nlcore.api import UsageError
 from nlcore.api.registry import discover
 from nlcore.config.flags import FLAGS, Arguments, require_keywords
 from nlcore.io import flat, read_toml
+from nlcore.migrations.configs import upgrade_config
 
 Layer = IntEnum("Layer", ["DEFAULT", "PRESET", "FILE", "FLAG", "SET"])
 
@@ -97,10 +98,12 @@ class Request:
 
 def read_config(path: Path) -> tuple[dict[str, object], bool]:
     """Its settings by `section.option`, and whether a run wrote it."""
-    tables, stored = read_toml(path)
+    tables, version = read_toml(path)
+    if version:
+        upgrade_config(tables, version)
     for key, table in tables.items():
         if not isinstance(table, dict):
             section = (FLAGS[key].section if key in FLAGS else None) or "run"
             raise UsageError(f"In {path}, '{key}' stands outside any table. Put it under [{section}].")
     settings = {f"{section}.{name}": table[name] for section, table in tables.items() for name in table}
-    return settings, stored
+    return settings, version is not None

@@ -19,8 +19,8 @@ from nlcore.api import (
 from nlcore.api.registry import discover
 from nlcore.config.building import Chosen, build_plugin, choose_plugin, refuse_unused_sections
 from nlcore.config.choosing import KINDS, Choices
-from nlcore.config.default_method import completed, is_default
 from nlcore.config.defaults import default_settings
+from nlcore.config.implied import with_implied
 from nlcore.config.objects import Module
 from nlcore.config.request import Layer, Request, Setting
 from nlcore.config.settings import SECTIONS, Inputs, Settings, Train, Validation
@@ -53,7 +53,7 @@ class Config(Choices):
         tables["warmup"] = {key: tables["warmup"][key] for key in self.request.values("warmup")}
         for chosen in self.with_parts():
             if options := chosen.options():
-                tables.setdefault(chosen.name, {}).update(options)
+                tables.setdefault(chosen.section, {}).update(options)
         return tables
 
 
@@ -68,11 +68,11 @@ def resolve(
     best_precision: str,
     own: Mapping[str, object] | None = None,
     *,
-    stand_in: bool = False,
+    networks_only: bool = False,
 ) -> Config:
     """`own` holds a job's own defaults, such as an audit's, which beat nl's and the plugins'.
 
-    With `stand_in`, the default strategy gives way to that on any inputs.
+    With `networks_only`, the default strategy is told that no predictor reads the inputs.
     """
     own, kind, notes = own or {}, data.train.kind, choices.notes
     freeze = choices.run.freeze
@@ -81,12 +81,10 @@ def resolve(
         freeze = bool(own.get("run.freeze", suits))
     if freeze and kind.name == FEATURES:
         raise UsageError("These inputs are features already, so there is nothing to --freeze. Leave it out.")
-    completed_choices = completed(choices.request, choices.chosen, data, freeze, stand_in)
-    if is_default(strategy := completed_choices["strategy"]):  # `own` may hold options of its stand-in
-        own = {key: value for key, value in own.items() if not key.startswith(f"{strategy.name}.")}
+    choices = with_implied(choices, data, freeze, networks_only)
     request, chosen = choices.request.offering(own, Layer.PRESET), {}
-    for role, each in completed_choices.items():
-        options = {name: own[key] for name in each.options() if (key := f"{each.name}.{name}") in own}
+    for role, each in choices.chosen.items():
+        options = {name: own[key] for name in each.options() if (key := f"{each.section}.{name}") in own}
         chosen[role] = each.with_options({name: options[name] for name in options.keys() - each.given})
     if "backbone" not in chosen:
         role, reason = kind.backbone(data.train, on_cpu)

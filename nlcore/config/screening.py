@@ -21,7 +21,7 @@ def screen(flags: Mapping[str, Any], *paths: AnyPath | None) -> None:
         for name, value in flags.items()
         if value and name not in replaced and str(value).lower() != "none"
     }
-    for kind in given.keys() & {"noise", "estimator", "utilizer", "strategy"}:
+    for kind in given.keys() & {"noise", "estimator", "utilizer", "strategy", "predictor"}:
         if not any(entry.registration.open_ended for entry in registry.entries if entry.kind == kind):
             registry.find(kind, given[kind])
     if "preset" in given:

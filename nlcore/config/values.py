@@ -31,6 +31,13 @@ def type_name(annotation: Any) -> str:
     return "none" if annotation is types.NoneType else getattr(annotation, "__name__", "any").lower()
 
 
+def as_tuple(value: object) -> tuple[object, ...]:
+    """A list, one value, or a text with commas."""
+    if isinstance(value, str):
+        return tuple(item.strip(" '\"") for item in value.strip("[]() ").split(",") if item.strip())
+    return tuple(value) if isinstance(value, list | tuple) else (value,)
+
+
 def _convert(value: Any, annotation: Any) -> Any:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     word = value.strip().lower() if isinstance(value, str) else None
@@ -48,10 +55,7 @@ def _convert(value: Any, annotation: Any) -> Any:
             if str(choice).lower() == str(value).strip().lower():
                 return choice
     elif origin is tuple:
-        if word is not None:
-            value = [item.strip(" '\"") for item in value.strip("[]() ").split(",") if item.strip()]
-        items = value if isinstance(value, list | tuple) else [value]
-        return tuple(_convert(item, arguments[0]) for item in items)
+        return tuple(_convert(item, arguments[0]) for item in as_tuple(value))
     elif annotation is bool:
         if (truth := _TRUTHS.get(str(value).strip().lower())) is not None:
             return truth

@@ -1,8 +1,7 @@
 """The one training loop. It alone knows Accelerate, devices and ranks."""
 
-from nlcore.engine.consensus import crowd_of, with_consensus
+from nlcore.engine.consensus import consensus_of, logits_of_all, with_consensus
 from nlcore.engine.context import TRUE_T
-from nlcore.engine.copies import copies
 from nlcore.engine.frozen import FeatureExtractor
 from nlcore.engine.hardware import Hardware, seed_of
 from nlcore.engine.job import MAIN_STAGE, WARM_UP, Job
@@ -11,7 +10,7 @@ from nlcore.engine.loop import Loop
 from nlcore.engine.metrics import OF_AN_EPOCH, SCORES, SELECTION, f1_of
 from nlcore.engine.networks import attach
 from nlcore.engine.observer import Observer, Silent
-from nlcore.engine.panel_cache import PanelCache
+from nlcore.engine.predicting import JobPredictor, Predictions, completed, predict_out_of_fold
 from nlcore.engine.preparing import Prepared, load_data, prepare
 from nlcore.engine.quantities import quantity_warnings
 from nlcore.engine.recorder import Recorder, require_trackers

@@ -4,34 +4,47 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import Answers, Data
+from nlcore.api import Answers, Consensus, Data, OutOfFold, Predictor, discover
 from nlcore.engine.hardware import Hardware
-from nlcore.engine.panel_cache import PanelCache
+from nlcore.engine.predicting import JobPredictor
 from nlcore.engine.preparing import Prepared
-from nlcore.panel.crowd import Crowd, pool
-from nlcore.panel.out_of_fold import OutOfFold
 
 
-def crowd_of(
-    data: Data, answers: Answers, rows: Tensor | None = None, out_of_fold: OutOfFold | None = None
-) -> Crowd:
-    """By the answers alone, or with out-of-fold predictions of these rows."""
-    logits = out_of_fold.logits_of_all(data, rows) if out_of_fold else None
+def logits_of_all(out_of_fold: OutOfFold, data: Data, rows: Tensor) -> Tensor:
+    """A row for every training sample. `rows` are those predicted; one with no prediction has zeros."""
+    logits = torch.zeros(len(data.train), len(data.classes))
+    logits[rows] = out_of_fold.logits
+    if data.unlabelled_rows is not None and out_of_fold.unlabelled is not None:
+        logits[data.unlabelled_rows] = out_of_fold.unlabelled
+    return logits
+
+
+def consensus_of(data: Data, answers: Answers, logits: Tensor | None = None) -> Consensus:
+    """By the answers alone, or with out-of-fold logits of all samples."""
     reviewed = torch.tensor([*data.reviews], dtype=torch.long)
-    return pool(answers, len(data.train), len(data.classes), logits, (reviewed, data.train.labels[reviewed]))
+    known = reviewed, data.train.labels[reviewed]
+    pool = discover().function("annotator model")
+    consensus: Consensus = pool(answers, len(data.train), len(data.classes), logits, known)
+    return consensus
 
 
-def with_consensus(prepared: Prepared, hardware: Hardware, seed: int, *, consult: bool) -> Prepared:
-    """With `consult`, the panel has a say if it reads the inputs."""
+def with_consensus(
+    prepared: Prepared, hardware: Hardware, seed: int, predictor: Predictor | None
+) -> Prepared:
+    """A predictor that reads the inputs gives the prior."""
     splits = prepared.splits
     if not splits.answers:
         return prepared
-    crowd = crowd_of(splits.data, splits.answers)
-    voted = attrs.evolve(prepared, splits=splits.with_labels(crowd.consensus), crowd=crowd)
-    if not (consult and (panel_cache := PanelCache(voted, hardware, seed)).reads_inputs):
+    consensus = consensus_of(splits.data, splits.answers)
+    voted = attrs.evolve(prepared, splits=splits.with_labels(consensus.labels), consensus=consensus)
+    if predictor is None:
         return voted
-    crowd = crowd_of(splits.data, splits.answers, panel_cache.rows, panel_cache.out_of_fold())
-    # Validation labels judge between models, so no model has a say in them.
+    asked = JobPredictor(lambda: predictor, voted, hardware, seed)
+    if not asked.reads_inputs:
+        return voted
+    logits = logits_of_all(asked.predictions().out_of_fold, splits.data, asked.rows)
+    consensus = consensus_of(splits.data, splits.answers, logits)
+    # Validation labels select among models, so no model may shape them.
     held_out = splits.validation_rows
-    labels = crowd.consensus.index_put((held_out,), voted.splits.labels[held_out])
-    return attrs.evolve(prepared, splits=splits.with_labels(labels), crowd=crowd)
+    labels = consensus.labels.index_put((held_out,), voted.splits.labels[held_out])
+    return attrs.evolve(prepared, splits=splits.with_labels(labels), consensus=consensus)

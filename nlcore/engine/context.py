@@ -6,14 +6,26 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import Batch, CachedColumns, Context, Learner, Network, Output, Panel, Transition, state
-from nlcore.config import Train
-from nlcore.engine.cross_fitting import cross_fit
+from nlcore.api import (
+    Batch,
+    CachedColumns,
+    Context,
+    Learner,
+    Network,
+    Output,
+    Panel,
+    Predictor,
+    Transition,
+    UsageError,
+    state,
+)
+from nlcore.config import Train, built_predictor
+from nlcore.engine.dynamics import Dynamics
 from nlcore.engine.feed import Feed
 from nlcore.engine.logbook import Logbook
 from nlcore.engine.networks import NetworkMaker
 from nlcore.engine.observer import Observer
-from nlcore.engine.panel_cache import PanelCache
+from nlcore.engine.predicting import JobPredictor, predict_out_of_fold, task_of_features
 from nlcore.engine.splits import Splits
 from nlcore.store import Progress
 
@@ -30,7 +42,8 @@ class RunContext(Context):
     _trainable: Feed
     _validation: Feed
     _maker: NetworkMaker
-    _panel_cache: PanelCache
+    _predictor: JobPredictor
+    _dynamics: Dynamics
     _progress: Progress
     _observer: Observer
 
@@ -47,21 +60,31 @@ class RunContext(Context):
     def outputs(self, network: Network, ids: Tensor | None = None) -> Iterator[tuple[Batch, Output]]:
         return (self._train if ids is None else self._trainable).outputs(network, ids)
 
-    def cross_fit(self, features: Tensor) -> Tensor:
-        return cross_fit(features.to(self.labels.device), self.labels, self.num_classes)
+    def cross_fit(self, features: Tensor, predictor: Predictor | str | None = None) -> Tensor:
+        if features.ndim != 2 or len(features) != len(self.labels):
+            raise UsageError(
+                f"cross_fit needs one row of features for each of the {len(self.labels)} training samples, "
+                f"not the shape {tuple(features.shape)}."
+            )
+        if not features.isfinite().all():
+            raise UsageError("cross_fit was given features that are not finite. Lower --lr, or use fp32.")
+        copied = self._predictor.copies[self._splits.train_rows]
+        task = task_of_features(features.detach().float().cpu(), self.labels.cpu(), self.num_classes, copied)
+        seed = int(torch.randint(2**62, ()))
+        found = predict_out_of_fold(built_predictor(predictor or "predictor for cross_fit"), task, seed)
+        return found.out_of_fold.logits.log_softmax(1).to(self.labels.device)
 
     def panel(self, network: Network) -> Panel:
-        out_of_fold = self._panel_cache.out_of_fold(network)
+        predictions, device = self._predictor.predictions(network), self.labels.device
+        found = predictions.out_of_fold
         return Panel(
-            logits=self._panel_cache.held_out(out_of_fold, self._train.rows),
-            transition=Transition(out_of_fold.matrix.to(self.labels.device)),
-            network=out_of_fold.network if self._panel_cache.reads_inputs else None,
-            shares=out_of_fold.shares,
-            uncopied=self._panel_cache.uncopied(out_of_fold),
-            taught=out_of_fold.is_recalibrated,
-            unlabelled=None
-            if out_of_fold.unlabelled is None
-            else out_of_fold.unlabelled.to(self.labels.device),
+            logits=self._predictor.logits_of(predictions, self._train.rows),
+            transition=Transition(found.matrix.to(device)),
+            network=predictions.network,
+            shares=found.shares,
+            uncopied=self._predictor.uncopied(predictions),
+            taught=found.posterior is not None,
+            unlabelled=None if found.unlabelled is None else found.unlabelled.to(device),
         )
 
     def validation_hits(self, networks: Sequence[Network]) -> Tensor:
@@ -70,12 +93,12 @@ class RunContext(Context):
         return self.guesses(self._validation, networks) == self._validation.labels.cpu()
 
     def guesses(self, feed: Feed, networks: Sequence[Network]) -> Tensor:
-        """For training or validation samples, so the panel answers by its folds."""
-        out_of_fold = self._panel_cache.on_inputs
-        others = [network for network in networks if not (out_of_fold and network is out_of_fold.network)]
-        if out_of_fold is None or len(others) == len(networks):
+        """For training or validation samples, so the predictor answers by its folds."""
+        predictions = self._predictor.on_inputs
+        others = [network for network in networks if not (predictions and network is predictions.network)]
+        if predictions is None or len(others) == len(networks):
             return feed.guesses(networks)
-        logits = self._panel_cache.held_out(out_of_fold, feed.rows)
+        logits = self._predictor.logits_of(predictions, feed.rows)
         return (logits + (len(others) * torch.cat([*feed.logits(others)]) if others else 0)).argmax(1).cpu()
 
     def validation_accuracy(self, networks: Sequence[Network]) -> float | None:
@@ -104,6 +127,9 @@ class RunContext(Context):
     def log_selection(self, ids: Tensor, kept: Tensor, scores: Tensor | None = None) -> None:
         self.logbook.log_selection(ids, kept, scores)
 
+    def log_predictions(self, ids: Tensor, logits: Tensor) -> None:
+        self._dynamics.record(ids, logits)
+
     def note(self, message: str) -> None:
         if _add_once(self._progress.notes, message):
             self._observer.noted(message)
@@ -125,6 +151,10 @@ class RunLearner(Learner):
     """In the main stage it keeps a frozen T(x) as N x K, so that the estimator need not run again."""
 
     _columns: Tensor | None = state()
+
+    def loss(self, batch: Batch, output: Output) -> Tensor:
+        self._context.log_predictions(batch.ids, output.logits)
+        return super().loss(batch, output)
 
     def transition(self, batch: Batch, output: Output) -> Transition:
         if self._columns is None:

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from nlcore.api import IMAGES, Samples
+from nlcore.api import IMAGES, Samples, numbered
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.stores import open_store
-from nlcore.panel.sampling import numbered
 from nlcore.store import digests
 
 _MOST_LOOKALIKES = 10

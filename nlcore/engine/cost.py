@@ -8,10 +8,9 @@ import psutil
 import torch
 from torch import Tensor
 
-from nlcore.api import Network, Strategy, Trainable
+from nlcore.api import Network, Predictor, Strategy, Trainable
 from nlcore.engine.job import Job
 from nlcore.engine.optimisers import Optimisers
-from nlcore.panel.sampling import bytes_needed
 from nlcore.store import snapshot
 
 _TABLES_HELD = 6  # of N x K, by a method that predicts every sample: logits, p, targets and their temporaries
@@ -64,11 +63,13 @@ def estimate(job: Job, step: Step) -> tuple[float, int]:
 
 
 def _for_all_samples(job: Job) -> int:
-    """Bytes of the tables that a method or the panel keeps beside the networks."""
-    strategy, classes, count = type(job.strategy), job.context.num_classes, len(job.splits.labels)
-    has_t = bool(job.learners[0].estimator) or strategy.transition is not Strategy.transition
-    predicts = has_t or strategy.before_epoch is not Strategy.before_epoch
+    """Bytes of the tables that a method or its predictors keep beside the networks."""
+    classes, count = job.context.num_classes, len(job.splits.labels)
+    predicts = job.gives_t or type(job.strategy).before_epoch is not Strategy.before_epoch
     tables = _TABLES_HELD * 4 * count * classes if predicts else 0
-    if has_t and job.panel_cache.reads_inputs and job.hardware.on_cpu:
-        return max(tables, bytes_needed(count, math.prod(job.context.input_shape), classes))
-    return tables
+    width = (
+        math.prod(job.context.input_shape) if job.predictor.reads_inputs else job.learners[0].network.width
+    )
+    predictors = (each.plugin for each in job.config.with_parts() if isinstance(each.plugin, Predictor))
+    needs = [each.bytes_needed(count, width, classes) for each in predictors if job.hardware.on_cpu]
+    return max([tables, *needs])

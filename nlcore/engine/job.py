@@ -22,13 +22,14 @@ from nlcore.api import (
     before_review,
     discover,
 )
-from nlcore.config import Config, Layer
+from nlcore.config import Config, Layer, built_predictor
 from nlcore.engine.context import TRUE_T, RunContext, RunLearner
+from nlcore.engine.dynamics import Dynamics
 from nlcore.engine.feed import Feed, Reviews
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.networks import NetworkMaker
 from nlcore.engine.observer import Observer
-from nlcore.engine.panel_cache import PanelCache
+from nlcore.engine.predicting import JobPredictor
 from nlcore.engine.preparing import Prepared
 from nlcore.engine.stores import open_store
 from nlcore.store import Plan, Progress, snapshot
@@ -69,7 +70,10 @@ class Job:
             for rows in (splits.train_rows, splits.validation_rows)
         )
         self.trainable = self.train.with_unlabelled(splits.unlabelled_rows)
-        self.panel_cache = PanelCache(prepared, hardware, self.seed)
+        self.predictor = JobPredictor(
+            lambda: config.plugin("predictor") or built_predictor("predictor"), prepared, hardware, self.seed
+        )
+        self.dynamics = Dynamics(len(self.trainable))
         self.context = RunContext(
             settings.train,
             splits,
@@ -77,7 +81,8 @@ class Job:
             self.trainable,
             self.validation,
             maker,
-            self.panel_cache,
+            self.predictor,
+            self.dynamics,
             self.progress,
             observer,
         )
@@ -85,6 +90,7 @@ class Job:
         self.learners = [self._learner(index) for index in range(self.strategy.networks)]
         self.owners: snapshot.Owners = {
             "strategy": self.strategy,
+            "dynamics": self.dynamics,
             **{f"learner{index}": learner for index, learner in enumerate(self.learners)},
         }
         self.methods = [*(m for learner in self.learners for m in _methods_of(learner)), self.strategy]
@@ -111,6 +117,21 @@ class Job:
         self._require_room()
         for module in snapshot.modules(self.owners):
             self.hardware.place(module.eval())
+
+    @property
+    def gives_t(self) -> bool:
+        return bool(self.learners[0].estimator) or type(self.strategy).transition is not Strategy.transition
+
+    @property
+    def takes_the_predictors_t(self) -> bool:
+        estimator = self.learners[0].estimator
+        return bool(estimator and estimator.uses_predictor)
+
+    def held_out_logits(self) -> Tensor | None:
+        """The mean of the estimators' own out-of-fold p, if they have one."""
+        offered = (learner.estimator.held_out_logits() for learner in self.learners if learner.estimator)
+        held_out = [logits for logits in offered if logits is not None]
+        return torch.stack(held_out).mean(0) if held_out else None
 
     @property
     def transition_bytes(self) -> int:
@@ -202,6 +223,8 @@ class Job:
         def samples(epoch: Epoch) -> Tensor:
             for method in self.methods:
                 method.before_epoch(epoch)
+            has_better_p = self.config.plugin("predictor") or self.held_out_logits() is not None
+            self.dynamics.recording = self.gives_t and not has_better_p
             predictors[:] = self.strategy.predictors()
             return self.strategy.choose_samples(self.train.ids())
 
@@ -255,5 +278,5 @@ def _methods_of(learner: Learner) -> list[Method]:
 def _with_parts(method: Method) -> Iterator[Method]:
     yield method
     for field in attrs.fields(type(method)):
-        if field.metadata.get("part"):
+        if field.metadata.get("part") and isinstance(getattr(method, field.name), Method):
             yield from _with_parts(getattr(method, field.name))

@@ -42,15 +42,3 @@ def state_by_name(module: nn.Module, stored: dict[str, Tensor]) -> _State | None
         own = from_stored(module, tensors)
         state += [(each, entry, _compact(entry, own[name])) for name, each in module.named_parameters()]
     return state
-
-
-def state_by_position(module: nn.Module, stored: dict[str, Tensor]) -> _State | None:
-    """As the first release stored it. None if the shapes show that the parameters are now in another order."""
-    parameters, state = dict(enumerate(module.parameters())), []
-    for key, tensor in stored.items():
-        position, entry = key.split(".")
-        parameter = parameters.get(int(position))
-        if parameter is None or (entry != "step" and tensor.shape != parameter.shape):
-            return None
-        state.append((parameter, entry, tensor))
-    return state

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from nlcore.api import Optimiser, PerSample, Trainable, descend
 from nlcore.engine.hardware import Hardware
-from nlcore.engine.optimiser_state import state_by_name, state_by_position, stored_state
+from nlcore.engine.optimiser_state import state_by_name, stored_state
+from nlcore.migrations.checkpoints import optimiser_state_by_position
 from nlcore.store import Snapshot
 
 
@@ -90,7 +91,7 @@ class Optimisers:
 
     def restore(self, snapshot: Snapshot) -> bool:
         """False if an optimiser starts anew, since its state was stored by positions that no longer hold."""
-        read = state_by_name if snapshot.values.get("named") else state_by_position
+        read = state_by_name if snapshot.values.get("named") else optimiser_state_by_position
         complete = True
         for index, (module, optimiser) in enumerate(zip(self._modules, self._optimisers, strict=True)):
             prefix = f"{index}."

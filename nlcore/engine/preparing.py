@@ -6,7 +6,7 @@ from typing import Literal
 
 import attrs
 
-from nlcore.api import MOST_CLASSES, Data, DataSource, Encoder, UsageError, ids_of
+from nlcore.api import MOST_CLASSES, Consensus, Data, DataSource, Encoder, UsageError, ids_of
 from nlcore.config import Choices, Config, expected_spec
 from nlcore.engine.devices import choose_deterministic_kernels
 from nlcore.engine.frozen import FeatureExtractor
@@ -16,7 +16,6 @@ from nlcore.engine.networks import NetworkMaker
 from nlcore.engine.observer import Observer
 from nlcore.engine.splits import Splits, split
 from nlcore.io import relabelled, with_checksums, with_unlabelled
-from nlcore.panel.crowd import Crowd
 
 
 @attrs.frozen(eq=False)
@@ -26,7 +25,7 @@ class Prepared:
     """With the inputs as they were read, where `frozen` has made features of them."""
     frozen: Encoder | None = None
     seconds_for_features: float = 0.0
-    crowd: Crowd | None = None
+    consensus: Consensus | None = None
     """Several annotators' answers, pooled. The labels of `splits` are then the consensus."""
 
 

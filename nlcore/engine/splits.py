@@ -62,6 +62,11 @@ class Splits:
     def unlabelled_rows(self) -> Tensor:
         return self.train_rows[:0] if self.data.unlabelled_rows is None else self.data.unlabelled_rows
 
+    @property
+    def labelled_rows(self) -> Tensor:
+        """Those for training and validation, in the data's order."""
+        return torch.cat([self.train_rows, self.validation_rows]).sort().values
+
     def with_labels(self, labels: Tensor) -> "Splits":
         """The truth is then about these."""
         truth = self.truth and _truth(

@@ -7,7 +7,7 @@ from typing import Any
 
 from nlcore.api import UsageError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def require_known_format(version: object, path: Path) -> None:
@@ -17,17 +17,18 @@ def require_known_format(version: object, path: Path) -> None:
         )
 
 
-def read_toml(path: Path) -> tuple[dict[str, Any], bool]:
-    """Its tables, and whether it carries a version, as the files that nl writes do."""
+def read_toml(path: Path) -> tuple[dict[str, Any], int | None]:
+    """Its tables, and its version if it carries one, as the files that nl writes do."""
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError as error:
         raise UsageError(f"{path} is not valid TOML in UTF-8: {error}. In TOML, text needs quotes.") from None
-    stored = "format_version" in tables
-    require_known_format(tables.pop("format_version", FORMAT_VERSION), path)
-    return tables, stored
+    version = tables.pop("format_version", None)
+    if version is not None:
+        require_known_format(version, path)
+    return tables, version
 
 
 def flat(table: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,10 +7,8 @@ import attrs
 from torch import Tensor
 
 from nlcore.api import Data, Transition, before_review
-from nlcore.engine import TRUE_T, WARM_UP, Estimate, Job, spread
-from nlcore.panel.out_of_fold import OutOfFold
+from nlcore.engine import TRUE_T, WARM_UP, Estimate, Job, Predictions, spread
 from nlcore.runs.error_scores import FEWEST_TO_SCORE, ErrorScores
-from nlcore.runs.run_labels import uses_panel
 
 _NEARLY_ALL, _CLEAN_AGREEMENT = 0.98, 0.9
 _ALIKE_ROWS, _HARDLY_VARYING = 0.1, 0.01  # mean L1 gaps, of at most 2
@@ -50,13 +48,14 @@ def _near_chance(agreement: float, outside: bool = False) -> str:
 
 
 def about_labels(
-    out_of_fold: OutOfFold,
+    predictions: Predictions,
     error_scores: ErrorScores,
     labels: Tensor,
     classes: Sequence[str],
     outside: bool = False,
 ) -> Iterator[str]:
-    guesses, sizes = out_of_fold.guesses, out_of_fold.sizes
+    out_of_fold, sizes = predictions.out_of_fold, predictions.class_sizes
+    guesses = out_of_fold.guesses
     agreement, rate = float((guesses == labels).double().mean()), float(error_scores.p_wrong.mean())
     flagged, given = (
         chosen.bincount(minlength=len(classes)) for chosen in (labels[error_scores.flagged], labels)
@@ -103,8 +102,8 @@ def about_reviews(data: Data) -> Iterator[str]:
         )
 
 
-def about_model(job: Job, out_of_fold: OutOfFold | None) -> Iterator[str]:
-    """With `out_of_fold` predictions, `about_labels` has already looked for labels near chance."""
+def about_model(job: Job, predictions: Predictions | None) -> Iterator[str]:
+    """With out-of-fold `predictions`, `about_labels` has already looked for labels near chance."""
     context, networks, ids = job.context, job.strategy.predictors(), spread(len(job.train), _MOST_PREDICTED)
     some = attrs.evolve(job.train, rows=job.train.rows[ids], labels=job.train.labels[ids])
     guesses, labels, classes = context.guesses(some, networks), some.labels.cpu(), context.num_classes
@@ -124,18 +123,18 @@ def about_model(job: Job, out_of_fold: OutOfFold | None) -> Iterator[str]:
         2 * math.sqrt(held_out * (1 - held_out) / len(given)),
         kappa(unseen, given, classes),
     )
-    if not out_of_fold and value <= min(0.1, 2 * error):
+    if not predictions and value <= min(0.1, 2 * error):
         yield _near_chance(held_out)
     if seen - held_out > _FAR + slack:
         yield (
             f"The model is memorising: it repeats {seen:.1%} of the labels that it trained on, and {held_out:.1%} "
             "of those held out. Train for fewer --epochs, and list the wrong labels with `nl audit`."
         )
-    if out_of_fold and out_of_fold.network:
-        panel = job.panel_cache.held_out(out_of_fold, job.validation.rows).argmax(1).cpu()
-        if (reached := float((panel == given).double().mean())) - held_out > _FAR + slack:
+    if predictions and predictions.network:
+        out_of_fold = job.predictor.logits_of(predictions, job.validation.rows).argmax(1).cpu()
+        if (reached := float((out_of_fold == given).double().mean())) - held_out > _FAR + slack:
             yield (
-                f"The model agrees with {held_out:.1%} of the held-out labels, where the default's panel does with "
+                f"The model agrees with {held_out:.1%} of the held-out labels, where the run's predictor does with "
                 f"{reached:.1%}. Name no method and no backbone to get that, or train for more --epochs."
             )
     plain = [line["validation_accuracy"] or 0 for line in job.progress.metrics if line["stage"] == WARM_UP]
@@ -151,9 +150,9 @@ def about_t(job: Job, estimate: Estimate, agreement: float | None) -> Iterator[s
     matrix = estimate.matrix
     # A consensus may well be nearly clean.
     if (
-        job.prepared.crowd
+        job.prepared.consensus
         or TRUE_T in job.progress.oracles
-        or (uses_panel(job) and job.panel_cache.reads_inputs)
+        or (job.takes_the_predictors_t and job.predictor.reads_inputs)
     ):
         return
     if matrix.diagonal().mean() > _NEARLY_ALL and (agreement is None or agreement < _CLEAN_AGREEMENT):

@@ -6,9 +6,10 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.panel.out_of_fold import OutOfFold
+from nlcore.engine import Predictions
 
 FEWEST_TO_SCORE = 5
+_CHUNK_VALUES = 2**22
 
 
 @attrs.frozen(eq=False)
@@ -46,15 +47,26 @@ class ErrorScores:
         return ErrorScores(*(each[rows] for each in attrs.astuple(self)))
 
     @classmethod
-    def held_out(cls, out_of_fold: OutOfFold, labels: Tensor) -> "ErrorScores":
-        error_scores = cls.of(out_of_fold.posterior_for(labels), labels)
-        log_odds = error_scores.log_odds
-        if out_of_fold.order is not None:
-            places = torch.searchsorted(out_of_fold.order.sort().values, out_of_fold.order, right=True) - 1
+    def of_chunks(cls, posteriors: Iterable[Tensor], labels: Tensor) -> "ErrorScores":
+        """From the posterior logits of these samples in order, some at a time."""
+        parts, done = [], 0
+        for posterior in posteriors:
+            parts.append(cls.of(posterior, labels[done : done + len(posterior)]))
+            done += len(posterior)
+        return cls.joined(parts)
+
+    @classmethod
+    def of_predictions(cls, predictions: Predictions, labels: Tensor) -> "ErrorScores":
+        """No label of a class that is too small to predict is flagged."""
+        found, size = predictions.out_of_fold, max(1, _CHUNK_VALUES // len(predictions.class_sizes))
+        chunks = (slice(start, start + size) for start in range(0, len(labels), size))
+        scores = cls.of_chunks((found.posterior_logits(labels, rows) for rows in chunks), labels)
+        log_odds = scores.log_odds
+        if found.order is not None:
+            places = torch.searchsorted(found.order.sort().values, found.order, right=True) - 1
             log_odds = log_odds.sort(descending=True).values[places]
-        return attrs.evolve(
-            error_scores, log_odds=log_odds.masked_fill(out_of_fold.sizes[labels] < FEWEST_TO_SCORE, -100)
-        )
+        too_small = predictions.class_sizes[labels] < FEWEST_TO_SCORE
+        return attrs.evolve(scores, log_odds=log_odds.masked_fill(too_small, -100))
 
     @property
     def p_wrong(self) -> Tensor:

@@ -25,6 +25,6 @@ def export(run: AnyPath, /, *, out: AnyPath, backbone: Backbone | nn.Module | No
         raise UsageError(f"--out {path} must end in .onnx.")
     with created(path) as draft:
         saved, _ = read_model(RunFolder(Path(run)), backbone)
-        write = discover().view("a model")
+        write = discover().function("view of a model")
         notes: list[str] = write(saved.model, saved.input_shape, saved.classes, saved.reading or {}, draft)
     return notes

@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from nlcore.api import NO_LABEL, Data, ids_of, ids_of_test
+from nlcore.api import NO_LABEL, Consensus, Data, ids_of, ids_of_test
 from nlcore.engine import f1_of
 from nlcore.io import CHECKSUM, ID_COLUMN, id_column_of
-from nlcore.panel.crowd import Crowd
 from nlcore.runs.error_scores import ErrorScores
 from nlcore.store import ANNOTATORS, CONSENSUS, TEST_ISSUES, RunFolder, issues
 from nlcore.store.issues import Columns
@@ -27,7 +26,8 @@ class LabelReport:
     """-1 for none. Of several annotators, their majority."""
     error_scores: ErrorScores
     suggested: Tensor
-    crowd: Crowd | None = None
+    pooled: Consensus | None = None
+    """Several annotators' answers."""
     tested: bool = False
     """Whether the rows are those of the test split."""
 
@@ -49,22 +49,22 @@ class LabelReport:
         return cls(data, rows, labels, error_scores, error_scores.suggestions(labels))
 
     @classmethod
-    def of_crowd(cls, data: Data, crowd: Crowd) -> "LabelReport":
+    def of_consensus(cls, data: Data, pooled: Consensus) -> "LabelReport":
         reviewed = torch.tensor([*data.reviews], dtype=torch.long)
-        labels = crowd.majority.index_put((reviewed,), data.train.labels[reviewed])
+        labels = pooled.majority.index_put((reviewed,), data.train.labels[reviewed])
         return cls(
             data,
             torch.arange(len(labels)),
             labels,
-            ErrorScores.of(crowd.logits, labels),
-            crowd.consensus,
-            crowd,
+            ErrorScores.of(pooled.logits, labels),
+            pooled.labels,
+            pooled,
         )
 
     def in_order(self) -> "LabelReport":
         order = self.rows.argsort()
         rows, labels, suggested = (each[order] for each in (self.rows, self.labels, self.suggested))
-        return LabelReport(self.data, rows, labels, self.error_scores.of_rows(order), suggested, self.crowd)
+        return LabelReport(self.data, rows, labels, self.error_scores.of_rows(order), suggested, self.pooled)
 
     @property
     def confidence(self) -> Tensor:
@@ -98,7 +98,7 @@ class LabelReport:
         scores = {"flag_f1": f1_of(self.error_scores.flagged, given & (right != self.labels))}
         return scores | (
             {"consensus_accuracy": float((self.suggested == right)[given].double().mean())}
-            if self.crowd
+            if self.pooled
             else {}
         )
 
@@ -119,20 +119,20 @@ class LabelReport:
 
     def consensus(self) -> Columns | None:
         """Least sure first, as those gain most from another answer."""
-        if not self.crowd and self.data.unlabelled_rows is None:
+        if not self.pooled and self.data.unlabelled_rows is None:
             return None
         order, counts = self._least_sure_first, (self.labels != NO_LABEL).long()
-        if self.crowd:
-            counts = self.crowd.answers.rows.bincount(minlength=len(self.data.train))[self.rows]
+        if self.pooled:
+            counts = self.pooled.answers.rows.bincount(minlength=len(self.data.train))[self.rows]
         ids, _, suggested = self._named(order)
         confidence = self.confidence[order].round(decimals=6).numpy()
         return {"id": ids, "label": suggested, "confidence": confidence, "answers": counts[order].numpy()}
 
     def annotators(self) -> Columns | None:
-        if not self.crowd:
+        if not self.pooled:
             return None
-        names, accuracy = self.crowd.answers.names, self.crowd.accuracy.double().round(decimals=4).numpy()
-        counts = self.crowd.answers.annotators.bincount(minlength=len(names)).numpy()
+        names, accuracy = self.pooled.answers.names, self.pooled.accuracy.double().round(decimals=4).numpy()
+        counts = self.pooled.answers.annotators.bincount(minlength=len(names)).numpy()
         order = [
             index
             for index in sorted(range(len(names)), key=lambda i: (len(names[i]), names[i]))

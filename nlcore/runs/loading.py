@@ -9,6 +9,7 @@ from torch import nn
 
 from nlcore.api import Backbone, Estimator, UsageError
 from nlcore.config import AnyPath, Request, build_plugin, choose_plugin
+from nlcore.migrations.checkpoints import t_may_vary
 from nlcore.runs.transitions import Estimators, transition_for
 from nlcore.store import CONFIG, ESTIMATOR, ISSUES, MODEL, EstimatorFile, ModelFile, Result, RunFolder, issues
 
@@ -29,11 +30,8 @@ def load(
     folder = RunFolder(Path(out))
     (saved, trained), (record, metrics) = read_model(folder, backbone), folder.read_results()
     stored = partial(_estimators, folder.path, estimator, trained)
-    # Runs that were stored without that figure do not say whether their T varies.
-    constant = record["estimator"] is None or record.get("transition_variation", "unknown") is None
-    return result_of(
-        saved, folder, record, metrics, issues.read(folder.path / ISSUES), None if constant else stored
-    )
+    estimators = stored if t_may_vary(record) else None
+    return result_of(saved, folder, record, metrics, issues.read(folder.path / ISSUES), estimators)
 
 
 def read_model(folder: RunFolder, backbone: object) -> tuple[ModelFile, Backbone]:

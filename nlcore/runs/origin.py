@@ -31,7 +31,7 @@ def origin_of(job: Job) -> Origin:
 
 
 def require_same_job(job: Job, checkpoint: Checkpoint, fingerprint: int, now: Origin) -> None:
-    began = checkpoint.origin or now  # the first release recorded none
+    began = checkpoint.origin or now  # format 1 may have none
     if checkpoint.fingerprint != fingerprint:
         raise _changed(f"The data ({job.config.label('data')}) or its labels")
     if began.reviews != now.reviews:

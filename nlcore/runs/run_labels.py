@@ -1,4 +1,4 @@
-"""A run's own list of wrong labels."""
+"""A run's own list of wrong labels: Bayes' rule on its T and on the best p that it has without further work."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,38 +7,69 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import CachedColumns, Model, Transition, UsageError, discover, evaluating
-from nlcore.config import DEFAULT_ESTIMATOR
-from nlcore.engine import Estimate, Job
-from nlcore.panel.out_of_fold import OutOfFold
+from nlcore.api import CachedColumns, Model, Transition, UsageError, evaluating
+from nlcore.engine import Estimate, Job, Predictions
 from nlcore.runs.error_scores import ErrorScores
 from nlcore.runs.label_report import LabelReport
 from nlcore.runs.transitions import unseen_transition
 
 
+def report_of(job: Job, estimate: Estimate | None) -> tuple[LabelReport | None, Predictions | None]:
+    """Beside the report, the predictor's answer if the list is that, as an audit's is.
+
+    A method with neither a T nor a predictor only suggests labels for samples that have none.
+    """
+    splits, data = job.splits, job.splits.data
+    if consensus := job.prepared.consensus:
+        return LabelReport.of_consensus(data, consensus), None
+    held_out, predictions = job.held_out_logits(), None
+    if job.config.plugin("predictor") and (job.predictor.reads_inputs or held_out is None):
+        predictions = job.predictor.predictions(job.learners[0].network)
+        if estimate is None or job.takes_the_predictors_t:
+            rows, unlabelled = job.predictor.rows, predictions.out_of_fold.unlabelled
+            error_scores = ErrorScores.of_predictions(predictions, splits.labels[rows])
+            return LabelReport.of(data, rows, splits.labels[rows], error_scores, unlabelled), predictions
+        held_out = job.predictor.logits_of(predictions, splits.train_rows)
+    unlabelled = _unlabelled_logits(job)
+    if estimate is None:
+        if unlabelled is None:
+            return None, None
+        none = splits.train_rows[:0]
+        return LabelReport.of(data, none, none, ErrorScores.of(unlabelled[:0], none), unlabelled), None
+    if held_out is None:
+        job.context.note("The list of wrong labels rests on training dynamics. `nl audit` often finds more.")
+    rows = torch.cat([splits.train_rows, splits.validation_rows])
+    error_scores = ErrorScores.of_chunks(_posteriors(job, estimate, held_out), splits.labels[rows])
+    return LabelReport.of(data, rows, splits.labels[rows], error_scores, unlabelled), None
+
+
+def _training_logits(job: Job, held_out: Tensor | None) -> Iterator[tuple[slice, Tensor]]:
+    if held_out is not None:
+        yield slice(None), held_out
+        return
+    done = 0
+    for final in job.train.logits(job.strategy.predictors()):
+        rows = slice(done, done + len(final))
+        yield rows, job.dynamics.mean_logits(rows, final)
+        done = rows.stop
+
+
 @torch.no_grad()
-def _posteriors(job: Job, estimate: Estimate) -> Iterator[Tensor]:
-    """As logits, some samples at a time: the training samples, and then the validation samples."""
-    own = job.strategy.transition()
-    constant, networks = Transition(own.matrix.cpu() if own else estimate.matrix), job.strategy.predictors()
-    estimators = [learner.estimator for learner in job.learners if learner.estimator and not own]
-    held_out = [logits for each in estimators if (logits := each.held_out_logits()) is not None]
-    labels, done = job.train.labels.cpu(), 0
-    for logits in [torch.stack(held_out).mean(0)] if held_out else job.train.logits(networks):
-        rows, done = slice(done, done + len(logits)), done + len(logits)
-        transition = constant if own or estimate.evidence is None else CachedColumns(estimate.evidence[rows])
+def _posteriors(job: Job, estimate: Estimate, held_out: Tensor | None) -> Iterator[Tensor]:
+    """As logits, a chunk at a time: the training samples, and then the validation samples by the final model."""
+    own, networks, labels = job.strategy.transition(), job.strategy.predictors(), job.train.labels.cpu()
+    constant = Transition(own.matrix.cpu() if own else estimate.matrix)
+    evidence = None if own else estimate.evidence
+    for rows, logits in _training_logits(job, held_out):
+        transition = constant if evidence is None else CachedColumns(evidence[rows])
         yield transition.posterior_logits(logits.cpu(), labels[rows])
     for batch in job.validation.in_order(job.validation.pass_size) if len(job.validation) else ():
         with evaluating(*networks):
             logits, transition = Model(networks)(batch.inputs).cpu(), constant
-        if estimators and estimate.evidence is not None:
+        if evidence is not None:
             with suppress(UsageError):  # it has T(x) for its training samples alone
                 transition = Transition(unseen_transition(job.learners, batch.inputs).cpu())
         yield transition.posterior_logits(logits, batch.labels.cpu())
-
-
-def uses_panel(job: Job) -> bool:
-    return job.config.label("estimator") == discover().default(DEFAULT_ESTIMATOR)
 
 
 def _unlabelled_logits(job: Job) -> Tensor | None:
@@ -46,37 +77,3 @@ def _unlabelled_logits(job: Job) -> Tensor | None:
         return None
     feed = attrs.evolve(job.train, rows=job.trainable.rows[ids], labels=job.trainable.labels[ids])
     return torch.cat([*feed.logits(job.strategy.predictors())]).cpu()
-
-
-def report_of(job: Job, estimate: Estimate | None) -> tuple[LabelReport | None, OutOfFold | None]:
-    """Beside the report, the panel's out-of-fold predictions if it rests on those.
-
-    It is the audit's, unless the estimator has a held-out p of its own or the panel cannot read the inputs.
-    Then it is Bayes' rule on the method's T, and on that p or else the final model's. A method without a T
-    only suggests labels for samples that have none.
-    """
-    splits, panel_cache, data = job.splits, job.panel_cache, job.splits.data
-    if crowd := job.prepared.crowd:
-        return LabelReport.of_crowd(data, crowd), None
-    if not estimate:
-        logits, none = _unlabelled_logits(job), splits.train_rows[:0]
-        return None if logits is None else LabelReport.of(
-            data, none, none, ErrorScores.of(logits[:0], none), logits
-        ), None
-    own_p = any(each.estimator and each.estimator.held_out_logits() is not None for each in job.learners)
-    if panel_cache.reads_inputs and (uses_panel(job) or not own_p):
-        out_of_fold, labels = panel_cache.out_of_fold(), splits.labels[panel_cache.rows]
-        return LabelReport.of(
-            data, panel_cache.rows, labels, ErrorScores.held_out(out_of_fold, labels), out_of_fold.unlabelled
-        ), out_of_fold
-    if not own_p:
-        job.context.note(
-            "The list of wrong labels rests on a model that trained on them. `nl audit` finds more."
-        )
-    rows, parts, done = torch.cat([splits.train_rows, splits.validation_rows]), [], 0
-    for posterior in _posteriors(job, estimate):
-        parts.append(ErrorScores.of(posterior, splits.labels[rows[done : done + len(posterior)]]))
-        done += len(posterior)
-    return LabelReport.of(
-        data, rows, splits.labels[rows], ErrorScores.joined(parts), _unlabelled_logits(job)
-    ), None

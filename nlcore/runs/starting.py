@@ -89,7 +89,9 @@ def assemble(
     config = resolve(choices, data, hardware.on_cpu, hardware.best_precision)
     require_trackers(config.settings.train.trackers)
     prepared = prepare(config, data, hardware, observer, dry=dry)
-    prepared = with_consensus(prepared, hardware, config.run.seed, consult=not dry)
+    prepared = with_consensus(
+        prepared, hardware, config.run.seed, None if dry else config.plugin("predictor")
+    )
     job = Job(config, prepared, hardware, observer, checkpoint.progress if checkpoint else None)
     for warning in quantity_warnings(job.splits.data, job.splits.labels):
         job.context.warn(warning)

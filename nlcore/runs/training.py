@@ -73,17 +73,17 @@ def train(
     estimate, (scores, per_class, confusion) = scorer.estimate(), scorer.test_results()
     record, seconds = _record(job, scores["test_accuracy"], estimate), records.seconds
     record |= scores | scorer.of_training_labels() | _from_the_epochs(job)
-    transition, (report, out_of_fold) = estimate.matrix if estimate else None, report_of(job, estimate)
+    transition, (report, predictions) = estimate.matrix if estimate else None, report_of(job, estimate)
     warnings = [*diagnostics.about_t(job, estimate, record["validation_accuracy"])] if estimate else []
-    if report and (estimate or report.crowd):
+    if report and (estimate or predictions or report.pooled):
         clean = job.splits.truth.right_labels if job.splits.truth else None
         record |= report.figures() | report.scores(clean)
-    if report and out_of_fold:
-        judged = torch.arange(len(out_of_fold.logits))
+    if report and predictions:
+        predicted = torch.arange(len(predictions.groups))
         warnings += diagnostics.about_labels(
-            out_of_fold, report.error_scores.of_rows(judged), report.labels[judged], job.context.classes
+            predictions, report.error_scores.of_rows(predicted), report.labels[predicted], job.context.classes
         )
-    for warning in (*warnings, *diagnostics.about_model(job, out_of_fold)):
+    for warning in (*warnings, *diagnostics.about_model(job, predictions)):
         job.context.warn(warning)
     estimators = _estimators(job) if estimate and estimate.variation is not None else None
     if estimate and estimate.class_variation is not None:
@@ -103,7 +103,7 @@ def train(
             writable.write(ESTIMATOR, estimators.stored.write)
         if report:
             report.write(writable)
-        page = discover().view("a run")(
+        page = discover().function("view of a run")(
             shareable(record), progress.metrics, saved.classes, transition, confusion, writable.tables()
         )
         writable.write_text(REPORT, page)
@@ -166,7 +166,7 @@ def _record(job: Job, accuracy: float | None, estimate: Estimate | None) -> dict
 def _from_the_epochs(job: Job) -> dict[str, Any]:
     lines = job.progress.metrics
     latest = at_the_kept_epoch(lines, job.progress.chosen_epoch)
-    costs = [line.get("compute") for line in lines]  # an earlier release's epochs have none
+    costs = [line["compute"] for line in lines]
     return {name: latest[name] for name in SELECTION if name in latest} | {
         "compute": None if None in costs else round(sum(filter(None, costs)), 2),
         "logged": {name: value for name, value in latest.items() if name not in (*OF_AN_EPOCH, *SCORES)},

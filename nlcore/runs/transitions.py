@@ -79,7 +79,8 @@ class Estimators:
         assert isinstance(network, Network)
         learner = Learner(context, network, estimator, None)
         for part in chosen.with_parts():
-            part.plugin.context, part.plugin.learner = context, learner
+            if isinstance(part.plugin, Estimator):
+                part.plugin.context, part.plugin.learner = context, learner
         estimator.setup()
         snapshot.restore({"estimator": estimator}, self.stored.states[index], torch.device("cpu"))
         for module in snapshot.modules({"estimator": estimator}):

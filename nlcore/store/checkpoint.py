@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from nlcore.migrations.checkpoints import upgrade_checkpoint
 from nlcore.store.snapshot import Snapshot, joined, parted
 from nlcore.store.tensor_file import read_tensors, write_tensors
 
@@ -61,7 +62,9 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
-        body, tensors = read_tensors(path, "Restore this checkpoint, or delete it to start the run again.")
-        origin = Origin(**body["origin"]) if body.get("origin") else None
+        body, tensors = read_tensors(
+            path, "Restore this checkpoint, or delete it to start the run again.", upgrade_checkpoint
+        )
+        origin = Origin(**body["origin"]) if body["origin"] else None
         parts = parted(body["values"], tensors)
         return cls(body["data"], body["config"], Progress(**body["progress"]), parts, origin)

@@ -9,12 +9,14 @@ import torch
 from torch import Tensor
 
 from nlcore.api.errors import UsageError
+from nlcore.api.fitted import FittedNetwork
 from nlcore.api.framing import Framing
 from nlcore.api.input_kind import FEATURES, InputKind, Shape, shaped
 from nlcore.api.network import Encoder, Model, Network, evaluating
 from nlcore.api.sources import Backbone
-from nlcore.panel.network import PanelNetwork
+from nlcore.migrations.models import upgrade_model
 from nlcore.store import snapshot
+from nlcore.store.fitted_layout import layout_of, rebuilt
 from nlcore.store.portable import Portable, from_stored, to_stored
 from nlcore.store.tensor_file import read_tensors, write_tensors
 from nlcore.store.versions import versions
@@ -50,9 +52,11 @@ class ModelFile:
             "frozen_shape": frozen and list(frozen.shape),
             "backbone_state": snapshot.capture({"backbone": backbone}).values,
             "networks": len(self.model.networks),
-            "panels": [
-                index for index, each in enumerate(self.model.networks) if isinstance(each, PanelNetwork)
-            ],
+            "fitted": {
+                str(index): layout_of(each.model)
+                for index, each in enumerate(self.model.networks)
+                if isinstance(each, FittedNetwork)
+            },
             "versions": versions(),
             "probe": _probe(self.model),
         }
@@ -60,13 +64,11 @@ class ModelFile:
 
     @classmethod
     def read(cls, path: Path, backbone: Backbone, head: Backbone | None) -> "ModelFile":
-        body, tensors = read_tensors(path, "Restore it from a backup.")
+        body, tensors = read_tensors(path, "Restore it from a backup.", upgrade_model)
         state = snapshot.Snapshot({}, body["backbone_state"])
         snapshot.restore({"backbone": backbone}, state, torch.device("cpu"))
-        kind = (
-            InputKind.named(body["input_kind"]) if "input_kind" in body else InputKind.of(body["input_shape"])
-        )
-        framing = Framing(**body["framing"]) if body.get("framing") else None
+        kind = InputKind.named(body["input_kind"])
+        framing = Framing(**body["framing"]) if body["framing"] else None
         frozen_shape = shaped(kind, body["frozen_shape"] or (), framing)
         shape = (
             shaped(InputKind.named(FEATURES), body["backbone_shape"])
@@ -76,8 +78,8 @@ class ModelFile:
         outputs = len(body["classes"])
         with torch.random.fork_rng(devices=[]):
             networks = [
-                PanelNetwork(shape, outputs)
-                if index in body.get("panels", ())
+                FittedNetwork(rebuilt(layout, tensors, f"networks.{index}.backbone.1."), shape)
+                if (layout := body["fitted"].get(str(index)))
                 else Network((head or backbone).build(shape), shape, outputs)
                 for index in range(body["networks"])
             ]
@@ -99,7 +101,7 @@ class ModelFile:
             input_shape,
             body["columns"],
             transition,
-            body.get("reading"),
+            body["reading"],
             backbone,
         )
 
@@ -114,7 +116,7 @@ def _probe(model: Model) -> list[float] | None:
 
 def _require_same_features(model: Model, body: Mapping[str, Any], path: Path) -> None:
     """A library passes over settings that only its later versions know, and then computes something else."""
-    if not body.get("probe"):
+    if not body["probe"]:
         return
     stored = body["versions"]["transformers"]
     if stored == versions()["transformers"]:

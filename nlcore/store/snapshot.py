@@ -45,7 +45,10 @@ def parted(values: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> dict[str
 def _slots(owners: Owners) -> Iterator[tuple[str, Any, str]]:
     for prefix, owner in owners.items():
         for field in attrs.fields(type(owner)):
-            if field.metadata.get("state") or field.metadata.get("part"):
+            is_own_part = (
+                field.metadata.get("part") and not field.metadata["kind"]
+            )  # a predictor has no state
+            if field.metadata.get("state") or is_own_part:
                 name, value = f"{prefix}.{field.name.lstrip('_')}", getattr(owner, field.name)
                 if attrs.has(type(value)) and hasattr(value, "kind"):
                     yield from _slots({name: value})

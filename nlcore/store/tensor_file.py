@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,10 @@ def write_tensors(path: Path, body: Mapping[str, Any], tensors: Mapping[str, Ten
     safetensors.torch.save_file(plain, path, {"nl": json.dumps(header)})
 
 
-def read_tensors(path: Path, remedy: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read_tensors(
+    path: Path, remedy: str, upgrade: Callable[[dict[str, Any], dict[str, Tensor], int], None] | None = None
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """`upgrade` brings the body and the tensors from the file's version to today's, in place."""
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})["nl"])
@@ -35,6 +38,8 @@ def read_tensors(path: Path, remedy: str) -> tuple[dict[str, Any], dict[str, Ten
     require_known_format(version, path)
     if checksum != _checksum(body, tensors):
         raise UsageError(f"{path} is damaged: its checksum does not match. {remedy}")
+    if upgrade:
+        upgrade(body, tensors, version)
     return body, tensors
 
 

@@ -80,7 +80,8 @@ class Learned:
         if self.tensors.keys() != other.tensors.keys():
             return "other networks"
         gaps = [
-            (tensor.double() - other.tensors[name]).abs().flatten() for name, tensor in self.tensors.items()
+            (tensor.double() - other.tensors[name].double()).abs().flatten()
+            for name, tensor in self.tensors.items()
         ]
         if (gap := float(torch.cat(gaps).max())) <= tolerance:
             return None

@@ -1,8 +1,8 @@
 """Picks the samples that a network is sure of, whose predicted class then stands in for the clean one."""
 
-import torch
 from torch import Tensor
 
+from nl_plugins.maths.ranks import ranks_within
 from nlcore import Context
 
 
@@ -13,12 +13,8 @@ def most_confident(p: Tensor, share: float) -> Tensor:
 
 
 def surest_of_each(guesses: Tensor, confidence: Tensor, share: float) -> Tensor:
-    order = confidence.argsort(descending=True, stable=True)
-    order = order[guesses[order].argsort(stable=True)]
-    counts = guesses.bincount()
-    ranks = torch.empty_like(order)
-    ranks[order] = torch.arange(len(order), device=order.device) - (counts.cumsum(0) - counts)[guesses[order]]
-    return ranks < (share * counts).ceil()[guesses]
+    ranks = ranks_within(guesses, confidence.argsort(descending=True, stable=True))
+    return ranks < (share * guesses.bincount()).ceil()[guesses]
 
 
 def distil(context: Context, p: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:

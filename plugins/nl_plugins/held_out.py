@@ -1,10 +1,13 @@
 """What estimators share when they fit T against a p that did not train on the sample."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d
 
-from nlcore import Batch, Context, Network, Output, Panel, Transition
+from nl_plugins.maths.discriminant import mixture_logits
+from nlcore import Batch, Context, Network, Output, Panel, Predictor, Transition, part
 
 _MOST_FEATURES = 1024
 _MOST_HELD = 2**28  # feature values
@@ -38,8 +41,12 @@ def features_of(context: Context, network: Network) -> Tensor:
     return torch.cat([narrowed(context, read(*each)) for each in context.outputs(network)])
 
 
-def cross_fitted(context: Context, network: Network) -> Tensor:
-    return context.cross_fit(features_of(context, network))
+def predictor_option() -> Any:
+    return part("predictor for cross_fit", "Gives the out-of-fold p.", kind=Predictor, formerly="clusters")
+
+
+def cross_fitted(context: Context, network: Network, predictor: Predictor) -> Tensor:
+    return context.cross_fit(features_of(context, network), predictor)
 
 
 def p_for_varying_t(context: Context, logits: Tensor) -> Tensor:
@@ -53,19 +60,9 @@ def sharpened(logits: Tensor) -> Tensor:
     Under one T, labels that go wrong together can only show as doubt in p. Where the logits form separate
     clusters that doubt belongs to the labels, and goes. Where classes really overlap, p stays as it is.
     """
-    p = logits.softmax(1)
-    points = logits - logits.mean(1, keepdim=True)
-    points = points - points.mean(0)
-    scatter = points.T @ points
-    for _ in range(_MIXTURE_STEPS):
-        sizes = p.sum(0).clamp_min(1e-12)
-        means = points.T @ p / sizes
-        within = (scatter - means * sizes @ means.T) / len(p)
-        within.diagonal().add_(1e-3 * scatter.diagonal().mean() / len(p) + 1e-6)
-        weights = torch.linalg.solve(within, means)
-        prior = sizes.log().masked_fill(sizes < 1e-3, -torch.inf)
-        p = (points @ weights - (means * weights).sum(0) / 2 + prior).softmax(1)
-    return p
+    on_cpu = logits.cpu()  # the solve is in float64
+    mixture = mixture_logits(on_cpu - on_cpu.mean(1, keepdim=True), on_cpu.softmax(1), _MIXTURE_STEPS)
+    return mixture.softmax(1).to(logits.device)
 
 
 def likeliest_matrix(p: Tensor, labels: Tensor, steps: int = 30) -> Tensor:

@@ -3,8 +3,8 @@
 python tests/benchmarks/ablation.py --data-dir DATA --seeds 2 --records docs/results/ablation.jsonl
 python tests/benchmarks/ablation.py --records docs/results/ablation.jsonl --table
 
-It scores the ensemble alone: its test accuracy, the F1 of its flags, and its estimate of the noise rate. It goes on
-from the records that are there.
+It scores the ensemble alone: its test accuracy, the F1 of its flags, its estimate of the noise rate, and its T.
+It goes on from the records that are there.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import json
 import statistics
 import time
 import tomllib
-from contextlib import ExitStack
+from contextlib import nullcontext
 from importlib.resources import files
 from pathlib import Path
 from unittest import mock
@@ -20,9 +20,11 @@ from unittest import mock
 import torch
 from common import append_record, hardware, print_table
 
-from nlcore.config import Request, choose
-from nlcore.engine import Hardware, Silent, copies, f1_of
-from nlcore.panel import fitting, noise_rate, rounds, sampling, scaling, stacking
+from nl_plugins.maths import noise_rate, scaling, stacking
+from nlcore import Data, Predictor, Samples, Transition
+from nlcore.config import Request, choose, choose_plugin
+from nlcore.engine import Hardware, Silent, f1_of, predict_out_of_fold
+from nlcore.engine.predicting import task_of_features
 from nlcore.runs import ErrorScores, assemble
 
 MOST_SAMPLES = 8000
@@ -35,14 +37,10 @@ REAL_MISTAKES = {
 WHOLE = "Nothing"
 
 
-def without_member(index):
-    all_members = rounds._members
-
-    def members(*arguments):
-        return [member for position, member in enumerate(all_members(*arguments)) if position != index]
-
-    names = [name for position, name in enumerate(rounds._MEMBERS) if position != index]
-    return [(rounds, "_members", members), (rounds, "_MEMBERS", names)]
+def without(member):
+    return {
+        "panel.members": [name for name in ("kernel-ridge", "lda", "neighbours", "trees") if name != member]
+    }
 
 
 def always(value):
@@ -50,28 +48,33 @@ def always(value):
 
 
 NO_COLUMNS = (torch.zeros(0, dtype=torch.long), torch.zeros(0))
+# Settings, or else what to patch.
 SWITCHES = {
-    WHOLE: [],
-    "Gaussian discriminant": without_member(0),
-    "Logistic regression": without_member(1),
-    "Kernel ridge": without_member(2),
-    "Nearest neighbours": without_member(3),
-    "Boosted trees": [(fitting, "boosted_trees", always(None))],
-    "Third round": [(rounds, "_ROUNDS", 2)],
-    "Second and third rounds": [(rounds, "_ROUNDS", 1)],
-    "Early stop of the rounds": [(fitting, "significantly_higher", always(False))],
-    "Extra noise in the rounds' targets": [(rounds, "noise_rate_of", always(1))],
-    "Noise rate from the surest predictions": [(noise_rate, "confident_rate", always(0))],
-    "Noise rate from a Gaussian mixture": [(noise_rate, "mixture_rate", always(0))],
-    "That rate's penalty for a poor fit": [(noise_rate, "_MIXTURE_PENALTY", 0)],
-    "Test against no noise": [(noise_rate, "zero_rate_if_insignificant", lambda fit, *others: fit)],
-    "Test against the class prior": [(noise_rate, "_LEAST_GAIN", -torch.inf)],
-    "Symmetric T": [(stacking, "_rejects_symmetry", always(True))],
-    "Pearson's test of symmetry": [(stacking, "_rejects_symmetry", always(False))],
-    "Codes for missing values": [(scaling, "_codes", always(NO_COLUMNS))],
-    "One scale for all columns": [(scaling, "_error", always(0))],
-    "Ten folds on few samples": [(sampling, "_FEW_SAMPLES", 0)],
+    WHOLE: {},
+    "Discriminant analysis": without("lda"),
+    "Kernel ridge": without("kernel-ridge"),
+    "Nearest neighbours": without("neighbours"),
+    "Boosted trees": without("trees"),
+    "Third round": {"panel.rounds": 2},
+    "Second and third rounds": {"panel.rounds": 1},
+    "Noise rate from confident predictions": (noise_rate, "confident_rate", always(0)),
+    "Noise rate from a Gaussian mixture": (noise_rate, "mixture_rate", always(0)),
+    "That rate's penalty for a poor fit": (noise_rate, "_MIXTURE_PENALTY", 0),
+    "Test against the class prior": (noise_rate, "beats_class_prior", always(True)),
+    "Symmetric T": {"panel.symmetric": False},
+    "Pearson's test of symmetry": (stacking, "_rejects_symmetry", always(False)),
+    "Codes for missing values": (scaling, "_codes", always(NO_COLUMNS)),
+    "One scale for all columns": (scaling, "_error", always(0)),
 }
+
+
+def one_way(count, classes):
+    """Separate clusters, in which a third of one class has the next one's label. A softer p can imitate that."""
+    generator, clean = torch.Generator().manual_seed(0), torch.arange(count + 500) % classes
+    inputs = 5 * torch.eye(8)[clean] + torch.randn(len(clean), 8, generator=generator)
+    labels = clean.index_fill(0, torch.arange(0, count, 3 * classes), 1)
+    train = Samples(inputs[:count], labels[:count], clean=clean[:count])
+    return Data(train, range(classes), test=Samples(inputs[count:], clean[count:]))
 
 
 def problems(folder):
@@ -82,6 +85,8 @@ def problems(folder):
             yield name.removeprefix("problem:"), {"data": name, "data_dir": folder}
     for name, path in REAL_MISTAKES.items():
         yield name, {"data": folder / path, "clean_column": "clean"}
+    for count, classes in ((300, 2), (900, 3)):
+        yield f"one-way-{classes}", {"data": one_way(count, classes)}
 
 
 def features_of(flags, seed):
@@ -91,22 +96,25 @@ def features_of(flags, seed):
         job = assemble(choose(Request.of(flags | {"seed": seed})), machine, Silent())
         data = job.splits.data
         rows = torch.randperm(len(data.train), generator=torch.Generator().manual_seed(seed))[:MOST_SAMPLES]
-        groups = copies(job.prepared.original.data.train, machine)
+        groups = job.predictor.copies
     return data, rows.sort().values, groups
 
 
-def scored(data, rows, groups, seed):
-    labels, wrong = data.train.labels[rows], (data.train.labels != data.train.clean)[rows]
+def scored(data, rows, groups, seed, settings):
+    labels, clean, classes = data.train.labels[rows], data.train.clean[rows], len(data.classes)
+    panel, wrong = choose_plugin(Request.of({"set": settings}), Predictor, "panel").plugin, labels != clean
     started = time.process_time()
-    out_of_fold = fitting.fit_panel(data.train.inputs[rows], labels, len(data.classes), groups[rows], seed)
-    seconds = time.process_time() - started
-    error_scores = ErrorScores.held_out(out_of_fold, labels)
-    with torch.no_grad():
-        guesses = out_of_fold.network(data.test.inputs).logits.argmax(1)
+    task = task_of_features(data.train.inputs[rows].flatten(1), labels, classes, groups[rows])
+    predictions = predict_out_of_fold(panel, task, seed)
+    seconds, found = time.process_time() - started, predictions.out_of_fold
+    error_scores = ErrorScores.of_predictions(predictions, labels)
+    guesses = found.model(data.test.inputs).argmax(1)
+    t_error = (found.matrix - Transition.counted(clean, labels, classes).matrix).abs().sum(1).mean()
     return {
         "accuracy": round(float((guesses == data.test.labels).double().mean()), 4),
         "f1": round(f1_of(error_scores.flagged, wrong), 4) if wrong.any() else None,
         "rate_error": round(abs(float(error_scores.p_wrong.mean() - wrong.double().mean())), 4),
+        "t_error": round(float(t_error), 4),
         "seconds": round(seconds, 2),
     }
 
@@ -123,12 +131,10 @@ def measure(folder, seeds, path):
             waiting = [name for name in SWITCHES if (name, problem, seed) not in done]
             inputs = features_of(flags, seed) if waiting else ()
             for name in waiting:
-                with ExitStack() as stack:
-                    for module, attribute, value in SWITCHES[name]:
-                        stack.enter_context(mock.patch.object(module, attribute, value))
-                    append_record(
-                        path, {"off": name, "problem": problem, "seed": seed, **scored(*inputs, seed)}
-                    )
+                is_setting = isinstance(switch := SWITCHES[name], dict)
+                with nullcontext() if is_setting else mock.patch.object(*switch):
+                    scores = scored(*inputs, seed, switch if is_setting else {})
+                append_record(path, {"off": name, "problem": problem, "seed": seed, **scores})
 
 
 def table(path):
@@ -155,10 +161,11 @@ def table(path):
             f"{100 * accuracy[worst]:+.1f} (`{worst}`)" if accuracy[worst] < 0 else "0",
             f"{statistics.fmean(f1.values()):+.3f}",
             f"{100 * statistics.fmean(rate.values()):+.2f}",
+            f"{statistics.fmean(changes(name, 't_error').values()):+.3f}",
             f"{seconds:.2f}",
         )
 
-    header = ("Switched off", "Accuracy", "At worst", "F1", "Error of the noise rate", "Time")
+    header = ("Switched off", "Accuracy", "At worst", "F1", "Error of the noise rate", "T error", "Time")
     print_table(header, [row(name) for name in SWITCHES if name != WHOLE])
 
 

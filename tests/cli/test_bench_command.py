@@ -10,7 +10,7 @@ def test_a_bench_prints_its_table_and_exits_1_if_a_run_failed(nl, tmp_path):
     assert (tmp_path / "runs/mine/table.tex").exists()
 
 
-def test_runs_that_share_a_warm_up_show_their_progress(nl, no_needless_plots, no_needless_panel):
+def test_runs_that_share_a_warm_up_show_their_progress(nl, no_needless_plots):
     code, out, _ = nl("bench", "quick", "--epochs", 1, "--seeds", 1, "--noise", "pairflip:0.3")
     assert code == 0
     assert "8, of which 8 are done" in out

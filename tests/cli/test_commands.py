@@ -57,7 +57,6 @@ assert "torch" not in sys.modules
     assert [words in line for words, line in zip(calls.values(), lines, strict=True)] == [True] * len(calls)
 
 
-@pytest.mark.usefixtures("no_needless_panel")
 def test_a_run_shows_its_plan_and_summary_and_equals_the_python_call(nl, tmp_path):
     code, out, err = nl(
         "run", "--estimator", "anchor", "--backbone", "mlp", "--epochs", 8, "--set", "mlp.width=64"

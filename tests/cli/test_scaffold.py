@@ -9,31 +9,11 @@ import nlcore
 from nl_cli.scaffold import write_package
 from nlcore import UsageError
 from nlcore.api.hooks import HOOKS
-from nlcore.api.registry import discover
 from nlcore.testing import check
 from support import blobs
 
 
-@pytest.fixture
-def install(monkeypatch):
-    """Does what an editable install would: puts the source and its entry points on the path."""
-
-    def install(folder):
-        project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
-        info = folder / "src" / f"{project['name'].replace('-', '_')}-{project['version']}.dist-info"
-        info.mkdir()
-        (info / "METADATA").write_text(f"Name: {project['name']}\nVersion: {project['version']}\n")
-        points = [f"{name} = {target}" for name, target in project["entry-points"]["nl.plugins"].items()]
-        (info / "entry_points.txt").write_text("\n".join(["[nl.plugins]", *points]))
-        monkeypatch.syspath_prepend(folder / "src")
-        discover.cache_clear()
-
-    yield install
-    discover.cache_clear()
-
-
 @pytest.mark.parametrize("kind", HOOKS)
-@pytest.mark.usefixtures("no_needless_panel")
 def test_each_kind_passes_the_contract_and_trains_as_it_is_written(kind, tmp_path, install, request):
     name = f"my-{kind}"
     folder = write_package(name, kind, tmp_path / "new")
@@ -46,6 +26,9 @@ def test_each_kind_passes_the_contract_and_trains_as_it_is_written(kind, tmp_pat
         data = blobs(60)
         data.train.labels[0] = (data.train.labels[0] + 1) % 3
         assert (nlcore.audit(data).findings["kind"] == "stranger").sum() in (1, 2, 3)
+        return
+    if kind == "member":
+        assert name in nlcore.plan(data=blobs()).config["panel"]["members"]
         return
     request.getfixturevalue("brief_fits")  # only now, as the contract's other processes would not have it
     arguments = {"backbone": "linear", "epochs": 1, kind: name}
@@ -65,7 +48,7 @@ def test_the_package_s_own_test_passes(tmp_path, install):
 def test_the_package_says_what_it_needs(tmp_path):
     folder = write_package("my-loss", "utilizer", tmp_path)
     assert "nlcore>=0.1" in tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"]
-    assert "NL_API_VERSION = 1\n" in (folder / "src/nl_plugin_my_loss/__init__.py").read_text()
+    assert "NL_API_VERSION = 2\n" in (folder / "src/nl_plugin_my_loss/__init__.py").read_text()
     assert "nl run --utilizer my-loss" in (folder / "README.md").read_text()
 
 

@@ -81,7 +81,7 @@ def test_a_bench_does_all_its_runs_while_its_table_is_open(
     assert results == {path: path.stat().st_mtime_ns for path in results}
 
 
-def test_a_run_whose_table_is_open_is_resumed(nl, tmp_path, held_open, no_needless_panel):
+def test_a_run_whose_table_is_open_is_resumed(nl, tmp_path, held_open):
     held_open.add("transition.csv")
     code, _, err = nl("run", *QUICK, "--estimator", "anchor", "--utilizer", "forward", "--out", "run")
     assert code == 1

@@ -14,7 +14,7 @@ from nl_plugins.detectors.duplicates import Duplicates
 from nl_plugins.detectors.outliers import Outliers
 from nlcore import Data, Samples, UsageError
 from nlcore.apps.audit.inspecting import DataInspection, findings_of
-from nlcore.panel.search import nearest
+from nlcore.apps.audit.neighbours import nearest
 from support import blobs, rows_of
 
 

@@ -49,12 +49,10 @@ def test_the_bench_of_every_method_has_them_all():
         for e in discover().entries
         if e.kind in ("estimator", "utilizer", "strategy") and e.package == "nlcore"
     }
-    assert methods - named == {"fixed", "standard"}
+    assert methods - named == {"fixed", "standard", "model-selection"}  # `auto` stands for the last
 
 
-def test_a_small_paper_s_grid_shows_the_published_figures_and_says_what_differs(
-    tmp_path, no_needless_plots, no_needless_panel
-):
+def test_a_small_paper_s_grid_shows_the_published_figures_and_says_what_differs(tmp_path, no_needless_plots):
     comparison = nlcore.bench(
         "rent-cifar10",
         out=tmp_path,

@@ -26,12 +26,12 @@ def audit_defaults(choices: Choices, data: Data) -> dict[str, object]:
 
 
 def asks_for_networks(request: Request) -> bool:
-    """Whether something was set that the panel would ignore."""
+    """Whether something was set that a predictor of features would ignore."""
     harmless = {
         "run",
         "data",
         "validation",
-        *(each.name for each in discover().entries if each.kind == "data"),
+        *(each.name for each in discover().entries if each.kind in ("data", "predictor", "member")),
     }
     frozen = request.setting("run", "freeze") or request.named("backbone")
     sections = {

@@ -10,10 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nlcore.api import NO_LABEL, Data, Transition, before_review, ids_of, labelled_rows
-from nlcore.engine import crowd_of
-from nlcore.panel.out_of_fold import OutOfFold
-from nlcore.panel.outside import read_unseen
+from nlcore.api import NO_LABEL, Data, OutOfFold, Task, ids_of, labelled_rows
+from nlcore.apps.audit.predicting import Predicted
+from nlcore.engine import completed, consensus_of, logits_of_all
 from nlcore.runs import FEWEST_TO_SCORE, ErrorScores, LabelReport, diagnostics
 
 
@@ -50,56 +49,37 @@ class Audit:
     """All of `result.json`."""
 
 
-@attrs.frozen(eq=False)
-class HeldOut:
-    out_of_fold: OutOfFold
-    """About the samples that have a label."""
-    labels: Tensor
-    """Theirs, as the out-of-fold models learned them."""
-    transition: Tensor | None
-    """The T to show. Without one, it is counted from the posterior."""
-    warnings: Sequence[str] = ()
-    test_logits: Tensor | None = None
-
-
 def score_test_labels(data: Data, logits: Tensor | None) -> LabelReport | None:
     """By models that saw no test label. The split has a T of its own, as it is often labelled with more care."""
     if not data.test or logits is None:
         return None
     labels, rows = data.test.labels, torch.arange(len(data.test))
-    error_scores = ErrorScores.held_out(read_unseen(logits, labels), labels).without(
-        torch.tensor(data.test_reviews, dtype=torch.long)
+    predictions = completed(
+        OutOfFold(logits), Task(inputs=None, labels=labels, num_classes=len(data.classes))
     )
+    reviewed = torch.tensor(data.test_reviews, dtype=torch.long)
+    error_scores = ErrorScores.of_predictions(predictions, labels).without(reviewed)
     return LabelReport(data, rows, labels, error_scores, error_scores.suggestions(labels), tested=True)
 
 
-def judge(
-    data: Data, held_out: HeldOut, classes: Sequence[Any], record: Mapping[str, Any]
+def score_labels(
+    data: Data, predicted: Predicted, classes: Sequence[Any], record: Mapping[str, Any]
 ) -> tuple[Audit, LabelReport]:
     """`classes` are what the caller calls them."""
-    labels, out_of_fold, transition = held_out.labels, held_out.out_of_fold, held_out.transition
-    rows, (former, clean) = labelled_rows(data), before_review(data, data.train.labels)
-    if clean is not None and not out_of_fold.is_recalibrated:
-        out_of_fold = out_of_fold.recalibrated(former[rows], clean[rows])
-        transition = out_of_fold.matrix if out_of_fold.is_recalibrated else transition
-    labels = labels if clean is None else data.train.labels[rows]
-    error_scores = ErrorScores.held_out(out_of_fold, labels)
+    predictions, labels, rows = predicted.predictions, predicted.labels, labelled_rows(data)
+    out_of_fold, error_scores = predictions.out_of_fold, ErrorScores.of_predictions(predictions, labels)
     if data.answers:
-        crowd = crowd_of(data, data.answers, rows, out_of_fold)
-        report, transition = LabelReport.of_crowd(data, crowd), crowd.matrix
+        consensus = consensus_of(data, data.answers, logits_of_all(out_of_fold, data, rows))
+        report, transition = LabelReport.of_consensus(data, consensus), consensus.matrix
     else:
         report = LabelReport.of(data, rows, labels, error_scores, out_of_fold.unlabelled).in_order()
-    if transition is None:
-        posterior = out_of_fold.posterior_for(labels).softmax(1)
-        transition = Transition.counted(posterior, labels, len(classes)).matrix
-    sizes = dict(zip(data.classes, out_of_fold.sizes.tolist(), strict=True))
+        transition = out_of_fold.matrix
+    sizes = dict(zip(data.classes, predictions.class_sizes.tolist(), strict=True))
     own = diagnostics.about_labels(
-        out_of_fold, error_scores, labels, data.classes, record["probs"] is not None
+        predictions, error_scores, labels, data.classes, record["probs"] is not None
     )
-    warnings, texts = (
-        (*own, *held_out.warnings, *diagnostics.about_reviews(data)),
-        isinstance(classes[0], str),
-    )
+    warnings = (*own, *predicted.warnings, *diagnostics.about_reviews(data))
+    texts = isinstance(classes[0], str)
     none = [] if data.unlabelled_rows is None else ["" if texts else NO_LABEL]
     names = np.array([*classes, *none], object if texts else None)
     return Audit(
@@ -123,7 +103,7 @@ def judge(
             "flagged": int(report.error_scores.flagged.sum()),
             **report.figures(),
             "held_out_accuracy": float((out_of_fold.guesses == labels).double().mean()),
-            "panel_shares": out_of_fold.shares or None,
+            "panel_shares": dict(out_of_fold.shares) or None,
             "trusted": diagnostics.beats_chance(out_of_fold.guesses, labels, len(classes)),
             "small_classes": [name for name, size in sizes.items() if 0 < size < FEWEST_TO_SCORE],
             "warnings": list(warnings),

@@ -23,9 +23,8 @@ from nlcore.api import (
     ids_of_test,
     suggestion,
 )
+from nlcore.apps.audit.neighbours import nearest
 from nlcore.config import Layer, Request, Setting, build, build_plugin, options_of, refuse_unknown
-from nlcore.panel.scaling import fitted_scaling
-from nlcore.panel.search import nearest
 from nlcore.store.issues import Columns
 
 _NEIGHBOURS, _MOST_FOR_SCALING = 16, 2000
@@ -53,7 +52,8 @@ class DataInspection(Inspection):
         )
         if self.kind.name != "features":  # pixels, and a backbone's features, share one scale
             return inputs
-        scaled: Tensor = fitted_scaling(inputs[some], one_hot(self.labels[some].clamp_min(0)).float())(inputs)
+        fit_scaling = discover().function("scaling for detectors")
+        scaled: Tensor = fit_scaling(inputs[some], one_hot(self.labels[some].clamp_min(0)).float())(inputs)
         return scaled
 
     @cached_property

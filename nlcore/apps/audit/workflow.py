@@ -16,19 +16,18 @@ from scipy.sparse import issparse
 from torch import Tensor
 
 from nlcore.api import NO_LABEL, Data, UsageError, before_review, given_labels, ids_of
-from nlcore.apps.audit.findings import Audit, HeldOut, judge, score_test_labels
+from nlcore.apps.audit.findings import Audit, score_labels, score_test_labels
 from nlcore.apps.audit.inspecting import DataInspection, detectors_of, findings_of, listed
 from nlcore.apps.audit.outside import read_probabilities
-from nlcore.apps.audit.training import trained
+from nlcore.apps.audit.predicting import Predicted, by_own_predictor
 from nlcore.apps.audit.writing import write_audit
 from nlcore.config.building import refuse_unused_sections
 from nlcore.config.choosing import Choices, choose
 from nlcore.config.flags import Learning, require_keywords
 from nlcore.config.request import Request
-from nlcore.engine import Hardware, Observer, Silent, crowd_of, load_data, quantity_warnings
+from nlcore.engine import Hardware, Observer, Silent, consensus_of, load_data, quantity_warnings
 from nlcore.io import FORMAT_VERSION
-from nlcore.panel.outside import inputs_and_model, read_model, read_outside
-from nlcore.runs import joined, versions
+from nlcore.runs import from_model, from_probabilities, inputs_and_model, joined, versions
 from nlcore.store import AuditFolder
 
 _TABLES_HELD = 8  # of N x K, at once
@@ -95,22 +94,13 @@ def audit_data(
             hardware.on_main(folder.begin)
             observer.audit_opened()
         if outside:
-            labels = before_review(data, given_labels(data))[0]
-            if data.answers:
-                labels = labels.where(labels == NO_LABEL, crowd_of(data, data.answers).consensus)
             refuse_unused_sections(request, choices.with_parts())
-            if own_model:
-                out_of_fold = read_model(*own_model, labels, np.array(classes), choices.run.seed)
-            else:
-                out_of_fold = read_outside(
-                    read_probabilities(probs, ids_of(data.train), data.classes), labels
-                )
-            held_out, encoded = HeldOut(out_of_fold, labels[labels != NO_LABEL], out_of_fold.matrix), data
+            predicted, encoded = _from_outside(data, probs, own_model, classes, choices.run.seed), data
         else:
-            choices, held_out, encoded = trained(choices, data, hardware, observer, folder)
+            choices, predicted, encoded = by_own_predictor(choices, data, hardware, observer, folder)
         record = _record(choices, data, probs, own_model[0] if own_model else None, hardware)
-        result, report = judge(data, held_out, classes or data.classes, record)
-        tested, inspection = score_test_labels(data, held_out.test_logits), DataInspection(data, encoded)
+        result, report = score_labels(data, predicted, classes or data.classes, record)
+        tested, inspection = score_test_labels(data, predicted.test_logits), DataInspection(data, encoded)
         findings, failures = findings_of(detectors if _has_inputs(data) else {}, inspection)
         warnings = (*quantity_warnings(encoded, data.train.labels), *result.warnings, *broken, *failures)
         for warning in warnings:
@@ -132,8 +122,24 @@ def audit_data(
             record=record,
         )
         if folder and hardware.is_main:
-            write_audit(folder, result, [report, *filter(None, [tested])], held_out, inspection, findings)
+            write_audit(folder, result, [report, *filter(None, [tested])], predicted, inspection, findings)
         return result
+
+
+def _from_outside(
+    data: Data, probs: Any, own_model: tuple[Any, Any] | None, classes: Sequence[Any], seed: int
+) -> Predicted:
+    labels = given_labels(data)
+    if data.answers:
+        labels = labels.where(labels == NO_LABEL, consensus_of(data, data.answers).labels)
+    former, reviewed = before_review(data, labels)
+    if own_model:
+        predictions = from_model(*own_model, former, np.array(classes), seed, reviewed)
+    else:
+        predictions = from_probabilities(
+            read_probabilities(probs, ids_of(data.train), data.classes), former, reviewed
+        )
+    return Predicted(predictions, labels[labels != NO_LABEL])
 
 
 def _has_inputs(data: Data) -> bool:
@@ -142,7 +148,7 @@ def _has_inputs(data: Data) -> bool:
 
 
 def _for_probs(request: Request) -> Request:
-    for kind in ("backbone", "estimator", "utilizer"):
+    for kind in ("backbone", "estimator", "utilizer", "predictor"):
         if request.named(kind):
             raise UsageError(
                 f"With --probs or a model, nl trains nothing, so --{kind} would be ignored. Leave one out."
@@ -173,7 +179,7 @@ def _require_room(data: Data) -> None:
 
 
 def _record(choices: Choices, data: Data, probs: Any, model: Any, hardware: Hardware) -> dict[str, Any]:
-    kinds = ("backbone", "estimator", "utilizer", "strategy")
+    kinds = ("backbone", "estimator", "utilizer", "strategy", "predictor")
     source = str(probs) if isinstance(probs, str | os.PathLike) else "an array"
     return {
         "format_version": FORMAT_VERSION,

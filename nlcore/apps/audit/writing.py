@@ -6,23 +6,25 @@ import torch
 from torch import Tensor
 
 from nlcore.api import Finding, Inspection, discover, ids_of_test, labelled_rows
-from nlcore.apps.audit.findings import Audit, HeldOut
+from nlcore.apps.audit.findings import Audit
+from nlcore.apps.audit.predicting import Predicted
+from nlcore.engine import logits_of_all
 from nlcore.io import checksums_of, id_column_of
 from nlcore.runs import LabelReport
 from nlcore.store import FINDINGS, REPORT, RunFolder, issues, shareable
 
 
-def _held_out_logits(report: LabelReport, held_out: HeldOut) -> Tensor:
-    if report.tested and held_out.test_logits is not None:
-        return held_out.test_logits
-    return held_out.out_of_fold.logits_of_all(report.data, labelled_rows(report.data))
+def _held_out_logits(report: LabelReport, predicted: Predicted) -> Tensor:
+    if report.tested and predicted.test_logits is not None:
+        return predicted.test_logits
+    return logits_of_all(predicted.predictions.out_of_fold, report.data, labelled_rows(report.data))
 
 
 def write_audit(
     folder: RunFolder,
     audit: Audit,
     reports: Sequence[LabelReport],
-    held_out: HeldOut,
+    predicted: Predicted,
     inspection: Inspection,
     findings: Sequence[Finding],
 ) -> None:
@@ -34,7 +36,7 @@ def write_audit(
         issues.write_columns(audit.findings, folder, FINDINGS)
     folder.write_transition(torch.from_numpy(audit.transition), data.classes)
     searched = inspection.features is not None and bool(inspection.features.any())
-    page = discover().view("an audit")(
+    page = discover().function("view of an audit")(
         record=shareable(audit.record),
         audit=audit,
         data=data,
@@ -43,7 +45,7 @@ def write_audit(
         given=torch.cat([reports[0].labels, inspection.labels[len(data.train) :]]),
         suggested=torch.cat([each.error_scores.replacements for each in reports]),
         log_odds=torch.cat([each.error_scores.log_odds for each in reports]),
-        logits=torch.cat([_held_out_logits(each, held_out) for each in reports]),
+        logits=torch.cat([_held_out_logits(each, predicted) for each in reports]),
         neighbours=inspection.neighbours()[0] if searched else None,
         findings=findings,
         files=folder.tables(),

@@ -16,6 +16,7 @@ from nlcore.config import KINDS, SECTIONS, Choices, Layer, Request, choose
 from nlcore.store import without_folders
 
 _SELF_EXPLAINING = ("data", "noise", "backbone", "label_column", "estimator", "utilizer", "strategy")
+_OF_PREDICTORS = ("predictor", "member")
 _WITHOUT_EFFECT = ("data_dir", "workers", "trackers")
 _OF_THE_PROBLEM = (
     "run.data",
@@ -188,13 +189,17 @@ def _cell(file: BenchFile, axes: Settings, family: str, swept: Settings, point: 
 
 def _identity(choices: Choices) -> str:
     """Stored benches name their runs' folders by it, so it must never change."""
-    request, labels = choices.request, {each.name: each.label for each in choices.with_parts()}
+    request = choices.request
+    # A predictor and its members count by the settings that name them, and not where they are defaults.
+    labels = {
+        each.name: each.label for each in choices.with_parts() if each.plugin.kind not in _OF_PREDICTORS
+    }
     asked = {
         f"{section}.{name}": _comparable(setting.value)
         for section, values in request.sections.items()
         if section in ("run", *SECTIONS) or _may_be_read(section, choices)
         for name, setting in values.items()
-        if name not in _WITHOUT_EFFECT and not (section == "run" and name in KINDS)
+        if name not in _WITHOUT_EFFECT and not (section == "run" and name in KINDS and name != "predictor")
     }
     flags = request.flags_for("data") | request.flags_for("backbone")
     asked |= {name: str(value) for name, value in flags.items() if name not in _WITHOUT_EFFECT}
@@ -204,7 +209,7 @@ def _identity(choices: Choices) -> str:
 
 def _may_be_read(section: str, choices: Choices) -> bool:
     """The default backbone and a head are chosen only once the data is read."""
-    names = [each.name for each in choices.with_parts()]
+    names = [name for each in choices.with_parts() for name in (each.name, each.section)]
     return any(entry.name in names or entry.kind == "backbone" for entry in discover().named(section))
 
 

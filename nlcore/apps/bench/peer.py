@@ -18,8 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 from nlcore.api import UsageError
 from nlcore.engine import Job, f1_of
-from nlcore.panel.outside import read_outside
-from nlcore.runs import ErrorScores
+from nlcore.runs import ErrorScores, from_probabilities
 from nlcore.store import RunFolder
 
 _MOST_FOR_TREES = 2000  # features times classes; beyond that they take many minutes, and lose
@@ -63,9 +62,9 @@ def measure(job: Job, out: Path) -> None:
     checksum, splits, started = job.prepared.original.fingerprint(), job.splits, time.perf_counter()
     if stored(out, checksum, job.seed):
         return
-    if not job.panel_cache.reads_inputs:
+    if not job.predictor.reads_inputs:
         raise UsageError("The peer reads features. Add freeze = true, or leave out cleanlab.")
-    rows, train, test = job.panel_cache.rows, splits.data.train, splits.data.test
+    rows, train, test = job.predictor.rows, splits.data.train, splits.data.test
     labels, record = splits.labels[rows], dict[str, Any]()
     model, flagged, q = fit_peer(
         train.kind.batched(train.read(rows)).flatten(1).numpy(), labels.numpy(), job.seed
@@ -79,7 +78,7 @@ def measure(job: Job, out: Path) -> None:
     if splits.truth:
         clean, error_scores = (
             splits.truth.right_labels[rows],
-            ErrorScores.held_out(read_outside(torch.tensor(q).float(), labels), labels),
+            ErrorScores.of_predictions(from_probabilities(torch.tensor(q).float(), labels), labels),
         )
         record["flag_f1"] = f1_of(torch.tensor(flagged), clean != labels)
         record["probs_noise_rate"] = float(error_scores.p_wrong.mean())

@@ -206,7 +206,10 @@ def _report(
             _CSV: csv_text([rows[0], *rounded]).encode(),
             _RECORDS: "".join(json.dumps(line) + "\n" for line in records_of(outcomes)).encode(),
         }
-        view, tables = discover().view("a bench"), [attrs.asdict(sheet, recurse=False) for sheet in sheets]
+        view, tables = (
+            discover().function("view of a bench"),
+            [attrs.asdict(sheet, recurse=False) for sheet in sheets],
+        )
         _update(folder, files | view(grid.file.name, grid.file.about, tables, cells, folder.path))
     return tuple(rows), sheets
 

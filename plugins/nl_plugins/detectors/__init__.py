@@ -12,3 +12,8 @@ def nl_detectors() -> list[Registration]:
         Registration("duplicates", "Copies, and test samples that leak", f"{__name__}.duplicates:Duplicates"),
         Registration("outliers", "Samples of no class", f"{__name__}.outliers:Outliers"),
     ]
+
+
+@hookimpl
+def nl_defaults() -> dict[str, str]:
+    return {"scaling for detectors": "nl_plugins.maths.scaling:fitted_scaling"}

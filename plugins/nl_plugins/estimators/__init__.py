@@ -43,5 +43,5 @@ def nl_defaults() -> dict[str, str]:
         "estimator": "crossfit",
         "estimator of one T": "confident-joint",
         "revision": "revise",
-        "estimator of the default": "panel",
+        "estimator of auto": "panel",
     }

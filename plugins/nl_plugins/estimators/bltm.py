@@ -6,8 +6,20 @@ from attrs.validators import ge, gt, le, lt
 from torch import Tensor
 
 from nl_plugins.confidence import distil, most_confident
-from nl_plugins.held_out import cross_fitted, log_of, p_for_varying_t, trusted
-from nlcore import Batch, Estimator, Network, Output, Stage, Trainable, Transition, WarmUp, option, state
+from nl_plugins.held_out import cross_fitted, log_of, p_for_varying_t, predictor_option, trusted
+from nlcore import (
+    Batch,
+    Estimator,
+    Network,
+    Output,
+    Predictor,
+    Stage,
+    Trainable,
+    Transition,
+    WarmUp,
+    option,
+    state,
+)
 
 
 @attrs.define
@@ -42,6 +54,7 @@ class Bltm(Estimator):
     start: Literal["warm-up", "random"] = option("warm-up", "The transition network's first weights.")
     lr: float | None = option(None, "Its learning rate; by default a third of the run's.", gt(0))
     head_speed: float = option(10.0, "Its head's rate, as a multiple of that.", gt(0), formerly=1.0)
+    predictor: Predictor = predictor_option()
     network: Network = state()
     p: Tensor | None = state()
     distilled: Tensor = state()
@@ -55,7 +68,7 @@ class Bltm(Estimator):
 
     def after_warm_up(self) -> None:
         if self.fit_to == "held-out":
-            logits = cross_fitted(self.context, self.learner.network)
+            logits = cross_fitted(self.context, self.learner.network, self.predictor)
             p, self.p = logits.softmax(1), p_for_varying_t(self.context, logits)
         else:
             p = self.context.predict(self.learner.network).softmax(1)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from nl_plugins.estimators.constant import ConstantEstimator
-from nlcore import Network, Stage, Trainable, UsageError, option, state
+from nlcore import Network, Stage, Trainable, UsageError, option, state, stratified_folds
 
 
 def thresholds(p: Tensor, labels: Tensor) -> Tensor:
@@ -54,9 +54,7 @@ class ConfidentJoint(ConstantEstimator):
                 "Use fewer folds."
             )
         self.network = self.context.new_network()
-        shuffled = torch.randperm(len(labels), device=labels.device)
-        by_label = shuffled[labels[shuffled].argsort(stable=True)]
-        self.fold_of = by_label.argsort() % self.folds
+        self.fold_of = stratified_folds(labels, self.folds)
 
     def stages_before(self) -> list[Stage]:
         return [self._stage(fold) for fold in range(self.folds)]

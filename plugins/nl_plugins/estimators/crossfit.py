@@ -14,11 +14,12 @@ from nl_plugins.held_out import (
     log_of,
     narrowed,
     p_for_varying_t,
+    predictor_option,
     standardised,
     trusted,
 )
 from nl_plugins.transition_head import TransitionHead
-from nlcore import Batch, Estimator, Network, Output, Transition, UsageError, WarmUp, option, state
+from nlcore import Batch, Estimator, Network, Output, Predictor, Transition, UsageError, WarmUp, option, state
 
 _MOST_CLASSES = 32  # for a head of K x K outputs
 _FEWEST_FOR_A_CLASS = 20
@@ -65,7 +66,7 @@ def evened(matrix: Tensor, sizes: Tensor) -> Tensor:
 class Crossfit(Estimator):
     """Fits T by likelihood against a p that did not train on the sample, and T(x) where the labels bear it out.
 
-    p comes from `Context.cross_fit`, which takes classes to be clusters. It reads the inputs where they are
+    p comes from its `predictor`, which by default takes classes to be clusters. It reads the inputs where they are
     features or tiny pictures, and else the features of a warmed-up network. A small head then learns T(x).
     The head is kept only if it predicts held-out labels better than one T does, on the surer half of each
     class: there, a mismatch is the label's and not the model's. In T(x), only the class that p is sure
@@ -80,6 +81,7 @@ class Crossfit(Estimator):
     varies: Literal["auto", "never", "always"] = option(
         "auto", "Whether T depends on the sample. With auto, held-out labels decide."
     )
+    predictor: Predictor = predictor_option()
     matrix: Tensor | None = state()
     """The one T, if that is the answer."""
     p: Tensor | None = state()
@@ -113,7 +115,7 @@ class Crossfit(Estimator):
     def after_warm_up(self) -> None:
         network, labels = self.learner.network, self.context.labels
         features = features_of(self.context, network)
-        logits = self.context.cross_fit(features)
+        logits = self.context.cross_fit(features, self.predictor)
         if self.head:
             p = p_for_varying_t(self.context, logits)
             q, sure = self.head.fit(features, p, labels), most_confident(logits.softmax(1), 0.5)

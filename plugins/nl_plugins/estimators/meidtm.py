@@ -15,9 +15,22 @@ from nl_plugins.held_out import (
     negative_log_likelihood,
     own_rows_only,
     p_for_varying_t,
+    predictor_option,
     trusted,
 )
-from nlcore import Batch, Epoch, Estimator, Optimiser, Output, Trainable, Transition, WarmUp, option, state
+from nlcore import (
+    Batch,
+    Epoch,
+    Estimator,
+    Optimiser,
+    Output,
+    Predictor,
+    Trainable,
+    Transition,
+    WarmUp,
+    option,
+    state,
+)
 
 
 def manifold_term(matrices: Tensor, affinity: Tensor) -> Tensor:
@@ -74,6 +87,7 @@ class Meidtm(Estimator):
         gt(0),
     )
     confidence_penalty: float = option(0.0, "Of the warm-up; the released code uses 1.", ge(0))
+    predictor: Predictor = predictor_option()
     head: nn.Linear = state()
     p: Tensor | None = state()
     distilled: Tensor | None = state()
@@ -105,7 +119,7 @@ class Meidtm(Estimator):
 
     def _hold_out(self) -> tuple[Tensor, Tensor]:
         """A new p and distilled set. Gives p, and the set's ids."""
-        logits = cross_fitted(self.context, self.learner.network)
+        logits = cross_fitted(self.context, self.learner.network, self.predictor)
         self.p, (ids, _) = p_for_varying_t(self.context, logits), self._distil(logits)
         self.distilled = ids.bincount(minlength=len(logits)) > 0
         return self.p, ids

@@ -9,14 +9,15 @@ from nlcore import WarmUp, state
 
 @attrs.define
 class PanelEstimator(ConstantEstimator):
-    """One T, and an out-of-fold p, from the panel: the stacked ensemble that an audit uses.
+    """One T, and an out-of-fold p, from the run's `--predictor`: by default the stacked ensemble that an audit uses.
 
-    The panel reads the inputs where they are features or tiny pictures, and else the features of a warmed-up
+    The predictor reads the inputs where they are features or tiny pictures, and else the features of a warmed-up
     network. Its folds take turns over the validation samples too, so it sees more labels than other
-    estimators do. Set `validation.fraction=0` to compare them on equal terms. It takes up to 1,000 classes.
+    estimators do. Set `validation.fraction=0` to compare them on equal terms.
     """
 
     tolerance = 0.1
+    uses_predictor = True
 
     logits: Tensor | None = state()
 

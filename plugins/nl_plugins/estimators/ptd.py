@@ -6,8 +6,15 @@ from attrs.validators import ge
 from torch import Tensor
 
 from nl_plugins.estimators.anchor import at_percentile, default_percentiles
-from nl_plugins.held_out import cross_fitted, likeliest_matrix, log_of, p_for_varying_t, trusted
-from nlcore import Batch, Estimator, Network, Output, Transition, WarmUp, option, state
+from nl_plugins.held_out import (
+    cross_fitted,
+    likeliest_matrix,
+    log_of,
+    p_for_varying_t,
+    predictor_option,
+    trusted,
+)
+from nlcore import Batch, Estimator, Network, Output, Predictor, Transition, WarmUp, option, state
 
 _MOST_FACTORISED = 2**26  # feature values held at once
 _TINY = 1e-12
@@ -87,6 +94,7 @@ class Ptd(Estimator):
     )
     parts: int = option(10, "The paper's r; 20 on CIFAR-10. With 1, T(x) is constant.", ge(1))
     iterations: int = option(20, "Of the factorisation; 10 on CIFAR-10.", ge(1))
+    predictor: Predictor = predictor_option()
     weights: Tensor = state()
     matrices: Tensor = state()
     p: Tensor | None = state()
@@ -113,7 +121,7 @@ class Ptd(Estimator):
         ]
         logits, self.weights = map(torch.cat, zip(*passes, strict=True))
         if self.fit_to == "held-out":
-            self.p = p_for_varying_t(self.context, cross_fitted(context, network))
+            self.p = p_for_varying_t(self.context, cross_fitted(context, network, self.predictor))
             self.matrices = likeliest_parts(self.weights, self.p, context.labels)
             return
         p = logits.softmax(1)

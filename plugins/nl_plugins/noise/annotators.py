@@ -14,6 +14,7 @@ class Annotators(NoiseModel):
     """
 
     argument = "rate"
+    gives_answers = True
     rate: float = option(0.2, "The mean share of wrong answers among those who do not guess.", ge(0), le(0.5))
     count: int = option(30, "How many annotators there are.", ge(2), le(10_000))
     guessing: float = option(0.1, "The share of them who answer at random.", ge(0), le(1))

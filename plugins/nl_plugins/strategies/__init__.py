@@ -8,8 +8,11 @@ NL_API_VERSION = 1
 @hookimpl
 def nl_strategies() -> list[Registration]:
     return [
+        Registration("auto", "The default: model-selection or recount", f"{__name__}.auto:Auto"),
         Registration(
-            "auto", "Held-out labels choose among a few models", f"{__name__}.model_selection:ModelSelection"
+            "model-selection",
+            "Held-out labels choose among a few models",
+            f"{__name__}.model_selection:ModelSelection",
         ),
         Registration(
             "recount", "Trains towards the posterior that a counted T gives", f"{__name__}.recount:Recount"
@@ -63,9 +66,8 @@ def nl_strategies() -> list[Registration]:
 def nl_defaults() -> dict[str, str]:
     return {
         "strategy": "auto",
-        "strategy that consults the panel": "auto",
-        "stand-in for the default": "recount",
-        "setting that lets the panel be the model": "auto.panel",
+        "strategy of auto": "model-selection",
+        "strategy of auto without a predictor": "recount",
         "strategy for a pair": "standard",
-        "setting for a strategy's start": "auto.start",
+        "setting for a strategy's start": "recount.start",
     }

@@ -1,5 +1,5 @@
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import attrs
 import torch
@@ -8,12 +8,14 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from nl_plugins.estimators.panel import PanelEstimator
+from nl_plugins.maths.ranks import median_margin
+from nl_plugins.strategies.shared import with_feature_dropout
 from nl_plugins.utilizers.posterior import Posterior
 from nlcore import Batch, InputKind, Network, Panel, Strategy, Trainable, option, state
 
 _PANEL, _BOTH, _NETWORK, _PLAIN = "the panel", "the panel with the network", "the network", "plain training"
 _ENOUGH_TO_JUDGE = 2000  # held-out labels, on which a point of agreement stands out from chance
-_WIDTH_FOR_THINNING = 256
+_WIDTH_FOR_DROPOUT = 256
 
 
 def lead(own: Tensor, other: Tensor) -> float:
@@ -27,26 +29,20 @@ def winner_of(hits: Mapping[str, Tensor], favourite: str, needed: float) -> str:
     return max(ahead, key=lambda name: int(hits[name].sum()), default=favourite)
 
 
-def _typical_margin(logits: Tensor) -> float:
-    top = logits.topk(2).values
-    return max(1e-3, float((top[:, 0] - top[:, 1]).median()))
-
-
 @attrs.define
 class ModelSelection(Strategy):
     """Held-out noisy labels choose among the panel, a network, the two together, and plain training.
 
-    The panel is the audit's stacked ensemble, with boosted trees among its members. The network trains with the
+    The panel is the run's `--predictor`: by default the audit's stacked ensemble. The network trains with the
     estimator `panel` and the utilizer `posterior`, unless others are named. The panel is the favourite, and
     with 2,000 held-out labels the panel and the network together are. Another candidate must be ahead of the
     favourite by more than chance. The run says which won, and by how much. Where the panel reads the inputs, it
     learns from unlabelled samples too, and the network learns the panel's p of them.
-
-    `recount` stands in for it on images that a network learns itself and beyond 1,000 classes, unless a pair
-    is named; and wherever one of `recount`'s options is set as `auto.*`.
     """
 
+    section = "auto"
     utilizer = "optional"
+    uses_predictor = True
 
     panel: bool = option(
         True,
@@ -60,6 +56,10 @@ class ModelSelection(Strategy):
     suggested: Tensor | None = state()
     """The panel's ln p of the unlabelled samples."""
     winner: str = state(_NETWORK)
+
+    def implies(self, named: Collection[str], predictable: bool) -> Mapping[str, object]:
+        pair = {"run.estimator": "estimator of auto", "run.utilizer": "utilizer of auto"}
+        return ({} if "utilizer" in named else pair) | ({"auto.panel": False} if "backbone" in named else {})
 
     def recipe(self) -> dict[str, object]:
         return {"validation.keep": "last", "train.lr": 3e-3, "train.weight_decay": 0.2}
@@ -90,7 +90,7 @@ class ModelSelection(Strategy):
         labelled, others = batch[batch.trust > 0], batch[batch.trust == 0]
         loss = len(labelled) * self._labelled_loss(labelled) if len(labelled) else 0
         if len(others):
-            logits = self.learners[0].network(self._thinned(others.inputs)).logits
+            logits = self.learners[0].network(self._with_dropout(others.inputs)).logits
             targets = self.suggested[others.ids - len(self.context.labels)].softmax(1)
             loss = loss + cross_entropy(logits, targets, reduction="sum")
         return torch.as_tensor(loss) / len(batch)
@@ -103,16 +103,15 @@ class ModelSelection(Strategy):
             return learner.loss(batch, learner.network(batch.inputs)) + plain
         partners = batch[torch.arange(len(batch), device=batch.ids.device).roll(1)]
         share = float(torch.distributions.Beta(self.mixing, self.mixing).sample()) if self.mixing else 0
-        output = learner.network(self._thinned(batch.inputs.lerp(partners.inputs, share)))
+        output = learner.network(self._with_dropout(batch.inputs.lerp(partners.inputs, share)))
         return learner.loss(batch, output).lerp(learner.loss(partners, output), share) + plain
 
-    def _thinned(self, inputs: Tensor) -> Tensor:
+    def _with_dropout(self, inputs: Tensor) -> Tensor:
         if InputKind.of(self.context.input_shape).name != "features":
             return inputs
         # Many features make wrong labels easy to memorise. Among few, each may be the one that matters.
-        share = self.thinning * min(1, inputs.shape[1] / _WIDTH_FOR_THINNING)
-        kept = torch.rand(inputs.shape[1], device=inputs.device) >= share
-        return torch.lerp(self.learners[0].network.mean, inputs, kept / (1 - share))
+        share = self.thinning * min(1, inputs.shape[1] / _WIDTH_FOR_DROPOUT)
+        return with_feature_dropout(inputs, self.learners[0].network.mean, share)
 
     def _candidates(self) -> dict[str, list[Network]]:
         (learner,) = self.learners
@@ -128,7 +127,7 @@ class ModelSelection(Strategy):
         context, network = self.context, self.learners[0].network
         if (panel := context.panel(network)).network:
             # Mixup leaves a network underconfident, so it is scaled to the panel's median margin.
-            factor = _typical_margin(panel.logits) / _typical_margin(context.predict(network))
+            factor = median_margin(panel.logits) / median_margin(context.predict(network))
             for parameter in network.head.parameters():
                 parameter.mul_(factor)
         hits = {

@@ -4,6 +4,8 @@ from attrs.validators import ge, gt, lt
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
+from nl_plugins.maths.ranks import margins, median_margin
+from nl_plugins.strategies.shared import with_feature_dropout
 from nlcore import Batch, Epoch, InputKind, Network, Strategy, Trainable, Transition, option, state
 
 _RAREST_SHARE = 0.25
@@ -21,24 +23,15 @@ def first_logits(logits: Tensor) -> Tensor:
     q = logits.softmax(1)
     groups = (q / q.mean(0).clamp_min(1e-12)).argmax(1)
     typical = torch.eye(q.shape[1], device=q.device).index_add_(0, groups, q) + 1e-3
-    likeness = q @ (typical / typical.sum(1, keepdim=True)).log().T
-    return likeness * _factor_for(_FIRST_MARGIN, likeness)
-
-
-def _margins(logits: Tensor) -> Tensor:
-    top = logits.topk(2).values
-    return top[:, 0] - top[:, 1]
-
-
-def _factor_for(margin: float, logits: Tensor) -> float:
-    return margin / max(1e-6, float(_margins(logits).median()))
+    similarity = q @ (typical / typical.sum(1, keepdim=True)).log().T
+    return similarity * (_FIRST_MARGIN / median_margin(similarity))
 
 
 def surer(logits: Tensor) -> Tensor:
     """Which predictions are at least as sure as is usual for their class. There, a mismatch is the label's."""
-    guesses, margins = logits.argmax(1), _margins(logits)
-    usual = guesses.bincount(margins) / guesses.bincount()
-    return margins >= usual[guesses]
+    guesses, margin = logits.argmax(1), margins(logits)
+    usual = guesses.bincount(margin) / guesses.bincount()
+    return margin >= usual[guesses]
 
 
 def doubt(logits: Tensor, labels: Tensor) -> float:
@@ -69,7 +62,7 @@ class Recount(Strategy):
     its predictions, and trains with features left out. On images the network is careful, and predicts by a
     moving average of its weights. On features both train, and the held-out noisy labels choose.
 
-    It stands in for `auto` on images that a network learns itself, and its options then go by `auto.*`.
+    `auto` stands for it on inputs that a network learns itself.
     """
 
     utilizer = "unused"
@@ -147,7 +140,7 @@ class Recount(Strategy):
         lost = doubt(logits, labels)
         if bold:
             # A short run on few samples stays unsure of everything, and would keep its wrong labels.
-            power = max(1 + self.sharpening * lost, _factor_for(_BOLD_MARGIN, logits))
+            power = max(1 + self.sharpening * lost, _BOLD_MARGIN / median_margin(logits))
             # Few samples are soon memorised. Their surer predictions repeat the labels, and show no noise.
             few = len(labels) < min(_FEW_SAMPLES, _FEW_FOR_A_CLASS * logits.shape[1])
             rows = slice(None) if few else surer(logits)
@@ -157,28 +150,23 @@ class Recount(Strategy):
 
     def loss(self, batch: Batch) -> Tensor:
         if self.average:
-            self._move_average(self.average, min(1, 2 * len(batch) / len(self.context.labels)))
-        losses = [
-            cross_entropy(
-                student(self._thinned(batch.inputs) if self._is_bold(student) else batch.inputs).logits,
-                self.targets[index][batch.ids] if self.targets else batch.labels,
+            self.average.follow(self.learners[0].network, min(1, 2 * len(batch) / len(self.context.labels)))
+        losses = []
+        for index, student in enumerate(self._students):
+            logits = student(
+                self._with_dropout(batch.inputs) if self._is_bold(student) else batch.inputs
+            ).logits
+            losses.append(
+                cross_entropy(logits, self.targets[index][batch.ids] if self.targets else batch.labels)
             )
-            for index, student in enumerate(self._students)
-        ]
+            if index == self.leader:
+                self.context.log_predictions(batch.ids, logits)
         return torch.stack(losses).sum()
 
-    @torch.no_grad()
-    def _move_average(self, average: Network, weight: float) -> None:
-        network = self.learners[0].network
-        for old, new in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
-            if old.is_floating_point():
-                old.lerp_(new, weight)
-
-    def _thinned(self, inputs: Tensor) -> Tensor:
+    def _with_dropout(self, inputs: Tensor) -> Tensor:
         # Many features make wrong labels easy to memorise. Among few, each may be the one that matters.
         share = min(0.5, inputs.shape[1] / 800) if self.dropout is None else self.dropout
-        kept = torch.rand(inputs.shape[1], device=inputs.device) >= share
-        return torch.lerp(self.learners[0].network.mean, inputs, kept / (1 - share))
+        return with_feature_dropout(inputs, self.learners[0].network.mean, share)
 
     def predictors(self) -> list[Network]:
         return [self._students[self.leader]]

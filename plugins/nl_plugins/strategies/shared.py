@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from nl_plugins.maths.ranks import ranks_within
 from nlcore import Batch, Context, InputKind, Learner, Output, UsageError
 
 UTILIZER_WEIGHT_HELP = "The weight of the utilizer's loss, if the run has one."
@@ -26,10 +27,7 @@ def sharpen(p: Tensor, temperature: float) -> Tensor:
 
 def smallest_of_each_label(losses: Tensor, labels: Tensor, count: int) -> Tensor:
     """(N,): a mask of each label's `count` smallest losses, or of all where it has fewer."""
-    by_loss = losses.argsort(stable=True)
-    order, sizes = by_loss[labels[by_loss].argsort(stable=True)], labels.bincount()
-    ranks = torch.arange(len(labels), device=labels.device) - (sizes.cumsum(0) - sizes)[labels[order]]
-    return torch.zeros_like(labels, dtype=torch.bool).index_put_((order,), ranks < count)
+    return ranks_within(labels, losses.argsort(stable=True)) < count
 
 
 def require_mixable(context: Context, name: str) -> None:
@@ -40,3 +38,9 @@ def require_mixable(context: Context, name: str) -> None:
 def utilized(learner: Learner, batch: Batch, output: Output, weight: float) -> Tensor | float:
     """The loss of the estimator and utilizer that a user has added to a method that needs none."""
     return weight * learner.loss(batch, output) if learner.utilizer and weight else 0.0
+
+
+def with_feature_dropout(inputs: Tensor, means: Tensor, share: float) -> Tensor:
+    """That share of the features take their means, for the whole batch alike. The others are scaled up."""
+    kept = torch.rand(inputs.shape[1], device=inputs.device) >= share
+    return torch.lerp(means, inputs, kept / (1 - share))

@@ -40,5 +40,5 @@ def nl_defaults() -> dict[str, str]:
         "utilizer": "rent",
         "utilizer for an estimator": "forward",
         "plain utilizer": "ce",
-        "utilizer of the default": "posterior",
+        "utilizer of auto": "posterior",
     }

@@ -1,42 +1,35 @@
-import math
-
 import attrs
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from nl_plugins.maths.stacking import noise_rate_of, posterior_of
+from nl_plugins.maths.temperature import least_sharpening
 from nlcore import Batch, Epoch, Transition, Utilizer, state
 
 _START = 0.15  # of the stage, before the network's own p is worth more than the first one
-_MOST_SHARPENING, _HALVINGS = 16, 6
+_MOST_SHARPENING, _BISECTIONS = 16, 6
 _MOST_SHIFT, _BALANCING_STEPS, _ENOUGH_ROWS = 2, 12, 1000
 
 
 def wrong_share(logits: Tensor, evidence: Tensor, labels: Tensor) -> float:
-    """The posterior's mean chance that a label is wrong."""
-    posterior = (logits + evidence.clamp_min(1e-12).log()).softmax(1)
-    return 1 - float(posterior.gather(1, labels.unsqueeze(1)).mean())
+    return noise_rate_of(posterior_of(logits, evidence), labels)
 
 
 def sharpening(logits: Tensor, evidence: Tensor, labels: Tensor, rate: float) -> float:
     """The least factor on the logits, from 1 to 16, at which the posterior finds that share of wrong labels."""
-    low, high = 0.0, math.log(_MOST_SHARPENING)
-    if wrong_share(logits, evidence, labels) >= rate:
-        return 1
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        enough = wrong_share(math.exp(middle) * logits, evidence, labels) >= rate
-        low, high = (low, middle) if enough else (middle, high)
-    return math.exp(high)
+    return least_sharpening(
+        lambda factor: wrong_share(factor * logits, evidence, labels) >= rate, _MOST_SHARPENING, _BISECTIONS
+    )
 
 
 def balancing(logits: Tensor, evidence: Tensor, labels: Tensor) -> Tensor:
-    """(K,): shifts of the logits towards classes of equal size, if uneven mistakes could explain the differences."""
-    joint, shifts = logits + evidence.clamp_min(1e-12).log(), torch.zeros_like(logits[0])
+    """(K,): shifts of the logits towards equal classes, if class-conditional noise could explain their sizes."""
+    joint, shifts = Transition.bayes(logits, evidence), torch.zeros_like(logits[0])
     posterior = joint.softmax(1)
     mistaken = posterior.scatter(1, labels.unsqueeze(1), 0).mean(0)
-    even = len(evidence[:_ENOUGH_ROWS].unique()) <= 2  # such mistakes leave the sizes in no doubt
-    if even or ((posterior.mean(0) - 1 / len(shifts)).abs() > mistaken).any():
+    symmetric = len(evidence[:_ENOUGH_ROWS].unique()) <= 2  # such mistakes leave the sizes in no doubt
+    if symmetric or ((posterior.mean(0) - 1 / len(shifts)).abs() > mistaken).any():
         return shifts
     for _ in range(_BALANCING_STEPS):
         shifts = (shifts - (len(shifts) * (joint + shifts).softmax(1).mean(0)).log()).clamp(

@@ -109,7 +109,7 @@ def audit_page(**facts: Any) -> str:
         "Reviewed already": f"{record['reviewed']:,}" if record["reviewed"] else None,
         "Held-out predictions that agree with the labels": percent(record["held_out_accuracy"]),
     }
-    parts = ("data", "probs", "backbone", "estimator", "utilizer", "strategy", "seed")
+    parts = ("data", "probs", "predictor", "backbone", "estimator", "utilizer", "strategy", "seed")
     given, judged = found.given[rows].tolist(), found.judgements(listed)
     data = {
         "classes": found.data.classes,

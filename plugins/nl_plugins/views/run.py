@@ -17,7 +17,7 @@ def run_page(
     files: Sequence[str],
 ) -> str:
     error, variation = record["transition_error"], record["transition_variation"]
-    parts = ("data", "noise", "estimator", "utilizer", "strategy", "backbone", "head", "seed")
+    parts = ("data", "noise", "estimator", "utilizer", "strategy", "predictor", "backbone", "head", "seed")
     figures = {
         "Test accuracy": percent(record["test_accuracy"]),
         "At the last epoch": percent(record["test_accuracy_last"]),

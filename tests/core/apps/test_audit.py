@@ -11,9 +11,9 @@ from PIL import Image
 
 import nlcore
 from nlcore import Samples, UsageError
-from nlcore.apps.audit import folds, unmixing
-from nlcore.engine import Hardware, copies
-from nlcore.runs import ErrorScores
+from nlcore.engine import Hardware
+from nlcore.engine.copies import copies
+from nlcore.runs import ErrorScores, from_probabilities
 from support import P0, T0, blobs, close, picture_folder, real_data, rows_of
 
 QUICK = {"train.epochs": 3, "train.lr": 0.02}
@@ -36,22 +36,9 @@ def test_the_posterior_reads_the_label_s_column_of_t():
 def test_a_noisy_posterior_is_not_taken_for_the_clean_one():
     clean = torch.arange(200) // 100
     labels = torch.tensor([0] * 80 + [1] * 20 + [0] * 30 + [1] * 70)
-    assert unmixing.counted(T0[clean].log(), labels).numpy() == close(T0, 2e-3)
-    assert unmixing.unmixed(T0[clean].log(), labels).exp()[[0, -1]].diagonal().min() > 0.88
-
-
-@pytest.mark.parametrize(
-    ("against", "factor"),
-    [
-        ((100, 100, 100, 100), 1.0),
-        ((100, 100, 100, 500), (1 / 9) / (2 / 8)),  # the model's own errors are not the labels'
-        ((100, 200, 300, 400), 2.0),
-    ],
-)
-def test_the_odds_of_hard_samples_follow_the_trend_among_easy_ones(against, factor):
-    logits = torch.stack([torch.arange(4000.0, 0, -1), torch.zeros(4000)], 1)
-    labels = torch.cat([torch.arange(1000) < count for count in against]).long()
-    assert unmixing.hard_sample_factor(logits, labels) == pytest.approx(factor, abs=0.005)
+    found = from_probabilities(T0[clean], labels).out_of_fold
+    assert found.matrix.numpy() == close(T0, 0.06)
+    assert found.logits.exp()[[0, -1]].diagonal().min() > 0.88
 
 
 @pytest.mark.parametrize("method", [{}, {"estimator": "confident-joint"}, {"utilizer": "ce"}], ids=str)
@@ -109,9 +96,9 @@ def test_a_picture_that_was_saved_again_counts_as_a_copy(tmp_path):
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 2)), min_size=1))
 def test_folds_keep_groups_whole_and_are_even(pairs):
     groups, labels = torch.tensor(pairs).T
-    fold_of = set(zip(groups.tolist(), folds.assign(groups, labels, 0).tolist(), strict=True))
+    fold_of = set(zip(groups.tolist(), nlcore.stratified_folds(labels, 5, groups).tolist(), strict=True))
     assert len(fold_of) == len(groups.unique())
-    sizes = np.bincount([fold for _, fold in fold_of], minlength=folds.FOLDS)
+    sizes = np.bincount([fold for _, fold in fold_of], minlength=5)
     assert np.ptp(sizes) <= 1
 
 

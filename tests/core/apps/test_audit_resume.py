@@ -7,7 +7,7 @@ from torch.utils.data import DataLoader
 
 import nlcore
 from nlcore import UsageError
-from nlcore.apps.audit import held_out
+from nlcore.apps.audit.fold_runs import FoldRuns
 from nlcore.store import RunFolder
 from support import blobs, picture_folder
 
@@ -27,7 +27,7 @@ def stopped_at_write(number, data, out):
 
 
 def folds_trained(data, out, **flags):
-    with mock.patch.object(held_out, "_trained_without", side_effect=held_out._trained_without) as training:
+    with mock.patch.object(FoldRuns, "_trained", autospec=True, side_effect=FoldRuns._trained) as training:
         nlcore.audit(data, **FLAGS, **flags, out=out)
     return training.call_count
 

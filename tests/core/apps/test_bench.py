@@ -25,7 +25,7 @@ THREE = 'methods = ["ce", "dual-t + rent", "meidtm + forward"]\n'
 
 
 @pytest.fixture
-def bench(tmp_path, no_needless_plots, no_needless_panel, brief_fits):
+def bench(tmp_path, no_needless_plots, brief_fits):
     def call(text, out="out", **arguments):
         (tmp_path / "small.toml").write_text(text, encoding="utf-8")
         return nlcore.bench(tmp_path / "small.toml", out=tmp_path / out, **arguments)

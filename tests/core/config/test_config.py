@@ -212,8 +212,18 @@ def test_a_misspelt_declaration_is_told_what_to_write(interface, declared, messa
 
 def test_the_core_names_no_shipped_plugin():
     names = {entry.name for entry in discover().entries if entry.package == "nlcore"}
-    names -= {"auto", "folder", "linear", "revise", "timm", "true"}  # words with a second meaning there
-    for path in Path(nlcore.__file__).parent.rglob("*.py"):
+    names -= {
+        "auto",
+        "folder",
+        "linear",
+        "posterior",
+        "revise",
+        "sklearn",
+        "timm",
+        "true",
+    }  # words with a second meaning there
+    paths = Path(nlcore.__file__).parent.rglob("*.py")
+    for path in (path for path in paths if path.parent.name != "migrations"):
         constants = (
             node.value
             for node in ast.walk(ast.parse(path.read_text("utf-8")))

@@ -15,10 +15,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import nlcore
-from nl_plugins.strategies.model_selection import ModelSelection, lead, winner_of
-from nl_plugins.strategies.recount import Recount
+from nl_plugins.strategies.model_selection import lead, winner_of
 from nlcore import Data, NoisyLabelClassifier, Samples, UsageError
-from support import blobs, interrupted, job_for, picture_folder, same_weights
+from support import blobs, interrupted, same_weights
 
 
 def flipped(data, rate):
@@ -48,7 +47,8 @@ def test_a_run_and_an_audit_give_one_answer_even_once_the_network_has_memorised(
     memorised = nlcore.run(
         data=data, estimator=f"fixed:{tmp_path}/identity.csv", lr=0.01, set={"validation.keep": "last"}
     )
-    for result in (nlcore.run(data=data, epochs=1), memorised):
+    asking = nlcore.run(data=data, utilizer="ce", predictor="panel", lr=0.01, set={"validation.keep": "last"})
+    for result in (nlcore.run(data=data, epochs=1), asking):
         assert result.issues["p_wrong"].tolist() == audit.p_wrong[audit.ranking].tolist()
         assert result.issues["id"].tolist() == [*map(str, audit.ranking)]
     assert f1_score(wrong, audit.flagged) > 0.98
@@ -156,7 +156,7 @@ def test_a_model_that_cannot_serve_or_would_be_ignored_is_refused(noisy):
 
 @pytest.mark.parametrize("most_dense", [2**26, 10])
 def test_sparse_inputs_work_at_any_size(noisy, most_dense, monkeypatch):
-    monkeypatch.setattr("nlcore.panel.outside._MOST_DENSE", most_dense)
+    monkeypatch.setattr("nlcore.runs.outside._MOST_DENSE", most_dense)
     inputs, labels, wrong = sparse.coo_matrix(noisy[0]), *noisy[1:]
     audit, model = nlcore.audit(inputs, labels), NoisyLabelClassifier().fit(inputs, labels)
     assert f1_score(wrong, audit.flagged) > 0.95
@@ -196,17 +196,6 @@ def test_a_named_backbone_is_the_model(noisy):
     assert [type(network) for network in result.model.networks] == [nlcore.Network]
 
 
-def test_recount_stands_in_on_larger_images_and_for_its_own_options(tmp_path):
-    def strategy(**arguments):
-        job = job_for(**arguments)
-        return type(job.strategy), job.config.label("strategy")
-
-    assert strategy(data=blobs()) == (ModelSelection, "auto")
-    assert strategy(data=picture_folder(tmp_path, side=16)) == (Recount, "auto")
-    assert strategy(data=blobs(), set={"auto.start": 0.3}) == (Recount, "auto")
-    assert strategy(data=blobs(), strategy=Recount(start=0.3)) == (Recount, "recount")
-
-
 def test_copies_among_the_held_out_labels_do_not_hand_the_win_to_a_network_that_memorises():
     result = nlcore.run(data="problem:repeated-rows", epochs=10)
     assert said(result.record["notes"], "The model is the panel.")
@@ -215,4 +204,4 @@ def test_copies_among_the_held_out_labels_do_not_hand_the_win_to_a_network_that_
 
 def test_a_network_that_is_far_behind_the_panel_says_so():
     result = nlcore.run(data="problem:coded-columns", backbone="linear", epochs=1)
-    assert said(result.record["warnings"], "where the default's panel does")
+    assert said(result.record["warnings"], "where the run's predictor does")

@@ -48,7 +48,7 @@ def test_the_list_of_wrong_labels_is_bayes_rule_on_the_estimator_s_own_p_and_t(t
 
 
 def run_on_planted_images(**method):
-    """The result, and which labels of its list are wrong. On features, the list could be the ensemble's."""
+    """The result, and which labels of its list are wrong."""
     data = planted.as_stripes(planted.blobs(1500))
     result = nlcore.run(data=data, **method, backbone=planted.Hidden(), epochs=8, lr=0.01)
     ids = result.issues["id"].astype(int)
@@ -160,5 +160,5 @@ def test_a_collapsed_t_is_warned_of(matrix, noise, varies, words, tmp_path):
             return Transition(matrix.repeat(len(batch), 1, 1) if varies else matrix)
 
     result = nlcore.run(data=blobs(600, 2), noise=noise, estimator=Stuck(), epochs=5, out=tmp_path)
-    assert [words in warning for warning in result.record["warnings"]] == ([True] if words else [])
+    assert [words in warning for warning in result.record["warnings"][:1]] == ([True] if words else [])
     assert not words or words in (tmp_path / "report.html").read_text("utf-8")

@@ -11,7 +11,7 @@ from nlcore import TrainingError, UsageError
 from nlcore.engine import SharedWarmUp
 from support import blobs, interrupted, job_for, same_weights
 
-pytestmark = pytest.mark.usefixtures("no_needless_panel", "brief_fits")
+pytestmark = pytest.mark.usefixtures("brief_fits")
 
 QUICK = {"data": "digits", "backbone": "mlp", "estimator": "anchor", "epochs": 3}
 

@@ -30,7 +30,7 @@ def test_the_folder_holds_the_run_and_loads_again(tmp_path):
         "report.html",
     }
     record = json.loads((tmp_path / "result.json").read_text())
-    assert (record["format_version"], record["processes"], record["oracles"]) == (1, 1, [])
+    assert (record["format_version"], record["processes"], record["oracles"]) == (2, 1, [])
     assert [(line["stage"], line["epoch"]) for line in result.metrics] == [
         ("warm-up", 1), ("train", 1), ("train", 2), ("train", 3), ("train", 4),
     ]  # fmt: skip

@@ -18,8 +18,11 @@ from nlcore import (
     Detector,
     Estimator,
     Finding,
+    FittedModel,
     Noise,
     NoiseModel,
+    OutOfFold,
+    Predictor,
     Samples,
     Stage,
     Strategy,
@@ -539,3 +542,79 @@ class ClearsTheLabels(Detector):
 class FindsEveryTenth(Detector):
     def find(self, inspection):
         return [Finding(row, "odd", 1) for row in range(0, len(inspection.labels), 10)]
+
+
+class Nearest(FittedModel):
+    def forward(self, features):
+        return 5 * self.classes[torch.cdist(features, self.points).argmin(1)]
+
+
+class Means(FittedModel):
+    def forward(self, features):
+        return -torch.cdist(features, self.means)
+
+
+def nearest(features, labels):
+    return Nearest(points=features, classes=torch.eye(3)[labels])
+
+
+def means(features, labels):
+    return torch.stack([features[labels == label].mean(0) for label in range(3)])
+
+
+@faulty("scores_every_sample", "N x K")
+class GivesOneColumn(Predictor):
+    def predict(self, task):
+        return OutOfFold(torch.zeros(len(task.labels), 1))
+
+
+@faulty("learns_easy_classes", "well-separated")
+class SwapsItsModelsClasses(Predictor):
+    def fit(self, features, labels, num_classes):
+        return Means(means=means(features, labels))
+
+    def predict(self, task):
+        return attrs.evolve(Predictor.predict(self, task), model=self.fit(task.inputs, 2 - task.labels, 3))
+
+
+@faulty("seed_repeats", "other scores")
+class JittersByPython(Predictor):
+    def fit(self, features, labels, num_classes):
+        return Means(means=means(features, labels) + random.random())
+
+
+@faulty("leaves_inputs_untouched", "Work on a clone")
+class CentresInPlace(Predictor):
+    def predict(self, task):
+        task.inputs.sub_(1)
+        return OutOfFold(Means(means=means(task.inputs, task.labels))(task.inputs))
+
+
+@faulty("is_out_of_fold", "did not train on it")
+class PredictsWhatItSaw(Predictor):
+    def predict(self, task):
+        return OutOfFold(nearest(task.inputs, task.labels)(task.inputs))
+
+
+@faulty("keeps_groups_together", "copies")
+class IgnoresGroups(Predictor):
+    def fit(self, features, labels, num_classes):
+        return nearest(features, labels)
+
+    def predict(self, task):
+        return Predictor.predict(self, attrs.evolve(task, groups=torch.arange(len(task.labels))))
+
+
+class Scaled(Means):
+    factor = 1
+
+    def forward(self, features):
+        return self.factor * super().forward(features)
+
+
+@faulty("model_survives_a_save", "its constructor")
+class SetsAnAttributeLater(Predictor):
+    def fit(self, features, labels, num_classes):
+        model = Scaled(means=means(features, labels))
+        model.factor = 3
+        return model

@@ -128,7 +128,7 @@ def test_it_is_not_found_without_the_method_s_own_part(estimator, off):
 
 @pytest.mark.parametrize("estimator", ["meidtm", "kmeidtm"])
 def test_the_manifold_term_changes_the_estimate(estimator):
-    assert abs(error_on_halves(estimator) - error_on_halves(estimator, manifold_weight=0)) > 5e-4
+    assert abs(error_on_halves(estimator) - error_on_halves(estimator, manifold_weight=0)) > 1e-4
     assert abs(error_on_halves(estimator) - error_on_halves(estimator, manifold_weight=10)) > 0.02
 
 

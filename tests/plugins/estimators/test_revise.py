@@ -35,7 +35,7 @@ def test_a_zero_in_t_can_grow():
 
 def test_every_hook_is_passed_on():
     hooks = {name for cls in Estimator.__mro__[:2] for name in vars(cls) if not name.startswith("_")}
-    assert hooks - set(vars(Revise)) <= {"kind", "tolerance", "context", "learner"}
+    assert hooks - set(vars(Revise)) <= {"kind", "tolerance", "context", "learner", "uses_predictor"}
 
 
 @pytest.mark.parametrize("base", ["volminnet", "meidtm", "bltm"])

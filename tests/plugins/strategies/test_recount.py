@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import nlcore
 from nl_plugins.strategies.recount import Recount, counted, doubt, first_logits, posterior, surer
 from nlcore import Data, Samples
-from support import P0, T0, blobs, close, job_for, logits_of, picture_folder, rows_of
+from support import P0, T0, blobs, close, job_for, logits_of, rows_of
 
 
 def test_the_posterior_weighs_p_by_the_labels_column():
@@ -141,13 +141,10 @@ def test_the_classifier_says_which_rows_are_wrong_in_their_order():
 
 def test_the_rival_takes_over_where_the_bold_network_fails():
     data = blobs(1000, distance=5)
-    assert nlcore.run(data=data, set={"auto.dropout": 0.999, "validation.fraction": 0}).test_accuracy < 0.9
-    assert nlcore.run(data=data, set={"auto.dropout": 0.999}).test_accuracy > 0.98
-
-
-def test_the_average_moves_towards_the_network_by_the_given_weight(tmp_path):
-    strategy = job_for(data=picture_folder(tmp_path), strategy="recount").strategy
-    strategy.average.head.bias.data.fill_(1)
-    strategy.learners[0].network.head.bias.data.fill_(5)
-    strategy._move_average(strategy.average, 0.25)
-    assert strategy.average.head.bias.tolist() == [2, 2]
+    assert (
+        nlcore.run(
+            data=data, strategy="recount", set={"recount.dropout": 0.999, "validation.fraction": 0}
+        ).test_accuracy
+        < 0.9
+    )
+    assert nlcore.run(data=data, strategy="recount", set={"recount.dropout": 0.999}).test_accuracy > 0.98

@@ -12,13 +12,13 @@ from PIL import Image
 from tokenizers import Tokenizer
 
 import nlcore
+from nl_plugins.ensemble.model import EnsembleModel
+from nl_plugins.ensemble.rounds import fit_round, with_other_members
+from nl_plugins.maths.scaling import fitted_scaling
 from nl_plugins.views.onnx_model import write_onnx
-from nlcore import UsageError
-from nlcore.api import Model
-from nlcore.panel.network import PanelNetwork
-from nlcore.panel.rounds import fit_round
-from nlcore.panel.scaling import fitted_scaling
-from nlcore.panel.trees import boosted_trees
+from nlcore import Folds, UsageError
+from nlcore.api import FittedNetwork, Model
+from nlcore.config import built_predictor
 from support import blobs, job_for, picture_folder, tiny_text_model
 
 
@@ -36,18 +36,20 @@ def assert_matches(session, inputs, tmp_path, data):
 
 def test_every_member_of_the_panel(tmp_path):
     train = blobs(300, distance=2).train
-    inputs, folds, given = (
-        train.inputs.index_put((torch.arange(20), torch.tensor(0)), torch.tensor(-999.0)),
-        torch.arange(300) % 5,
-        torch.eye(3)[train.labels],
+    inputs = train.inputs.index_put((torch.arange(20), torch.tensor(0)), torch.tensor(-999.0))
+    given, members = torch.eye(3)[train.labels], built_predictor("panel").members
+    scaling = fitted_scaling(inputs, given)
+    folds = Folds(inputs=inputs, features=scaling(inputs), targets=given, fold_of=torch.arange(300) % 5)
+    models = with_other_members(fit_round(members, folds, given)[0], members, folds).models
+    ensemble = EnsembleModel(
+        scaling=scaling,
+        members=[*models.values()],
+        reads_raw=torch.tensor([members[name].reads_raw for name in models]),
+        weights=torch.full((len(models),), 0.3),
+        offsets=torch.zeros(4),
+        present=torch.tensor([0, 1, 3]),
     )
-    scaling, network = fitted_scaling(inputs, given), PanelNetwork((8,), 4)
-    terms = [
-        *fit_round(scaling(inputs), given, folds, None)[1].values(),
-        boosted_trees(inputs, train.labels, folds, lambda *_: True)[1],
-    ]
-    network.hold([scaling, *terms], torch.full((5,), 0.3), torch.zeros(4), torch.tensor([0, 1, 3]))
-    model = Model([network])
+    model = Model([FittedNetwork(ensemble, (8,))])
     said = " ".join(write_onnx(model, (8,), "abcd", {}, tmp_path / "m.onnx"))
     assert "the features of 300 training samples, as a kernel's landmarks" in said
     assert "the features of 300 training samples, projected to 9 dimensions" in said
@@ -58,7 +60,7 @@ def test_every_member_of_the_panel(tmp_path):
         assert session.run(None, {"inputs": some.numpy()})[0] == pytest.approx(
             model(some).softmax(1).numpy(), abs=1e-3
         )
-    assert b"nlcore/panel" not in (tmp_path / "m.onnx").read_bytes()
+    assert b"nl_plugins/ensemble" not in (tmp_path / "m.onnx").read_bytes()
 
 
 @pytest.mark.parametrize("mixed", [False, True])

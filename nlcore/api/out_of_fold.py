@@ -1,0 +1,61 @@
+"""What a predictor gives."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+from torch import Tensor
+
+from nlcore.api.fitted import FittedModel
+from nlcore.api.registry import discover
+from nlcore.api.transition import Transition
+
+
+@attrs.frozen(eq=False)
+class OutOfFold:
+    """Each sample's prediction from a model that trained on no sample of its group."""
+
+    logits: Tensor
+    """(N, K). With a `transition`, ln p of the clean class. Without one they predict the noisy label, and nl
+    splits them into p and T."""
+    transition: Transition | None = None
+    model: FittedModel | None = attrs.field(default=None, kw_only=True)
+    """Gives such logits for new samples. It may become the run's model."""
+    unlabelled: Tensor | None = attrs.field(default=None, kw_only=True)
+    """(U, K): such logits of the samples that have no label."""
+    shares: Mapping[str, float] = attrs.field(factory=dict, kw_only=True)
+    """An ensemble's members, by name, with each one's share of the margin."""
+    least_rate: float = attrs.field(default=1.0, kw_only=True)
+    """The noise rate by likelihood alone, which takes other disagreements for overlap. 1 where that is in no doubt."""
+    guesses: Tensor = attrs.field(
+        default=attrs.Factory(lambda self: self.logits.argmax(1), takes_self=True), kw_only=True
+    )
+    """(N,): the models' own predicted classes."""
+    order: Tensor | None = attrs.field(default=None, kw_only=True)
+    """(N,): if given, the lower this is, the likelier a label is to be wrong."""
+    posterior: Tensor | None = attrs.field(default=None, kw_only=True)
+    """(N, K): ln of the posterior, if it was recalibrated on reviews and is no longer just p * T[:, y]."""
+
+    @property
+    def matrix(self) -> Tensor:
+        assert self.transition, "These logits are not yet split into p and T."
+        return self.transition.matrix
+
+    def posterior_logits(self, labels: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
+        """Of these rows, so that a reader can take a chunk at a time. `labels` are those of all."""
+        if self.posterior is not None:
+            return self.posterior[rows]
+        return Transition(self.matrix).posterior_logits(self.logits[rows], labels[rows])
+
+    def of_rows(self, rows: Tensor) -> "OutOfFold":
+        by_sample = {name: getattr(self, name) for name in ("logits", "guesses", "order", "posterior")}
+        chosen: dict[str, Any] = {name: each[rows] for name, each in by_sample.items() if each is not None}
+        return attrs.evolve(self, **chosen)
+
+    def recalibrated(self, labels: Tensor, reviewed: Tensor | None) -> "OutOfFold":
+        """With the posterior and the T that the reviews show. The arguments are those of the `Task`."""
+        if reviewed is None or (reviewed < 0).all() or self.posterior is not None:
+            return self
+        posterior = discover().function("learning from reviews")(self.logits, self.matrix, labels, reviewed)
+        transition = Transition.counted(posterior.exp(), labels, len(self.matrix), smoothing=1)
+        return attrs.evolve(self, posterior=posterior, transition=transition, least_rate=1, order=None)

@@ -1,0 +1,1 @@
+"""Numerical pieces that several plugins share. Nothing here is registered."""

@@ -1,0 +1,152 @@
+"""Estimates the noise rate, and from it the final temperature of p and the final T.
+
+The labels' likelihood fixes only p @ T, and is content with the least noise that explains them. Two assumptions can
+each show more: the most confident predictions are right, and classes that form clusters do not overlap.
+"""
+
+import math
+from functools import cache
+
+import attrs
+import torch
+from torch import Tensor
+
+from nl_plugins.maths.discriminant import mixture_logits
+from nl_plugins.maths.stacking import (
+    NoiseFit,
+    Stacking,
+    margin_bands,
+    noise_rate_of,
+    posterior_of,
+    zero_rate_if_insignificant,
+)
+from nl_plugins.maths.temperature import least_sharpening
+from nlcore import Transition
+
+_LEAST_GAIN = 4.0  # in log-likelihood, over all samples; a few weights gain less by chance
+_MIXTURE_PENALTY = 1.25
+"""Errors that a mixture makes, for each point of agreement with the labels that it loses."""
+_MOST_SHARPENING = 64.0
+_BISECTIONS, _EM_STEPS, _MIXTURE_STEPS = 7, 4, 3
+
+
+@attrs.frozen(eq=False)
+class Identified:
+    """A p and a T whose posterior finds the estimated share of wrong labels."""
+
+    stacking: Stacking
+    matrix: Tensor
+    rate: float
+    least_rate: float
+    """The noise rate that would explain the labels as well, if the other disagreements were overlap."""
+
+
+def identify_noise(
+    scores: Tensor, labels: Tensor, fit: NoiseFit, linear_scores: Tensor | None, conservative: bool = False
+) -> Identified:
+    """The noise rate is the largest of three estimates: by likelihood, by confident predictions, and by a mixture.
+
+    `linear_scores` are out-of-fold scores that are linear in the features; without them no mixture is fitted.
+    `conservative` is for a model that is not the panel, which errs even where it is confident.
+    """
+    if not beats_class_prior(fit, labels):
+        return Identified(fit.stacking, torch.eye(scores.shape[2]), 0, 0)
+    if conservative:
+        fit = zero_rate_if_insignificant(fit, scores, labels)
+    logits = fit.stacking(scores)
+    by_mixture = 0 if linear_scores is None else mixture_rate(linear_scores, logits, labels)
+    target = max(fit.least_rate, confident_rate(logits, labels, conservative), by_mixture)
+    return _sharpened_to_rate(fit, logits, labels, target)
+
+
+def beats_class_prior(fit: NoiseFit, labels: Tensor) -> bool:
+    """Scores that say nothing would pass for a confident p under a T of equal rows."""
+    log_prior = ((labels.bincount() + 1e-3) / len(labels)).log()
+    return bool((fit.log_likelihood - log_prior[labels]).sum() >= _LEAST_GAIN)
+
+
+def _sharpened_to_rate(fit: NoiseFit, logits: Tensor, labels: Tensor, target: float) -> Identified:
+    """Bisects for the inverse temperature at which the posterior has the target rate. T follows by EM."""
+    first_offsets = fit.stacking.offsets
+    without_offsets = logits - first_offsets
+    halfway = posterior_of(logits, fit.evidence).lerp(logits.softmax(1), 0.5)
+    first_matrix = counted_matrix(halfway, labels, fit.symmetric)
+
+    @cache
+    def fitted_at(inverse_temperature: float) -> Identified:
+        # Under class-conditional noise the offsets hold the labellers' liking for some classes. That belongs to T, so
+        # they are fitted anew, by Newton's steps.
+        offsets = inverse_temperature * first_offsets if fit.symmetric else first_offsets
+        matrix, class_shares = first_matrix, logits.softmax(1).mean(0)
+        for _ in range(_EM_STEPS):
+            matrix = _scaled_to_rate(matrix, class_shares, target)
+            sharpened = inverse_temperature * without_offsets + offsets
+            posterior = Transition(matrix).posterior_logits(sharpened, labels).softmax(1)
+            matrix, class_shares = counted_matrix(posterior, labels, fit.symmetric), posterior.mean(0)
+            if not fit.symmetric:
+                p = sharpened.softmax(1)
+                offsets = offsets + ((posterior - p).sum(0) / ((p * (1 - p)).sum(0) + 1)).clamp(-1, 1)
+        rate = noise_rate_of(posterior, labels)
+        stacking = Stacking(inverse_temperature * fit.stacking.weights, offsets)
+        return Identified(stacking, matrix, rate, min(fit.least_rate, rate))
+
+    def suffices(inverse_temperature: float) -> bool:
+        return fitted_at(inverse_temperature).rate >= 0.99 * target
+
+    return fitted_at(least_sharpening(suffices, _MOST_SHARPENING, _BISECTIONS))
+
+
+def counted_matrix(posterior: Tensor, labels: Tensor, symmetric: bool) -> Tensor:
+    """Each class also has K pseudo-counts under symmetric noise, for the many pairs that are seldom seen."""
+    classes, rate = posterior.shape[1], min(1 - 1e-6, max(1e-6, noise_rate_of(posterior, labels)))
+    prior = torch.full((classes, classes), rate / (classes - 1)).fill_diagonal_(1 - rate)
+    if symmetric:
+        return prior
+    return Transition.counted(posterior, labels, classes, prior=classes * prior).matrix
+
+
+def _scaled_to_rate(matrix: Tensor, class_shares: Tensor, rate: float) -> Tensor:
+    """T with the same pattern of mistakes, whose odds are scaled towards that noise rate."""
+    now = min(1 - 1e-6, max(1e-9, 1 - float(class_shares @ matrix.diagonal())))
+    factor = max(1e-9, rate) / max(1e-6, 1 - rate) * (1 - now) / now
+    scaled = (factor * matrix).diagonal_scatter(matrix.diagonal())
+    return scaled / scaled.sum(1, keepdim=True)
+
+
+def confident_rate(logits: Tensor, labels: Tensor, conservative: bool = False) -> float:
+    """How often the most confident predictions disagree with their labels, as anchor points would.
+
+    Noise stays level as the margin grows, and overlap dies out. So the next bands are pooled with the first, up to
+    half the samples, until one disagrees significantly more: by two standard errors, or by one if `conservative`.
+    """
+    disagrees, bands = (logits.argmax(1) != labels).float(), margin_bands(logits)
+    pooled, overlap = disagrees[bands == 0], 0.0
+    for band in range(1, int(bands.max()) + 1):
+        next_band = disagrees[bands == band]
+        if not len(next_band) or 2 * len(pooled) >= len(labels):
+            break
+        both, rise = torch.cat([pooled, next_band]), float(next_band.mean() - pooled.mean())
+        standard_error = math.sqrt(both.var() * (1 / len(pooled) + 1 / len(next_band)))
+        if rise > (1 if conservative else 2) * standard_error:
+            # The first band has overlap too: the rise, shrunk by its error, is carried half a band back.
+            if band == 1:
+                overlap = rise * max(0, 1 - (2 * standard_error / rise) ** 2) / 2
+            break
+        pooled = both
+    rate = float(pooled.mean())
+    # Where overlap is a small part of the rate, subtracting it would mostly add variance.
+    if conservative or 3 * overlap > rate:
+        rate = max(0, rate - overlap)
+    return min(float(disagrees.mean()), rate)
+
+
+def mixture_rate(linear_scores: Tensor, logits: Tensor, labels: Tensor) -> float:
+    """The noise rate under a Gaussian mixture of the scores, less a penalty if it fits the labels worse than p."""
+    mixture = mixture_logits(linear_scores, logits.softmax(1), _MIXTURE_STEPS)  # without the labels
+    p = mixture.softmax(1)
+    for _ in range(5 * _EM_STEPS):  # EM for T, with the mixture fixed
+        p = posterior_of(mixture, counted_matrix(p, labels, False).T[labels])
+    own_disagreement = float((logits.argmax(1) != labels).float().mean())
+    mixture_disagreement = float((mixture.argmax(1) != labels).float().mean())
+    penalty = _MIXTURE_PENALTY * max(0, mixture_disagreement - own_disagreement)
+    return min(own_disagreement, noise_rate_of(p, labels) - penalty)
