@@ -21,7 +21,7 @@ from nlcore.io.formulas import guarded, unguarded
 from nlcore.io.header import folded
 from nlcore.io.json_records import JSON_SUFFIXES, read_json
 from nlcore.io.number_columns import NumberFormat, NumberReader, blank_cells
-from nlcore.io.numerals import are_plain, is_number
+from nlcore.io.numerals import are_plain, is_number, numeral
 from nlcore.io.sheets import SHEET_SUFFIXES, read_sheet
 
 Place = Callable[[int], str]
@@ -93,6 +93,12 @@ class Table:
     def grid(path: Path) -> dict[int, list[str]]:
         """A small file of numbers, which may lack a header or be divided by spaces: each row's cells, by line."""
         return {line: [unguarded(cell).strip() for cell in row] for line, row in read_grid(path).items()}
+
+    @staticmethod
+    def number(cell: str) -> float | None:
+        """A cell of a `grid`, with a decimal point or comma. A percentage becomes a share. None if it is no number."""
+        found = numeral(cell, "." if "." in cell else ",") if any(map(str.isdigit, cell)) else None
+        return None if found is None else found.value / (100 if found.unit == "%" else 1)
 
     def __len__(self) -> int:
         return len(self._columns[0].cells)

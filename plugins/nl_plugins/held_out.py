@@ -69,7 +69,7 @@ def likeliest_matrix(p: Tensor, labels: Tensor, steps: int = 30) -> Tensor:
     """The one T under which p @ T gives the labels the highest likelihood, by EM.
 
     It starts near the identity, and so stays there as far as p is too unsure to tell. Each class has one
-    imagined sample, mostly labelled right, so no entry is 0 and an absent class keeps its label.
+    pseudo-count, mostly labelled right, so no entry is 0 and an absent class keeps its label.
     """
     classes = p.shape[1]
     logits, transition = p.log(), Transition(0.8 * torch.eye(classes, device=p.device) + 0.2 / classes)

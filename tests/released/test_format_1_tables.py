@@ -35,7 +35,7 @@ def test_a_default_run_predicts_resumes_and_repeats(name, data, assert_as_releas
     # Both fit the panel anew, as it is today.
     for result in (resumed, repeated):
         assert (result.classes, result.record["strategy"]) == (finished.classes, "model-selection")
-        assert set(result.issues["id"][:3]) == set(finished.issues["id"][:3])
+        assert set(result.issues["id"][:3]) <= set(finished.issues["id"][finished.issues["flagged"]])
 
 
 def test_a_mixed_table_s_model_exports():

@@ -39,7 +39,7 @@ def _read_csv(path: Path, classes: Sequence[str]) -> NDArray[np.float64]:
 
     # Classes may be named by numbers; then only a row or a column beyond the square gives them away.
     columns = rows = None
-    corner = _number(first[0]) is None
+    corner = Table.number(first[0]) is None
     if _is_text(first[1:]) or (_could_be_names(first[1:], classes) and len(lines) + corner > width):
         columns = lines.pop(start)
     leftmost = [cells[0] for cells in lines.values()]
@@ -48,20 +48,20 @@ def _read_csv(path: Path, classes: Sequence[str]) -> NDArray[np.float64]:
         lines = {number: cells[1:] for number, cells in lines.items()}
 
     for number, cells in lines.items():
-        if (cell := next((cell for cell in cells if _number(cell) is None), None)) is not None:
+        if (cell := next((cell for cell in cells if Table.number(cell) is None), None)) is not None:
             what = f"'{cell}'" if cell else "an empty cell"
             raise UsageError(
                 f"Line {number} of {path} has {what} in place of a number. "
                 "Correct it; text may stand only in the header and the first column."
             )
-    matrix = np.array([[_number(cell) for cell in cells] for cells in lines.values()], float)
+    matrix = np.array([[Table.number(cell) for cell in cells] for cells in lines.values()], float)
     _require_shape(path, matrix.shape, classes)
     return matrix[np.ix_(_order(path, rows or columns, classes), _order(path, columns or rows, classes))]
 
 
 def _lines(path: Path) -> Lines:
     lines = Table.grid(path)
-    if not any(_number(cell) is not None for cells in lines.values() for cell in cells):
+    if not any(Table.number(cell) is not None for cells in lines.values() for cell in cells):
         raise UsageError(
             f"{path} holds no matrix. Write a line of numbers for each class, with commas between."
         )
@@ -69,21 +69,14 @@ def _lines(path: Path) -> Lines:
     return {number: cells[margin:] for number, cells in lines.items()}
 
 
-def _number(cell: str) -> float | None:
-    try:
-        return float(cell.removesuffix("%").replace(",", ".")) / (100 if cell.endswith("%") else 1)
-    except ValueError:
-        return None
-
-
 def _is_text(cells: Sequence[str]) -> bool:
-    return any(cells) and all(_number(cell) is None for cell in cells)
+    return any(cells) and all(Table.number(cell) is None for cell in cells)
 
 
 def _could_be_names(cells: Sequence[str], classes: Sequence[str]) -> bool:
     known = set(classes)
     return len(set(cells)) == len(cells) and all(
-        cell in known or _number(cell) is None or re.fullmatch(r"[+-]?\d+", cell) for cell in cells
+        cell in known or Table.number(cell) is None or re.fullmatch(r"[+-]?\d+", cell) for cell in cells
     )
 
 

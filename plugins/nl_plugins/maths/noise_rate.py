@@ -26,8 +26,8 @@ from nlcore import Transition
 _LEAST_GAIN = 4.0  # in log-likelihood, over all samples; a few weights gain less by chance
 _MIXTURE_PENALTY = 1.25
 """Errors that a mixture makes, for each point of agreement with the labels that it loses."""
-_MOST_SHARPENING = 64.0
-_BISECTIONS, _EM_STEPS, _MIXTURE_STEPS = 7, 4, 3
+_MOST_SHARPENING, _BISECTIONS = 64.0, 7  # so the factor is found to within 3%
+_EM_STEPS, _MIXTURE_STEPS = 4, 3  # budgets: each is a pass over N x K numbers
 
 
 @attrs.frozen(eq=False)

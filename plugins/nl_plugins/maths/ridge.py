@@ -6,7 +6,7 @@ from torch.nn.functional import pad
 
 MANY_CLASSES = 128
 """From here, a row of scores is long enough to work along, and transposing all of them costs too much."""
-_MOST_FOR_PENALTY = 4096
+_MOST_FOR_PENALTY = 4096  # samples, on which the one penalty is chosen
 _LEAST_LEFT = 1e-3  # of a sample's error, once it has pulled the fit towards itself
 
 

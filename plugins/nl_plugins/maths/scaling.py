@@ -7,7 +7,7 @@ from nl_plugins.maths.kernel import bandwidth_of, matern_kernel
 from nl_plugins.maths.ridge import best_penalty
 from nlcore import FittedModel
 
-_MOST_VALUES = 2**21
+_MOST_VALUES = 2**21  # from which the means and deviations are taken
 _MOST_COMPARED = 400  # samples, on which the two scalings are tried
 _SQUASH = 4  # standard deviations, beyond which a feature grows like its logarithm
 _FEWEST_FOR_A_CODE = 10  # different values that the rest of its column has

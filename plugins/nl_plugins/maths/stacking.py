@@ -17,9 +17,9 @@ CONFIDENT_MARGIN = 8.0
 """The gap between a typical sample's two largest logits, if classes are separate clusters."""
 _MOST_SCORES, _FEWEST_SAMPLES = 2**17, 2000
 """The few stacking weights are fitted on this many scores of each member, or on this many samples if that is more."""
-_STANDARD_ERRORS = 2
+_STANDARD_ERRORS = 2  # the usual bar for a paired test
 _CHANCE_GAIN = 2.0  # in log-likelihood, from one more parameter
-_ALTERNATIONS, _EM_STEPS = 2, 5
+_ALTERNATIONS, _EM_STEPS = 2, 5  # budgets: each EM step is a pass over N x K numbers
 _NOISE_STEP = 0.3
 """Scales the noise level for the optimiser, to about the curvature of the other parameters."""
 

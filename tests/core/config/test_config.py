@@ -212,16 +212,8 @@ def test_a_misspelt_declaration_is_told_what_to_write(interface, declared, messa
 
 def test_the_core_names_no_shipped_plugin():
     names = {entry.name for entry in discover().entries if entry.package == "nlcore"}
-    names -= {
-        "auto",
-        "folder",
-        "linear",
-        "posterior",
-        "revise",
-        "sklearn",
-        "timm",
-        "true",
-    }  # words with a second meaning there
+    # These words have a second meaning there.
+    names -= {"auto", "folder", "linear", "posterior", "revise", "sklearn", "timm", "true"}
     paths = Path(nlcore.__file__).parent.rglob("*.py")
     for path in (path for path in paths if path.parent.name != "migrations"):
         constants = (

@@ -9,7 +9,7 @@ from nl_plugins.maths.ranks import ranks_within
 from nlcore import FittedModel, Folds, Member
 
 MOST_LANDMARKS, MOST_DIRECTIONS = 4096, 128  # they bound the search's time, and the stored model's size
-_LINKS = 12
+_LINKS = 12  # enough votes that one wrong label does not decide
 
 
 def partly_whitened(variances: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from nl_plugins.ensemble.members.neighbours import (
 from nl_plugins.maths.discriminant import discriminant
 from nlcore import FittedModel, Folds, Member
 
-_STEPS, _BALANCING_STEPS = 2, 5
+_STEPS, _BALANCING_STEPS = 2, 5  # budgets, as each step is repeated for every chain and round
 _SHARPENING = 3  # of the neighbours' votes
 
 
