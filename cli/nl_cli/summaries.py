@@ -121,6 +121,7 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
     ]
     rows = [
         ("Flagged", f"{record['flagged']:,} of {record['samples']:,} labels are likely wrong"),
+        ("Predictor", record["predictor"] or ""),
         (
             "Held out",
             f"{record['held_out_accuracy']:.1%} of the predictions agree with the labels, right or wrong",

@@ -13,7 +13,8 @@ from nlcore.api.network import Encoder, Network
 class FittedModel(nn.Module):
     """Maps (B, D) features to (B, K) scores. A subclass writes `forward`, and reads its parts as attributes.
 
-    nl stores the parts and the class's module and name, and later calls the class with the same keywords.
+    nl stores the parts and the class's module and name, and later calls the class with the same keywords. It stores
+    the weights of layers too, which an `__init__` of your own makes from those parts.
 
     Example:
         class Centroids(FittedModel):
@@ -35,7 +36,7 @@ class FittedModel(nn.Module):
             else:
                 raise TypeError(
                     f"The part '{name}' of {type(self).__name__} is a {type(part).__name__}, which cannot be stored. "
-                    "Give a tensor, a FittedModel, or a list of those models."
+                    "Give a tensor, a FittedModel or a list of FittedModels, and make layers in its __init__."
                 )
 
     @property

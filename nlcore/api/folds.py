@@ -84,19 +84,30 @@ def cross_validated(
         if len(labels[~held_out].unique()) < 2:  # nothing to tell apart
             continue
         fitted = _checked(fit(features[~held_out], labels[~held_out], num_classes))
-        with torch.no_grad():
-            if isinstance(fitted, FittedModel):
-                scores[held_out] = fitted(features[held_out])
-            else:
-                scores[held_out] = log_probabilities(fitted, features[held_out], num_classes)
+        scores[held_out] = _scores(fitted, features[held_out], num_classes)
     fitted = _checked(fit(features, labels, num_classes))
     return scores, fitted if isinstance(fitted, FittedModel) else SklearnModel.of(fitted, num_classes)
 
 
 def _checked(fitted: Any) -> Any:
-    if not (isinstance(fitted, FittedModel) or hasattr(fitted, "predict_proba")):
+    if isinstance(fitted, FittedModel):
+        return fitted.eval()
+    if not (hasattr(fitted, "predict_proba") and hasattr(fitted, "classes_")):
         raise UsageError(
             f"fit gave a {type(fitted).__name__}. It must give an nlcore.FittedModel, or a fitted scikit-learn "
             "classifier that has predict_proba."
         )
     return fitted
+
+
+@torch.no_grad()
+def _scores(fitted: Any, features: Tensor, num_classes: int) -> Tensor:
+    if not isinstance(fitted, FittedModel):
+        return log_probabilities(fitted, features, num_classes)
+    scores = fitted(features)
+    if scores.shape != (len(features), num_classes):
+        raise UsageError(
+            f"{type(fitted).__name__} gives scores of the shape {tuple(scores.shape)} for {len(features)} samples in "
+            f"{num_classes} classes. Give one for each sample and class."
+        )
+    return scores

@@ -76,6 +76,6 @@ class Member(Plugin):
         """Each chain's scores of all samples, and the last chain's model; or None where it does not apply.
 
         Targets and scores are (F + 1, N, K). The targets are soft, and 0 where `Folds.used` is false. Scores become
-        the next round's targets, so those of a chain's own training samples must not repeat their labels.
+        the next round's targets, so a flexible model must leave each training sample out of its own score.
         """
         raise NotImplementedError

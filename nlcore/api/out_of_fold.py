@@ -26,7 +26,7 @@ class OutOfFold:
     shares: Mapping[str, float] = attrs.field(factory=dict, kw_only=True)
     """An ensemble's members, by name, with each one's share of the margin."""
     least_rate: float = attrs.field(default=1.0, kw_only=True)
-    """The noise rate by likelihood alone, which takes other disagreements for overlap. 1 where that is in no doubt."""
+    """The noise rate by likelihood alone, which takes other disagreements for overlap. 1 gives no such warning."""
     guesses: Tensor = attrs.field(
         default=attrs.Factory(lambda self: self.logits.argmax(1), takes_self=True), kw_only=True
     )

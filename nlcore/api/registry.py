@@ -152,8 +152,9 @@ class Registry:
             message = unreadable_file(path)
         elif kind == "data":
             message = f"'{text}' is no data set's name and no path that nl reads. {suggestion(name, known)}"
-        elif others := [entry for entry in self.named(name) if entry.kind != "member"]:
-            message = f"There is no {kind} '{text}', but there is one of that name for --{others[0].kind}."
+        elif others := self.named(name):
+            use = "as a member of an ensemble" if others[0].kind == "member" else f"for --{others[0].kind}"
+            message = f"There is no {kind} '{text}', but there is one of that name {use}."
         return self.missing(message)
 
     def missing(self, message: str) -> UsageError:

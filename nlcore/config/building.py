@@ -106,6 +106,8 @@ def build_plugin(
                 continue
             if part.value == name and part_interface is interface:
                 raise UsageError(f"{name}.{key} cannot be {name} itself. Name another {cls.kind}.")
+            if part.value == field.default and _is_unfilled_role(field.default):
+                raise discover().missing(f"No plugin is the default {part.value}. Name one in {name}.{key}.")
             parts[key] = [inner or build_plugin(request, part_interface, _by_role(part), {})]
             options[key] = parts[key][0].plugin
     plugin = build(cls, cls.section or name, options)
@@ -121,6 +123,11 @@ def build_plugin(
 def built_predictor(named: object) -> Any:
     """From a role, a name or an instance, with no request to set its options."""
     return build_plugin(Request(), Predictor, _by_role(Setting(named, Layer.DEFAULT)), {}).plugin
+
+
+def _is_unfilled_role(default: object) -> bool:
+    """A plugin's name has no space."""
+    return " " in str(default) and not discover().has_default(str(default))
 
 
 def _by_role(named: Setting) -> Setting:

@@ -27,6 +27,7 @@ from nlcore.engine.copies import copies
 from nlcore.engine.hardware import Hardware, seed_of
 from nlcore.engine.preparing import Prepared
 from nlcore.engine.stores import open_store
+from nlcore.store.fitted_layout import require_storable
 
 _MOST_LEARNED_FEATURES = 1024
 
@@ -112,6 +113,7 @@ class JobPredictor:
         if self.on_inputs is None:
             self.on_inputs = self._fitted(self._inputs)
             if model := self.on_inputs.out_of_fold.model:
+                require_storable(model, self._inputs(self.rows[:8]))
                 network = FittedNetwork(model, self._prepared.splits.data.train.shape).eval()
                 self._hardware.place(network)
                 self.on_inputs = attrs.evolve(self.on_inputs, network=network)

@@ -20,6 +20,8 @@ from unittest import mock
 import torch
 from common import append_record, hardware, print_table
 
+from nl_plugins.ensemble import rounds
+from nl_plugins.ensemble.members import neighbours
 from nl_plugins.maths import noise_rate, scaling, stacking
 from nlcore import Data, Predictor, Samples, Transition
 from nlcore.config import Request, choose, choose_plugin
@@ -57,13 +59,16 @@ SWITCHES = {
     "Boosted trees": without("trees"),
     "Third round": {"panel.rounds": 2},
     "Second and third rounds": {"panel.rounds": 1},
+    "Sharpening of the rounds' targets": (rounds, "sharpened_to_margin", lambda stacking, scores: stacking),
     "Noise rate from confident predictions": (noise_rate, "confident_rate", always(0)),
     "Noise rate from a Gaussian mixture": (noise_rate, "mixture_rate", always(0)),
     "That rate's penalty for a poor fit": (noise_rate, "_MIXTURE_PENALTY", 0),
     "Test against the class prior": (noise_rate, "beats_class_prior", always(True)),
-    "Symmetric T": {"panel.symmetric": False},
+    "Symmetric T": {"panel.may_be_symmetric": False},
     "Pearson's test of symmetry": (stacking, "_rejects_symmetry", always(False)),
     "Codes for missing values": (scaling, "_codes", always(NO_COLUMNS)),
+    "Squashing of outliers": (scaling, "_SQUASH", 1e4),
+    "Whitening for the neighbours": (neighbours, "partly_whitened", torch.ones_like),
     "One scale for all columns": (scaling, "_error", always(0)),
 }
 

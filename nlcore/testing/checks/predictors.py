@@ -9,7 +9,7 @@ from torch.nn.functional import one_hot
 
 from nlcore.api import FittedModel, Folds, Member, OutOfFold, Task, UsageError, stratified_folds
 from nlcore.engine import predict_out_of_fold
-from nlcore.store.fitted_layout import layout_of, rebuilt
+from nlcore.store.fitted_layout import require_storable
 from nlcore.testing import planted
 from nlcore.testing.checks.plugins import can_be_built
 from nlcore.testing.promises import Unchecked, promise, require
@@ -162,13 +162,8 @@ def keeps_groups_together(trial: Trial) -> None:
 @promise(after=scores_every_sample)
 def model_survives_a_save(trial: Trial) -> None:
     model, inputs = trial.shared(_on_easy_classes).model, _easy_task().unlabelled
-    if model is None:
-        return
-    again = rebuilt(layout_of(model), model.state_dict(), "")
-    require(
-        torch.allclose(again(inputs), model(inputs), atol=1e-5),
-        "Built again from its parts, the model gives other scores. Pass all that it needs to its constructor.",
-    )
+    if model:
+        require_storable(model, inputs)
 
 
 CHECKS = (

@@ -65,7 +65,7 @@ class StackedEnsemble(Predictor):
     rounds: int = option(
         3, "How often the members are fitted: first to the labels, then to the posterior.", ge(1)
     )
-    symmetric: bool = option(True, "Take T as symmetric, unless the labels show otherwise.")
+    may_be_symmetric: bool = option(True, "Take T as symmetric, unless the labels show otherwise.")
     folds: int = option(5, "Of the cross-validation.", ge(2), le(20))
     most_samples: int = option(
         100_000, "That the members train on. Their model predicts the others.", ge(100)
@@ -81,10 +81,10 @@ class StackedEnsemble(Predictor):
         if len(task.labels.unique()) < 2 or len(task.groups.unique()) < _FEWEST_GROUPS:
             return class_prior(task)
         sample = self._subsample(task)
-        fitted = with_other_members(self._last_round(sample.folds), self.members, sample.folds)
+        fitted = with_other_members(self._fit_rounds(sample.folds), self.members, sample.folds)
         if not fitted.models:
             return class_prior(task)
-        fit = fit_stacking(fitted.scores, sample.folds.labels, self.symmetric)
+        fit = fit_stacking(fitted.scores, sample.folds.labels, self.may_be_symmetric)
         noise = self.identified(fitted, sample.folds.labels, fit)
         present = sample.present
         matrix = torch.eye(task.num_classes).index_put((present.unsqueeze(1), present), noise.matrix)
@@ -120,10 +120,10 @@ class StackedEnsemble(Predictor):
         )
         return Subsample(rows, present, scaling, folds)
 
-    def _last_round(self, folds: Folds) -> Fitted:
+    def _fit_rounds(self, folds: Folds) -> Fitted:
         fitted, chains = fit_round(self.members, folds, folds.targets)
         for _ in range(self.rounds - 1 if chains else 0):
-            fit = fit_stacking(fitted.scores, folds.labels, self.symmetric)
+            fit = fit_stacking(fitted.scores, folds.labels, self.may_be_symmetric)
             evidence = self.round_evidence(fit, fitted.scores, folds.labels)
             targets = next_targets(chains, fitted.scores, fit, evidence)
             chains.clear()  # they are the largest tensors here
@@ -163,12 +163,14 @@ class StackedEnsemble(Predictor):
         unseen = (task.representatives == torch.arange(len(task.labels))).index_fill_(0, sample.rows, False)
         for chunk in unseen.nonzero().squeeze(1).split(_CHUNK) if unseen.any() else ():
             logits[chunk] = model(task.inputs[chunk])
-        influence = (stacking.weights * margins(fitted.scores).mean(1))[kept]
+        influence = stacking.weights * margins(fitted.scores).mean(1)
         return OutOfFold(
             logits[task.representatives].log_softmax(1),
             model=model,
             unlabelled=None if task.unlabelled is None else model(task.unlabelled).log_softmax(1),
-            shares=dict(zip(names, (influence / influence.sum().clamp_min(1e-12)).tolist(), strict=True)),
+            shares=dict(
+                zip(fitted.models, (influence / influence.sum().clamp_min(1e-12)).tolist(), strict=True)
+            ),
         )
 
 

@@ -1,10 +1,11 @@
 """The members are fitted to the noisy labels, and then again to the ensemble's posterior, as in EM.
 
 Each fold has a chain of fits of its own, which never trains on that fold. One more chain trains on all samples, and
-becomes the model. The chains share only the stacking weights and T.
+becomes the model. The chains share the stacking weights, T and the ridge penalties.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import attrs
 import torch
@@ -16,7 +17,7 @@ from nl_plugins.maths.stacking import (
     posterior_of,
     sharpened_to_margin,
 )
-from nlcore import FittedModel, Folds, Member
+from nlcore import FittedModel, Folds, Member, UsageError
 
 _CHEAP = 10_000  # samples; from here on, a costly member's first fold must show that it helps
 
@@ -31,7 +32,22 @@ class Fitted:
     """By each member's name: its fit to all samples."""
 
     def with_member(self, name: str, scores: Tensor, model: FittedModel) -> "Fitted":
+        if scores.shape != self.scores.shape[1:] or not scores.isfinite().all():
+            raise UsageError("It must give a finite score for each sample and class.")
         return Fitted(torch.cat([self.scores, scores[None]]), self.models | {name: model})
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    """An installed member joins unasked, so an error says which it is and how to do without it."""
+    remedy = "To leave it out, list the others in the setting panel.members."
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"The member {name}: {error} {remedy}") from error
+    except Exception as error:
+        error.add_note(f"This happened in the member {name}. {remedy}")
+        raise
 
 
 def fit_round(members: Mapping[str, Member], folds: Folds, targets: Tensor) -> tuple[Fitted, list[Tensor]]:
@@ -39,10 +55,13 @@ def fit_round(members: Mapping[str, Member], folds: Folds, targets: Tensor) -> t
     fitted, chains = Fitted(torch.zeros(0, *folds.targets.shape), {}), []
     targets = targets * folds.used.unsqueeze(2)
     for name, member in members.items():
-        if member.in_rounds and (fit := member.fit_chains(folds, targets)):
-            scores, model = fit
-            fitted = fitted.with_member(name, scores[folds.fold_of, torch.arange(len(folds.fold_of))], model)
-            chains.append(scores)
+        with _blaming(name):
+            if member.in_rounds and (fit := member.fit_chains(folds, targets)):
+                scores, model = fit
+                fitted = fitted.with_member(
+                    name, scores[folds.fold_of, torch.arange(len(folds.fold_of))], model
+                )
+                chains.append(scores)
     return fitted, chains
 
 
@@ -66,10 +85,7 @@ def with_other_members(fitted: Fitted, members: Mapping[str, Member], folds: Fol
         return bool((with_it.log_likelihood - without.log_likelihood).sum() > 1)
 
     for name, member in members.items():
-        if member.in_rounds:
-            continue
-        with torch.enable_grad():  # a member may train with torch
-            fit = member.cross_validate(attrs.evolve(folds, helps=helps))
-        if fit:
-            fitted = fitted.with_member(name, *fit)
+        with _blaming(name), torch.enable_grad():  # a member may train with torch
+            if not member.in_rounds and (fit := member.cross_validate(attrs.evolve(folds, helps=helps))):
+                fitted = fitted.with_member(name, fit[0].detach(), fit[1])
     return fitted

@@ -18,7 +18,11 @@ def subsample(task: Task, most: int) -> Tensor:
     rows, sizes = rows[torch.randperm(len(rows))], labels[rows].bincount()
     share = min(most, MOST_SCORES // len(sizes)) / len(rows)
     quotas = (share * sizes).ceil().clamp_min(_FEWEST_FOR_A_CLASS)
-    kept = rows[ranks_within(labels[rows]) < quotas[labels[rows]]]
+    # A group's rows rank together, or the quota would take a part of most groups.
+    group_of = groups[rows].unique(return_inverse=True)[1]
+    places = torch.arange(len(rows))
+    firsts = torch.zeros_like(rows).scatter_reduce(0, group_of, places, "amin", include_self=False)
+    kept = rows[ranks_within(labels[rows], firsts[group_of].argsort(stable=True)) < quotas[labels[rows]]]
     whole_groups: Tensor = rows[torch.isin(groups[rows], groups[kept])]
     return whole_groups
 

@@ -27,7 +27,8 @@ _LEAST_GAIN = 4.0  # in log-likelihood, over all samples; a few weights gain les
 _MIXTURE_PENALTY = 1.25
 """Errors that a mixture makes, for each point of agreement with the labels that it loses."""
 _MOST_SHARPENING, _BISECTIONS = 64.0, 7  # so the factor is found to within 3%
-_EM_STEPS, _MIXTURE_STEPS = 4, 3  # budgets: each is a pass over N x K numbers
+_NEAR_ENOUGH = 0.99  # of the target rate, which the posterior may only approach
+_EM_STEPS, _MIXTURE_STEPS, _MIXTURE_T_STEPS = 4, 3, 20  # budgets: each is a pass over N x K numbers
 
 
 @attrs.frozen(eq=False)
@@ -91,7 +92,7 @@ def _sharpened_to_rate(fit: NoiseFit, logits: Tensor, labels: Tensor, target: fl
         return Identified(stacking, matrix, rate, min(fit.least_rate, rate))
 
     def suffices(inverse_temperature: float) -> bool:
-        return fitted_at(inverse_temperature).rate >= 0.99 * target
+        return fitted_at(inverse_temperature).rate >= _NEAR_ENOUGH * target
 
     return fitted_at(least_sharpening(suffices, _MOST_SHARPENING, _BISECTIONS))
 
@@ -144,7 +145,7 @@ def mixture_rate(linear_scores: Tensor, logits: Tensor, labels: Tensor) -> float
     """The noise rate under a Gaussian mixture of the scores, less a penalty if it fits the labels worse than p."""
     mixture = mixture_logits(linear_scores, logits.softmax(1), _MIXTURE_STEPS)  # without the labels
     p = mixture.softmax(1)
-    for _ in range(5 * _EM_STEPS):  # EM for T, with the mixture fixed
+    for _ in range(_MIXTURE_T_STEPS):  # EM for T, with the mixture fixed
         p = posterior_of(mixture, counted_matrix(p, labels, False).T[labels])
     own_disagreement = float((logits.argmax(1) != labels).float().mean())
     mixture_disagreement = float((mixture.argmax(1) != labels).float().mean())

@@ -15,11 +15,13 @@ from nlcore import Transition
 
 CONFIDENT_MARGIN = 8.0
 """The gap between a typical sample's two largest logits, if classes are separate clusters."""
-_MOST_SCORES, _FEWEST_SAMPLES = 2**17, 2000
+_SCORES_FOR_FIT, _FEWEST_SAMPLES = 2**17, 2000
 """The few stacking weights are fitted on this many scores of each member, or on this many samples if that is more."""
 _STANDARD_ERRORS = 2  # the usual bar for a paired test
 _CHANCE_GAIN = 2.0  # in log-likelihood, from one more parameter
 _ALTERNATIONS, _EM_STEPS = 2, 5  # budgets: each EM step is a pass over N x K numbers
+_MOST_LEVEL = 1.5  # a counted T understates the noise, so the fit may go somewhat beyond it
+_MOST_STEPS = 40
 _NOISE_STEP = 0.3
 """Scales the noise level for the optimiser, to about the curvature of the other parameters."""
 
@@ -46,7 +48,7 @@ class NoiseFit:
 
     stacking: Stacking
     evidence: Tensor
-    """(N, K): each label's column of T."""
+    """(N, K): each label's column of T, which the docs call L."""
     log_likelihood: Tensor
     """(N,): ln (p @ T) at each label."""
     symmetric: bool
@@ -68,7 +70,7 @@ def counted_evidence(p: Tensor, labels: Tensor) -> Tensor:
     """
     classes = p.shape[1]
     counts = p.new_zeros(classes, classes).index_add_(0, labels, p)
-    rate = 1 - (counts.trace() + 1) / (len(p) + 1.2)
+    rate = 1 - (counts.trace() + 1) / (len(p) + 1.2)  # never 0 or 1
     counts += torch.full_like(counts, classes / (classes - 1)).fill_diagonal_(0) * rate
     counts.diagonal().add_(classes * (1 - rate))
     return (counts[labels] - p).clamp_min(1e-12) / (counts.sum(0) - p)
@@ -84,7 +86,7 @@ def noise_rate_of(posterior: Tensor, labels: Tensor) -> float:
 
 
 def fit_stacking(scores: Tensor, labels: Tensor, may_be_symmetric: bool = True) -> NoiseFit:
-    """From the members' (M, N, K) out-of-fold scores. T is symmetric, unless the labels show otherwise."""
+    """From (M, N, K) out-of-fold scores of samples in random order. T is symmetric unless the labels show otherwise."""
     uniform = torch.full_like(scores[0], 1 / scores.shape[2])
     symmetric = _maximise_likelihood(scores, labels, uniform, None)
     # A class-conditional T and the weights are fitted in turn, starting from confident predictions.
@@ -151,7 +153,7 @@ def _maximise_likelihood(
     members, count, classes = scores.shape
     one_hots = one_hot(labels, classes).float()
     log_prior = ((one_hots.sum(0) + 0.5) / count).log()
-    rows = slice(max(_FEWEST_SAMPLES, _MOST_SCORES // classes))
+    rows = slice(max(_FEWEST_SAMPLES, _SCORES_FOR_FIT // classes))
     # With all weights 1, each member adds an equal share of the confident margin.
     units = CONFIDENT_MARGIN / members / margins(scores[:, rows]).mean(1).clamp_min(1e-3)
     scaled = (scores[:, rows] - scores[:, rows].mean(2, keepdim=True)).double() * units.view(-1, 1, 1)
@@ -180,10 +182,10 @@ def _maximise_likelihood(
         offsets = (start.offsets - log_prior) / offset_steps
         first = [*(start.weights / units).tolist(), *offsets.tolist(), 1 / _NOISE_STEP]
         # It may pass the counted T, as far as no evidence turns negative.
-        highest_level = min(1.5, 0.999 / float(-towards_noise.min().clamp_max(-1e-6)))
+        highest_level = min(_MOST_LEVEL, 0.999 / float(-towards_noise.min().clamp_max(-1e-6)))
     levels = (0.01 / count / _NOISE_STEP, highest_level / _NOISE_STEP)
     bounds = [(0, None)] * members + [(None, None)] * classes + [levels]
-    options = {"maxiter": 40, "ftol": 1e-6}
+    options = {"maxiter": _MOST_STEPS, "ftol": 1e-6}
     found = minimize(loss_and_gradient, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     weights, offsets, level = torch.from_numpy(found.x).float().split([members, classes, 1])
     stacking = Stacking(units * weights, log_prior + offsets * offset_steps.float())
@@ -196,7 +198,7 @@ def _maximise_likelihood(
 
 def fit_stacking_to_targets(scores: Tensor, targets: Tensor) -> Stacking:
     """The stacking of (M, N, K) out-of-fold scores with the least cross-entropy to these (N, K) soft targets."""
-    some = slice(max(_FEWEST_SAMPLES, _MOST_SCORES // scores.shape[2]))
+    some = slice(max(_FEWEST_SAMPLES, _SCORES_FOR_FIT // scores.shape[2]))
     scores, targets = scores[:, some] - scores[:, some].mean(2, keepdim=True), targets[some]
     units = 1 / scores.std((1, 2)).clamp_min(1e-6)
     roots, offsets = torch.full((len(scores),), len(scores) ** -0.5), (targets.mean(0) + 1e-6).log()

@@ -8,7 +8,7 @@ from nl_plugins.maths.stacking import Stacking, fit_stacking
 from nlcore import FittedModel, OutOfFold, Task, Transition
 
 _FLOOR = 1e-6
-_FEW_MISTAKES = 0.05
+_FEW_MISTAKES = 0.05  # below this noise rate, most entries of T rest on a handful of samples
 
 
 def _scores(logits: Tensor, log_prior: Tensor) -> Tensor:
@@ -33,7 +33,8 @@ def split(noisy: OutOfFold, task: Task) -> OutOfFold:
     """ln p is a weighted sum of ln q and q. The weights and T are fitted as the panel's are."""
     log_prior = (noisy.logits.softmax(1).mean(0) + _FLOOR).log()
     scores, distinct = _scores(noisy.logits, log_prior), task.representatives.unique()
-    # Copies would make chance look significant.
+    # Copies would make chance look significant, and the stacking is fitted on the first rows, which must be random.
+    distinct = distinct[torch.randperm(len(distinct), generator=torch.Generator().manual_seed(0))]
     own_scores, labels = scores[:, distinct], task.labels[distinct]
     fit = fit_stacking(own_scores, labels)
     # Along the one score of two classes, any mixture agrees with q, so nothing would check it.

@@ -141,7 +141,7 @@ class ModelSelection(Strategy):
         needed = 2 if count < _ENOUGH_TO_JUDGE else 1 if symmetric else 3
         self.winner = favourite if panel.taught else winner_of(hits, favourite, needed)
         members = sorted(panel.shares.items(), key=lambda member: -member[1])
-        said = ", ".join(f"{name} {share:.0%}" for name, share in members if share >= 0.005)
+        said = ", ".join(f"{name} {share:.0%}" for name, share in members)
         makeup = f" In the panel: {said}." if said and self.winner in (_PANEL, _BOTH) else ""
         scores = ", ".join(f"{name} {each.float().mean():.1%}" for name, each in hits.items())
         grounds = (
@@ -150,7 +150,8 @@ class ModelSelection(Strategy):
             else "No held-out labels could judge."
         )
         grounds = "Reviewed labels have taught it, so noisy ones do not judge." if panel.taught else grounds
-        context.note(f"The model is {self.winner.replace(_PLAIN, 'the plain one')}. {grounds}{makeup}")
+        note = f"The model is {self.winner.replace(_PLAIN, 'the plain one')}. {grounds}{makeup}"
+        context.note(note if panel.shares else note.replace(_PANEL, "the predictor"))
         if self.winner == _PLAIN:
             context.warn(
                 "The method trails plain training on held-out labels, so the plain network is the model. It "

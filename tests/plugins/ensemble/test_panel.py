@@ -8,10 +8,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from nl_plugins.ensemble.members.linear import Lda
 from nl_plugins.ensemble.members.trees import forest
+from nl_plugins.ensemble.sampling import subsample
 from nl_plugins.maths import noise_rate, ridge
 from nl_plugins.maths.ridge import Ridge
 from nl_plugins.maths.scaling import fitted_scaling
-from nlcore import Folds
+from nlcore import Folds, Task
 from nlcore.api import groups_of
 from nlcore.runs import diagnostics
 from support import blobs, close, predicted_by
@@ -150,3 +151,10 @@ def test_without_a_member_that_applies_p_is_the_class_prior():
     assert panel_on(train.inputs, train.labels, 2, **{"panel.members": "trees"}).logits[0].exp() == close(
         [0.75, 0.25]
     )
+
+
+def test_whole_groups_do_not_swell_the_subsample():
+    groups = torch.arange(5000) % 500
+    task = Task(inputs=None, labels=groups % 2, num_classes=2, groups=groups)
+    rows = subsample(task, 400)
+    assert (len(rows), len(groups[rows].unique())) == (400, 40)

@@ -76,7 +76,7 @@ def test_two_decimals_are_enough(csv, seed):
         ("0.8,0.205\n0.2,0.795", "transpose it"),
         ("80,20\n3,7", "'cat' sums to 100.*divide each row"),
         ("1.2,-0.2\n0.3,0.7", "-0.2 in the row of 'cat' and the column of 'dog'"),
-        ("0.8,0.2\nnan,0.7", "nan in the row of 'dog'"),
+        ("0.8,0.2\nnan,0.7", "Line 2 .* 'nan' in place of a number"),
         ("1,0,0\n0,1,0\n0,0,1", "is 3 x 3, but the data has 2 classes"),
         ("0.8,0.1,0.1\n0.3,0.6,0.1", "is 2 x 3"),
         ("0.8,0.2\n0.3", "Line 1 .* has 2 cells, but line 2 has 1"),

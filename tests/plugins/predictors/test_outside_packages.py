@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import attrs
 import numpy as np
 import pytest
 import torch
@@ -103,6 +104,8 @@ def test_all_that_needs_no_ensemble_works_without_it(table):
     assert nlcore.plan(data=table).config["run"]["strategy"] == "recount"
     with pytest.raises(UsageError, match="NL_DISABLE_PLUGINS switches off ensemble"):
         nlcore.plan(data=table, estimator="panel")
+    with pytest.raises(UsageError, match=r"Name one in meidtm\.predictor"):
+        nlcore.plan(data=table, estimator="meidtm")
 
 
 @pytest.mark.parametrize(
@@ -124,3 +127,56 @@ def test_networks_in_folds_are_for_audits(table):
     assert sum(found.ranking[:30] % 10 == 0) >= 27
     with pytest.raises(UsageError, match="only an audit"):
         nlcore.plan(data=table, predictor="k-fold")
+
+
+class Layered(nlcore.FittedModel):
+    def __init__(self, sizes):
+        super().__init__(sizes=sizes)
+        self.layer = torch.nn.Linear(*sizes.tolist())
+
+    def forward(self, features):
+        return self.layer(features)
+
+
+class Forgetful(nlcore.FittedModel):
+    def forward(self, features):
+        return self.factor * features @ self.weights
+
+
+@attrs.define
+class Trained(nlcore.Member):
+    fault: str = nlcore.option("none", "What goes wrong.")
+
+    def fit(self, features, labels, num_classes):
+        if self.fault == "late":
+            model = Forgetful(weights=features.T @ torch.eye(num_classes)[labels] / len(labels))
+            model.factor = 2
+            return model
+        model = Layered(torch.tensor([features.shape[1], 1 if self.fault == "narrow" else num_classes]))
+        optimiser = torch.optim.Adam(model.parameters(), torch.inf if self.fault == "nan" else 0.1)
+        for _ in range(0 if self.fault == "narrow" else 20):
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(model(features), labels).backward()
+            optimiser.step()
+        return model
+
+
+def test_a_member_s_own_layers_are_stored(table, tmp_path):
+    result = nlcore.run(data=table, epochs=1, set={"panel.members": [Trained()]}, out=tmp_path / "run")
+    assert "Layered" in repr(result.model)
+    assert (
+        nlcore.predict(result.out, table).probabilities == nlcore.predict(result, table).probabilities
+    ).all()
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("late", "cannot be built again .*factor"),
+        ("narrow", "member python-trained: Layered gives scores of the shape"),
+        ("nan", "member python-trained: It must give a finite score"),
+    ],
+)
+def test_a_faulty_member_is_refused_before_training(fault, message, table):
+    with pytest.raises(UsageError, match=message):
+        nlcore.run(data=table, set={"panel.members": [Trained(fault=fault)]})

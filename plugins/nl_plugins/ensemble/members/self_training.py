@@ -42,7 +42,9 @@ class _PseudoLabelling:
         for _ in range(_STEPS):
             p = (self._others @ slope + bias).softmax(1)
             p = (_SHARPENING * leave_one_out_votes(*self._links, p, MOST_LANDMARKS)[0]).softmax(1)
-            for _ in range(_BALANCING_STEPS):  # or a broad class would swallow its neighbours
+            for _ in range(
+                _BALANCING_STEPS
+            ):  # to the labelled shares, or a broad class would swallow its neighbours
                 p = normalize(p * sizes / p.sum(0), p=1)
             slope, bias = discriminant(torch.cat([self._points, self._others]), torch.cat([targets, p]))
         return slope, bias
