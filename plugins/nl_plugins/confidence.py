@@ -7,12 +7,12 @@ from nlcore import Context
 
 
 def most_confident(p: Tensor, share: float) -> Tensor:
-    """A mask of the surest `share` of each predicted class, so that easy classes crowd out no hard ones."""
+    """A mask of the most confident `share` of each predicted class, so that easy classes crowd out no hard ones."""
     confidence, guesses = p.max(1)
-    return surest_of_each(guesses, confidence, share)
+    return most_confident_of_each(guesses, confidence, share)
 
 
-def surest_of_each(guesses: Tensor, confidence: Tensor, share: float) -> Tensor:
+def most_confident_of_each(guesses: Tensor, confidence: Tensor, share: float) -> Tensor:
     ranks = ranks_within(guesses, confidence.argsort(descending=True, stable=True))
     return ranks < (share * guesses.bincount()).ceil()[guesses]
 
@@ -20,7 +20,7 @@ def surest_of_each(guesses: Tensor, confidence: Tensor, share: float) -> Tensor:
 def distil(context: Context, p: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
     """The ids of the distilled set, and a class for every sample.
 
-    A class that `kept` misses gets the surer half of the samples that are labelled with it.
+    A class that `kept` misses gets the more confident half of the samples that are labelled with it.
     """
     kept, guesses = kept.clone(), p.argmax(1)
     present = guesses[kept].bincount(minlength=context.num_classes) > 0
@@ -32,6 +32,6 @@ def distil(context: Context, p: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
         context.warn("The distilled set misses a class. That label's most confident samples are added to it.")
     for label in missing:
         ids = (context.labels == label).nonzero().squeeze(1)
-        surest = ids[p[ids, label].argsort(descending=True, stable=True)[: (len(ids) + 1) // 2]]
-        kept[surest], guesses[surest] = True, label
+        chosen = ids[p[ids, label].argsort(descending=True, stable=True)[: (len(ids) + 1) // 2]]
+        kept[chosen], guesses[chosen] = True, label
     return kept.nonzero().squeeze(1), guesses

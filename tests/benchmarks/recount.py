@@ -104,7 +104,7 @@ VARIANTS = {  # arguments of `nlcore.run`, and a patch
     "no-dropout": ({"set": {"recount.dropout": 0}}, nullcontext()),
     "no-surer": (
         {},
-        patch.object(recount, "surer", lambda logits: torch.ones(len(logits), dtype=torch.bool)),
+        patch.object(recount, "above_mean_margin", lambda logits: torch.ones(len(logits), dtype=torch.bool)),
     ),
     "no-rival": ({}, patch.object(recount.Recount, "setup", lambda self: None)),
     "no-average": ({}, patch.object(recount.Recount, "setup", lambda self: None)),

@@ -46,6 +46,7 @@ def test_each_method_s_runs_open_resume_and_repeat(method, right, tmp_path):
     for result in (resumed, nlcore.run(config=STORED / method / "finished/config.toml")):
         losses, stored = ([line["loss"] for line in each.metrics] for each in (result, finished))
         assert losses == pytest.approx(stored, abs=0.01)
+        assert result.record["strategy"] == ("recount" if method == "auto" else "standard")
         assert result.transition.numpy() == close(finished.transition, 0.02)
 
 

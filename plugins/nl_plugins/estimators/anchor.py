@@ -7,7 +7,7 @@ from attrs.validators import gt, le
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from nl_plugins.confidence import surest_of_each
+from nl_plugins.confidence import most_confident_of_each
 from nl_plugins.estimators.constant import ConstantEstimator
 from nlcore import Transition, WarmUp, option
 
@@ -45,9 +45,9 @@ def _classes_and_margins(logits: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def anchors(logits: Tensor, labels: Tensor, share: float = ANCHOR_SHARE) -> tuple[Tensor, Tensor]:
-    """The classes and the labels of the surest `share` of each class's samples."""
+    """The classes and the labels of the most confident `share` of each class's samples."""
     classes, margins = _classes_and_margins(logits)
-    kept = surest_of_each(classes, margins, share)
+    kept = most_confident_of_each(classes, margins, share)
     return classes[kept], labels[kept]
 
 

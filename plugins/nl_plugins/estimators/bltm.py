@@ -27,7 +27,7 @@ class Bltm(Estimator):
     """A second network learns T(x) on distilled samples, whose predicted class stands in for the clean one.
 
     The paper distils where max p > (1 + rho) / 2, with rho a known bound on the flip rate; without `rho`,
-    the surest share of each predicted class is taken. The transition network steps on every batch, where the
+    the most confident share of each predicted class is taken. The transition network steps on every batch, where the
     released code steps once an epoch. Its head starts at the distilled set's counted T, so that a row says
     something sensible on samples of other classes, where it is never trained. The warm-up's epoch is chosen
     on noisy validation labels, not on the test set. The classifier then trains at the run's own rate; the

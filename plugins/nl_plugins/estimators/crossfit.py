@@ -40,7 +40,7 @@ def variation_pays(q: Tensor, p: Tensor, labels: Tensor) -> bool:
     return bool(gain.mean() > (_STANDARD_ERRORS * gain.std() / math.sqrt(len(gain))).clamp_min(_LEAST_GAIN))
 
 
-def evened(matrix: Tensor, sizes: Tensor) -> Tensor:
+def with_dirichlet_prior(matrix: Tensor, sizes: Tensor) -> Tensor:
     """T with each class's mistakes drawn towards equal shares, as far as chance explains their differences.
 
     The shares get a symmetric Dirichlet prior, whose strength is the likeliest one for all rows together.
@@ -50,7 +50,7 @@ def evened(matrix: Tensor, sizes: Tensor) -> Tensor:
     wrong = ~torch.eye(classes, dtype=torch.bool, device=matrix.device)
     shares = matrix[wrong].view(classes, -1)
     counts = (shares * sizes.unsqueeze(1)).cpu().double()
-    seen = counts.round()  # the slivers that an unsure p leaves in every entry would pass for even noise
+    seen = counts.round()  # the slivers that an unsure p leaves in every entry would pass for symmetric noise
 
     def log_likelihood(strength: Tensor) -> float:
         whole = (classes - 1) * strength
@@ -68,7 +68,7 @@ class Crossfit(Estimator):
 
     p comes from its `predictor`, which by default takes classes to be clusters. It reads the inputs where they are
     features or tiny pictures, and else the features of a warmed-up network. A small head then learns T(x).
-    The head is kept only if it predicts held-out labels better than one T does, on the surer half of each
+    The head is kept only if it predicts held-out labels better than one T does, on the more confident half of each
     class: there, a mismatch is the label's and not the model's. In T(x), only the class that p is sure
     of has a learned row, and the others have the identity's.
 
@@ -125,7 +125,7 @@ class Crossfit(Estimator):
                     self.encoder.load_state_dict(network.state_dict())
                 return
         self.p = logits.exp()
-        self.matrix = evened(likeliest_matrix(self.p, labels), self.p.sum(0))
+        self.matrix = with_dirichlet_prior(likeliest_matrix(self.p, labels), self.p.sum(0))
 
     def held_out_logits(self) -> Tensor | None:
         return log_of(self.p)

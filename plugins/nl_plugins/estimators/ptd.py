@@ -50,7 +50,7 @@ def fit_parts(weights: Tensor, rows: Tensor, steps: int = 1500) -> Tensor:
 def likeliest_parts(weights: Tensor, p: Tensor, labels: Tensor, steps: int = 50) -> Tensor:
     """P (parts, K, K), such that p @ T(x) gives the labels the highest likelihood, by EM.
 
-    Each row has K imagined samples under the best constant T, which it keeps where its part is seldom used.
+    Each row has K pseudo-counts under the best constant T, which it keeps where its part is seldom used.
     """
     classes = p.shape[1]
     constant = likeliest_matrix(p, labels)

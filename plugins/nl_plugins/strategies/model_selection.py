@@ -14,7 +14,7 @@ from nl_plugins.utilizers.posterior import Posterior
 from nlcore import Batch, InputKind, Network, Panel, Strategy, Trainable, option, state
 
 _PANEL, _BOTH, _NETWORK, _PLAIN = "the panel", "the panel with the network", "the network", "plain training"
-_ENOUGH_TO_JUDGE = 2000  # held-out labels, on which a point of agreement stands out from chance
+_MANY_HELD_OUT = 2000  # held-out labels, on which a point of agreement stands out from chance
 _WIDTH_FOR_DROPOUT = 256
 
 
@@ -23,10 +23,10 @@ def lead(own: Tensor, other: Tensor) -> float:
     return float(own.sum() - other.sum()) / math.sqrt(max(1, int((own != other).sum())))
 
 
-def winner_of(hits: Mapping[str, Tensor], favourite: str, needed: float) -> str:
-    """The favourite, unless another is ahead of it by more than that many standard errors."""
-    ahead = [name for name in hits if lead(hits[name], hits[favourite]) > needed]
-    return max(ahead, key=lambda name: int(hits[name].sum()), default=favourite)
+def winner_of(hits: Mapping[str, Tensor], preferred: str, needed: float) -> str:
+    """The preferred candidate, unless another is ahead of it by more than that many standard errors."""
+    ahead = [name for name in hits if lead(hits[name], hits[preferred]) > needed]
+    return max(ahead, key=lambda name: int(hits[name].sum()), default=preferred)
 
 
 @attrs.define
@@ -34,9 +34,9 @@ class ModelSelection(Strategy):
     """Held-out noisy labels choose among the panel, a network, the two together, and plain training.
 
     The panel is the run's `--predictor`: by default the audit's stacked ensemble. The network trains with the
-    estimator `panel` and the utilizer `posterior`, unless others are named. The panel is the favourite, and
-    with 2,000 held-out labels the panel and the network together are. Another candidate must be ahead of the
-    favourite by more than chance. The run says which won, and by how much. Where the panel reads the inputs, it
+    estimator `panel` and the utilizer `posterior`, unless others are named. The panel is preferred, and
+    with 2,000 held-out labels the panel and the network together are. Another candidate must be ahead of that
+    one by more than chance. The run says which won, and by how much. Where the panel reads the inputs, it
     learns from unlabelled samples too, and the network learns the panel's p of them.
     """
 
@@ -135,21 +135,25 @@ class ModelSelection(Strategy):
             for name, networks in self._candidates().items()
         }
         count = len(hits[_NETWORK])
-        favourite = _NETWORK if _PANEL not in hits else _BOTH if count >= _ENOUGH_TO_JUDGE else _PANEL
+        preferred = _NETWORK if _PANEL not in hits else _BOTH if count >= _MANY_HELD_OUT else _PANEL
         # Class-conditional mistakes may follow the inputs, and agreement flatters a model that copies them.
         symmetric = len(panel.transition.matrix.unique()) <= 2
-        needed = 2 if count < _ENOUGH_TO_JUDGE else 1 if symmetric else 3
-        self.winner = favourite if panel.taught else winner_of(hits, favourite, needed)
+        needed = 2 if count < _MANY_HELD_OUT else 1 if symmetric else 3
+        self.winner = preferred if panel.taught else winner_of(hits, preferred, needed)
+        self._report(panel, hits)
+
+    def _report(self, panel: Panel, hits: Mapping[str, Tensor]) -> None:
+        context, count = self.context, len(hits[_NETWORK])
         members = sorted(panel.shares.items(), key=lambda member: -member[1])
-        said = ", ".join(f"{name} {share:.0%}" for name, share in members)
-        makeup = f" In the panel: {said}." if said and self.winner in (_PANEL, _BOTH) else ""
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in members)
+        makeup = f" In the panel: {shares}." if shares and self.winner in (_PANEL, _BOTH) else ""
         scores = ", ".join(f"{name} {each.float().mean():.1%}" for name, each in hits.items())
         grounds = (
             f"Agreement with {count:,} held-out labels: {scores}."
             if count
-            else "No held-out labels could judge."
+            else "No labels were held out to select by."
         )
-        grounds = "Reviewed labels have taught it, so noisy ones do not judge." if panel.taught else grounds
+        grounds = "It is recalibrated on reviews, so noisy labels do not select." if panel.taught else grounds
         note = f"The model is {self.winner.replace(_PLAIN, 'the plain one')}. {grounds}{makeup}"
         context.note(note if panel.shares else note.replace(_PANEL, "the predictor"))
         if self.winner == _PLAIN:

@@ -23,7 +23,7 @@ _BIAS_SPAN = 0.085  # of the stage: the code's momentum of 0.9999, over its step
 
 
 def with_guesses(reliable: Tensor, p: Tensor, threshold: float) -> Tensor:
-    """Adds the surest samples on which both networks' p, (2, B, K), agree, up to nine tenths of the batch."""
+    """Adds the most confident samples on which both networks' p, (2, B, K), agree, up to nine tenths of the batch."""
     confidence, guesses = p.max(2)
     agreed = (guesses[0] == guesses[1]) & (confidence > threshold).all(0) & ~reliable
     ranks = (-confidence.mean(0) * agreed).argsort(stable=True).argsort()

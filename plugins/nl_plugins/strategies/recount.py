@@ -27,7 +27,7 @@ def first_logits(logits: Tensor) -> Tensor:
     return similarity * (_FIRST_MARGIN / median_margin(similarity))
 
 
-def surer(logits: Tensor) -> Tensor:
+def above_mean_margin(logits: Tensor) -> Tensor:
     """Which predictions are at least as sure as is usual for their class. There, a mismatch is the label's."""
     guesses, margin = logits.argmax(1), margins(logits)
     usual = guesses.bincount(margin) / guesses.bincount()
@@ -35,9 +35,9 @@ def surer(logits: Tensor) -> Tensor:
 
 
 def doubt(logits: Tensor, labels: Tensor) -> float:
-    """The share of agreement that is lost beyond the surer predictions. The model errs there, or the labels."""
+    """The share of agreement that is lost beyond the confident predictions. The model errs there, or the labels."""
     agrees = (logits.argmax(1) == labels).float()
-    return float((1 - agrees.mean() / agrees[surer(logits)].mean().clamp_min(1e-6)).clamp(0, 1))
+    return float((1 - agrees.mean() / agrees[above_mean_margin(logits)].mean().clamp_min(1e-6)).clamp(0, 1))
 
 
 def counted(logits: Tensor, labels: Tensor) -> Tensor:
@@ -57,7 +57,7 @@ class Recount(Strategy):
     the labels, and the posterior becomes the target. Rare labels are repeated, so that their classes are not
     voted away. It gives T and a ranked list of wrong labels.
 
-    The doubt is how much less often the predictions match the labels than the surer ones do. A careful
+    The doubt is how much less often the predictions match the labels than the more confident ones do. A careful
     network blames itself for that, and keeps part of each label. A bold one blames the labels: it sharpens
     its predictions, and trains with features left out. On images the network is careful, and predicts by a
     moving average of its weights. On features both train, and the held-out noisy labels choose.
@@ -77,6 +77,7 @@ class Recount(Strategy):
     )
     average: Network | None = state()
     rival: Network | None = state()
+    """On features, the careful network. The learner's own is the bold one."""
     targets: list[Tensor] | None = state()
     matrices: list[Tensor] | None = state()
     leader: int = state(0)
@@ -141,9 +142,9 @@ class Recount(Strategy):
         if bold:
             # A short run on few samples stays unsure of everything, and would keep its wrong labels.
             power = max(1 + self.sharpening * lost, _BOLD_MARGIN / median_margin(logits))
-            # Few samples are soon memorised. Their surer predictions repeat the labels, and show no noise.
+            # Few samples are soon memorised. Their more confident predictions repeat the labels, and show no noise.
             few = len(labels) < min(_FEW_SAMPLES, _FEW_FOR_A_CLASS * logits.shape[1])
-            rows = slice(None) if few else surer(logits)
+            rows = slice(None) if few else above_mean_margin(logits)
             return posterior(power * logits, labels, counted(logits[rows], labels[rows]))
         given, kept = one_hot(labels, logits.shape[1]).float(), self.caution * (lost - _HARMLESS_DOUBT)
         return posterior(logits, labels, counted(logits, labels)).lerp(given, min(1, max(0, kept)))

@@ -66,7 +66,7 @@ class SmallLossStrategy(Strategy):
         p = torch.stack([self.context.predict(learner.network).softmax(1) for learner in self.learners]).mean(
             0
         )
-        # Where the networks are surest they are seldom wrong, so a disagreement is the label's fault.
+        # Where the networks are most confident they are seldom wrong, so a disagreement is the label's fault.
         sure = most_confident(p, 0.8)
         return min(0.9, float((p.argmax(1) != self.context.labels)[sure].float().mean()))
 

@@ -28,8 +28,8 @@ def clean_share(divergences: Tensor, high: float, filtering: float) -> float:
 def contrastive_loss(projected: Tensor, temperature: float) -> Tensor:
     """SimCLR's: each of the first views must find its second among all the others, and the reverse."""
     unit, rows = normalize(projected), torch.arange(len(projected), device=projected.device)
-    likeness = (unit @ unit.T / temperature).masked_fill(rows == rows.unsqueeze(1), -torch.inf)
-    return cross_entropy(likeness, rows.roll(len(rows) // 2))
+    similarity = (unit @ unit.T / temperature).masked_fill(rows == rows.unsqueeze(1), -torch.inf)
+    return cross_entropy(similarity, rows.roll(len(rows) // 2))
 
 
 @attrs.define

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import nlcore
-from nl_plugins.estimators.crossfit import evened, variation_pays
+from nl_plugins.estimators.crossfit import variation_pays, with_dirichlet_prior
 from nl_plugins.estimators.meidtm import Meidtm
 from nl_plugins.estimators.ptd import likeliest_parts
 from nl_plugins.held_out import likeliest_matrix, negative_log_likelihood, own_rows_only, sharpened
@@ -185,7 +185,7 @@ def test_twenty_samples_and_an_absent_class(estimator, backbone):
 def test_mistakes_that_differ_by_chance_are_evened_and_real_differences_stay():
     counts = torch.tensor([[14.0, 4, 2], [3, 14, 3], [2, 2, 16]])
     even = [[0.7, 0.15, 0.15], [0.15, 0.7, 0.15], [0.1, 0.1, 0.8]]
-    assert evened(counts / 20, torch.full((3,), 20.0)) == close(even, 1e-3)
-    assert evened(counts / 20, torch.full((3,), 20_000.0)) == close(counts / 20, 1e-3)
+    assert with_dirichlet_prior(counts / 20, torch.full((3,), 20.0)) == close(even, 1e-3)
+    assert with_dirichlet_prior(counts / 20, torch.full((3,), 20_000.0)) == close(counts / 20, 1e-3)
     flips = 0.7 * torch.eye(3) + 0.3 * torch.eye(3).roll(1, 1)
-    assert evened(flips, torch.full((3,), 20.0)) == close(flips, 1e-3)
+    assert with_dirichlet_prior(flips, torch.full((3,), 20.0)) == close(flips, 1e-3)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nlcore
-from nl_plugins.strategies.recount import Recount, counted, doubt, first_logits, posterior, surer
+from nl_plugins.strategies.recount import Recount, above_mean_margin, counted, doubt, first_logits, posterior
 from nlcore import Data, Samples
 from support import P0, T0, blobs, close, job_for, logits_of, rows_of
 
@@ -37,7 +37,7 @@ def test_the_first_step_keeps_a_class_whose_wrong_label_outvotes_the_right_one()
 
 def test_sureness_is_judged_within_each_predicted_class():
     logits = torch.tensor([[9.0, 0, 0], [5, 0, 0], [0, 0, 2], [0, 0, 1]])
-    assert surer(logits).tolist() == [True, False, True, False]
+    assert above_mean_margin(logits).tolist() == [True, False, True, False]
 
 
 # The surer two match their labels, and one of the other two does: the doubt is 1 - 0.75 / 1.
