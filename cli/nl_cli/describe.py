@@ -39,7 +39,7 @@ def _option(section: str, field: "attrs.Attribute[Any]") -> Option:
 
 def describe(entry: Entry) -> Description:
     cls: Any = entry.load()
-    options = [_option(cls.section or entry.name, field) for field in options_of(cls).values()]
+    options = [_option(cls.options_section or entry.name, field) for field in options_of(cls).values()]
     traits = [f"also called {alias}" for alias in entry.registration.aliases]
     if cls.argument:
         traits.append(f"written as {entry.name}:{cls.argument.upper()}")

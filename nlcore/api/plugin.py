@@ -22,7 +22,7 @@ class Plugin:
     paper: ClassVar[str] = ""
     argument: ClassVar[str | None] = None
     """The option that `NAME:ARGUMENT` sets."""
-    section: ClassVar[str | None] = None
+    options_section: ClassVar[str | None] = None
     """The NAME of its options' `NAME.OPTION`, if that is not its own."""
 
     def __new__(cls, *arguments: object, **options: object) -> Self:

@@ -41,7 +41,7 @@ class Chosen:
 
     @property
     def section(self) -> str:
-        return self.plugin.section or self.name
+        return self.plugin.options_section or self.name
 
     def options(self) -> dict[str, object]:
         """As `config.toml` holds them."""
@@ -110,7 +110,7 @@ def build_plugin(
                 raise discover().missing(f"No plugin is the default {part.value}. Name one in {name}.{key}.")
             parts[key] = [inner or build_plugin(request, part_interface, _by_role(part), {})]
             options[key] = parts[key][0].plugin
-    plugin = build(cls, cls.section or name, options)
+    plugin = build(cls, cls.options_section or name, options)
     if isinstance(plugin, Arrays):
         plugin.data = named.value if isinstance(named.value, Data) else Data.from_datasets(named.value)
     elif isinstance(plugin, Module) and isinstance(named.value, nn.Module):
@@ -153,7 +153,7 @@ def _all_installed(kind: str) -> Iterator[str]:
 
 def _sections_of(request: Request, name: str, cls: type[Plugin]) -> list[str]:
     aliases = (each for entry in discover().named(name) for each in entry.registration.aliases)
-    spellings = {name, cls.section, *aliases}
+    spellings = {name, cls.options_section, *aliases}
     return [section for section in request.sections if section in spellings]
 
 

@@ -40,7 +40,7 @@ class ModelSelection(Strategy):
     learns from unlabelled samples too, and the network learns the panel's p of them.
     """
 
-    section = "auto"
+    options_section = "auto"
     utilizer = "optional"
     uses_predictor = True
 
