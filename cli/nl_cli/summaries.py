@@ -2,11 +2,11 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
+from numpy.typing import NDArray
 from rich.table import Table
 
 from nl_cli.terminal import duration, facts, out, print_csv, text
@@ -14,7 +14,21 @@ from nlcore import Audit, InputKind, Plan, Prediction, Result
 from nlcore.api import discover
 from nlcore.config import FLAGS
 from nlcore.runs import as_csv
-from nlcore.store import ANNOTATORS, CONSENSUS, FINDINGS, ISSUES, REPORT, SUGGESTIONS, TEST_ISSUES
+from nlcore.store import (
+    ANNOTATORS,
+    CONSENSUS,
+    FINDINGS,
+    ISSUES,
+    RANDOM_CHECK,
+    REPORT,
+    SUGGESTIONS,
+    TEST_ISSUES,
+)
+
+_HOW_TO_COUNT = (
+    "flags assume that confident predictions are right, so there may be more or fewer. For an interval, add a column "
+    f"`label` to {RANDOM_CHECK}, fill in its first 100 rows, and give it as --labels"
+)
 
 
 def plan_table(plan: Plan) -> Table:
@@ -76,9 +90,10 @@ def summary_table(result: Result) -> Table:
         rows.append(("T error", f"{result.transition_error:.3f}"))
     if record.get("transition_variation") is not None:
         rows.append(("T(x) varies by", f"{record['transition_variation']:.3f}"))
-    if confusions := _largest_confusions(result.transition, result.classes):
-        rows.append(("Largest confusions", "\n".join(confusions)))
-    if result.issues and record.get("estimated_noise_rate") is not None:
+    rows += _intervals(record)
+    if result.issues and "wrong_left" in record:
+        if confusions := _largest_confusions(result.issues["label"], result.issues["suggested_label"]):
+            rows.append(("Largest confusions", confusions))
         flagged = result.issues["flagged"][result.issues["label"] != ""]
         rows.append(("Flagged", f"{flagged.sum():,} of {len(flagged):,} labels look wrong; see {ISSUES}"))
     rows += _other_tables(result.out, record)
@@ -100,15 +115,29 @@ def _other_tables(folder: Path | None, record: Mapping[str, Any]) -> list[tuple[
     return rows
 
 
-def _largest_confusions(transition: Any, classes: Sequence[object]) -> list[str]:
-    if transition is None:
-        return []
-    shares, cells = torch.as_tensor(transition).clone().fill_diagonal_(0).flatten().topk(min(5, len(classes)))
+def _intervals(record: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """A stored run may be older than these figures."""
+    figures = {"Wrong labels": "noise_rate_interval", "True test accuracy": "test_accuracy_interval"}
     return [
-        f"{share:.0%} of '{classes[cell // len(classes)]}' is labelled '{classes[cell % len(classes)]}'"
-        for share, cell in zip(shares.tolist(), cells.tolist(), strict=True)
-        if share >= 0.005
+        (title, f"{bounds[0]:.1%} to {bounds[1]:.1%}, at 95% confidence by the random check")
+        for title, key in figures.items()
+        if (bounds := record.get(key))
     ]
+
+
+def _largest_confusions(labels: NDArray[Any], suggested: NDArray[Any]) -> str:
+    """Counted among the flags, since a T under a symmetric prior has every pair."""
+    pairs = Counter(
+        (new, given) for new, given in zip(suggested, labels, strict=True) if given not in ("", -1)
+    )
+    sizes = Counter(suggested)
+    mistakes = [
+        (count, new, given) for (new, given), count in pairs.most_common() if new != given and count > 1
+    ]
+    return "\n".join(
+        f"{count / sizes[new]:.0%} of '{new}' is labelled '{given}' ({count:,} flags)"
+        for count, new, given in mistakes[:5]
+    )
 
 
 def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
@@ -126,11 +155,9 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
             "Held out",
             f"{record['held_out_accuracy']:.1%} of the predictions agree with the labels, right or wrong",
         ),
-        (
-            "Left to find",
-            f"about {record['wrong_left']:,} wrong labels"
-            + (f", after {record['reviewed']:,} reviews" if record["reviewed"] else ""),
-        ),
+        ("Reviewed", f"{record['reviewed']:,} labels" if record["reviewed"] else ""),
+        *_intervals(record),
+        ("Wrong labels", "" if record["noise_rate_interval"] else _HOW_TO_COUNT),
         (
             "Test split",
             ""
@@ -139,7 +166,7 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
         ),
         ("Other faults", faults and f"{faults}; see {FINDINGS}"),
         ("Most suspect", "\n".join(suspects)),
-        ("Largest confusions", "\n".join(_largest_confusions(audit.transition, audit.classes))),
+        ("Largest confusions", _largest_confusions(audit.labels, audit.suggested_labels)),
         (
             "Flags' F1",
             "" if record.get("flag_f1") is None else f"{record['flag_f1']:.3f}, against the clean labels",

@@ -79,4 +79,8 @@ class Consensus:
 
     @property
     def labels(self) -> Tensor:
-        return self.logits.argmax(1)
+        """The likeliest class. One that nobody gave must be likelier than not, or a common class wins by default."""
+        allowed = self.logits.exp() > 0.5
+        allowed[self.answers.rows, self.answers.labels] = True
+        allowed |= ~allowed.any(1, keepdim=True)
+        return self.logits.masked_fill(~allowed, -torch.inf).argmax(1)

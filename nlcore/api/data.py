@@ -52,6 +52,8 @@ class Data:
     """The rows of `train` whose label `--labels` has confirmed or changed, each with the one that it had, or -1."""
     test_reviews: Sequence[int] = attrs.field(default=(), kw_only=True)
     """Such rows of `test`."""
+    former_test_labels: Mapping[int, int] = attrs.field(factory=dict, kw_only=True)
+    """The label that each of those had."""
 
     @staticmethod
     def from_datasets(train: Any, test: Any = None, *, classes: Sequence[object] | None = None) -> "Data":
@@ -85,7 +87,9 @@ class Data:
                         f"Row {row} has the label {int(labels[row])}, but the {len(self.classes)} classes "
                         f"are numbered from 0 to {len(self.classes) - 1}. Correct or remove it."
                     )
-        if len(present) < 2:
+        if len(present) < 2 and not (
+            self.answers and len(self.answers.labels.unique()) > 1
+        ):  # ties go to one class
             raise UsageError(
                 f"Every training sample has the one class '{self.classes[present[0]]}'. "
                 "A classifier needs at least two classes; check that the right labels are read."

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
+import numpy as np
 import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from nlcore.api.errors import UsageError
@@ -56,6 +59,16 @@ def groups_of(copies: Tensor, labels: Tensor, features: Tensor | None) -> tuple[
         if not (len(distinct) < _FEW_DISTINCT if features is None else _equal_by_chance(features[distinct])):
             return copies, _first_of(copies * (labels.max() + 1) + labels)
     return torch.where(copies.bincount()[copies] <= _MOST_CHANCE_COPIES, originals, rows), rows
+
+
+def merged_groups(groups: Tensor, others: Tensor | None) -> Tensor:
+    """Samples share a number if a chain of either kind of group links them."""
+    if others is None:
+        return groups
+    first, second = (each.unique(return_inverse=True)[1].numpy() for each in (groups, others))
+    size = first.max() + second.max() + 2
+    links = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (size, size))
+    return torch.from_numpy(connected_components(links, directed=False)[1][first]).long()
 
 
 def _first_of(keys: Tensor) -> Tensor:

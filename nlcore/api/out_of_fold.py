@@ -35,6 +35,7 @@ class OutOfFold:
     """(N,): if given, the lower this is, the likelier a label is to be wrong."""
     posterior: Tensor | None = attrs.field(default=None, kw_only=True)
     """(N, K): ln of the posterior, if it was recalibrated on reviews and is no longer just p * T[:, y]."""
+    _p_wrong_before_reviews: Tensor | None = attrs.field(default=None, kw_only=True)
 
     @property
     def matrix(self) -> Tensor:
@@ -47,9 +48,17 @@ class OutOfFold:
             return self.posterior[rows]
         return Transition(self.matrix).posterior_logits(self.logits[rows], labels[rows])
 
+    def p_wrong_before_reviews(self, labels: Tensor) -> Tensor:
+        """(N,): the chance that each label is wrong, by the noisy labels alone."""
+        if self._p_wrong_before_reviews is not None:
+            return self._p_wrong_before_reviews
+        posterior = self.posterior_logits(labels).softmax(1)
+        return 1 - posterior.gather(1, labels.unsqueeze(1)).squeeze(1)
+
     def of_rows(self, rows: Tensor) -> "OutOfFold":
-        by_sample = {name: getattr(self, name) for name in ("logits", "guesses", "order", "posterior")}
-        chosen: dict[str, Any] = {name: each[rows] for name, each in by_sample.items() if each is not None}
+        by_sample = ("logits", "guesses", "order", "posterior", "_p_wrong_before_reviews")
+        values = {name.lstrip("_"): getattr(self, name) for name in by_sample}
+        chosen: dict[str, Any] = {name: each[rows] for name, each in values.items() if each is not None}
         return attrs.evolve(self, **chosen)
 
     def recalibrated(self, labels: Tensor, reviewed: Tensor | None) -> "OutOfFold":
@@ -58,4 +67,11 @@ class OutOfFold:
             return self
         posterior = discover().function("learning from reviews")(self.logits, self.matrix, labels, reviewed)
         transition = Transition.counted(posterior.exp(), labels, len(self.matrix), smoothing=1)
-        return attrs.evolve(self, posterior=posterior, transition=transition, least_rate=1, order=None)
+        return attrs.evolve(
+            self,
+            posterior=posterior,
+            transition=transition,
+            least_rate=1,
+            order=None,
+            p_wrong_before_reviews=self.p_wrong_before_reviews(labels),
+        )

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from nlcore.api.errors import UsageError
 from nlcore.api.input_kind import FEATURES, IMAGES, TEXT, InputKind, Shape, as_tensor, shaped
+from nlcore.api.labels import class_name, is_blank
 
 _MOST_TEXTS_STORED = 100_000  # more are streamed, as each is filled up to one length
 
@@ -48,6 +49,17 @@ def as_labels(values: Any) -> Tensor:
     return labels.long()
 
 
+def _as_groups(values: Any) -> Tensor:
+    if isinstance(values, Tensor) and values.ndim == 1 and not values.is_floating_point():
+        return values.cpu().long()
+    names = np.asarray(values, object)
+    if names.ndim != 1:
+        raise UsageError("The groups must be one name or number for each sample.")
+    numbers: dict[object, int] = {}
+    keys = (row if is_blank(name) else class_name(str(name)) for row, name in enumerate(names))
+    return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
 @attrs.frozen(eq=False)
 class Samples:
     """One split. Arrays and tensors are accepted; any other sequence of inputs is streamed."""
@@ -70,6 +82,9 @@ class Samples:
     """A `checksum` of each sample as its file holds it, without its label and its id.
 
     The decisions that nl writes then prove which sample they are about."""
+    groups: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(_as_groups))
+    """A name or a number for each sample. Those that share one, as a patient's rows do, stay in one fold and on one
+    side of the validation split. A blank is a group of its own."""
 
     def __attrs_post_init__(self) -> None:
         inputs, kind = self.inputs, self._kind
@@ -90,6 +105,7 @@ class Samples:
             "clean labels": self.clean,
             "ids": self.ids,
             "checksums": self.checksums,
+            "groups": self.groups,
         }
         for name, column in columns.items():
             if column is not None and len(column) != len(self.inputs):
@@ -154,6 +170,7 @@ def select(samples: Samples, rows: Tensor) -> Samples:
         clean=None if samples.clean is None else samples.clean[rows],
         ids=[ids[row] for row in listed],
         kind=samples._kind,
+        groups=None if samples.groups is None else samples.groups[rows],
         captions=None if samples.captions is None else _Selected(samples.captions, listed),
         checksums=None if samples.checksums is None else [samples.checksums[row] for row in listed],
     )

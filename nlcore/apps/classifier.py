@@ -40,6 +40,7 @@ from nlcore.runs import (
     ErrorScores,
     diagnostics,
     from_model,
+    group_numbers,
     inputs_and_model,
     is_mixed,
     joined,
@@ -128,7 +129,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             tags.input_tags = get_tags(self.model).input_tags
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Samples that share one of `groups`, as a patient's rows do, stay in one fold."""
         self._saved = self._medians = None
         read_by_nl, from_frame = self.model is None and _is_read_by_nl(X), is_frame(X)
         if self.model is None and not read_by_nl:
@@ -136,6 +138,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         else:  # whatever reads the inputs checks them
             X, y = indexable(*validate_data(self, X, y, skip_check_array=True))
         labels = self._encode(y)
+        groups = None if groups is None else group_numbers(groups, len(labels))
         flags = self.get_params(deep=False)
         features, model = inputs_and_model(X, flags.pop("model"))
         seed = _seed_from(flags.pop("random_state"))
@@ -144,16 +147,18 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             if named := [name for name, value in flags.items() if value is not None]:
                 reason = "With a model" if self.model is not None else "On sparse inputs this large"
                 raise UsageError(f"{reason} no network trains, so {named[0]} would be ignored. Leave it out.")
-            return self._fit_own(model, features, torch.from_numpy(labels), seed)
+            return self._fit_own(model, features, torch.from_numpy(labels), groups, seed)
         flags["set"] = flags.pop("settings")
         if read_by_nl:
             # An index is no feature, also where it has a name.
             features = features.reset_index(drop=True) if hasattr(features, "reset_index") else features
-            arguments, _ = joined(_without_roles(features), labels, NO_LABEL)
+            arguments, _ = joined(_without_roles(features), labels, NO_LABEL, groups)
             result = run(**arguments, unlabelled=NO_LABEL, seed=seed, **flags)
             self.model_, self._saved = result.model, result._saved
         else:
-            data = Data.from_answers(Samples(features, labels), Answers.wide(labels), [*self.classes_])
+            data = Data.from_answers(
+                Samples(features, labels, groups=groups), Answers.wide(labels), [*self.classes_]
+            )
             result = run(
                 data=data, unlabelled=None if self.unlabelled is None else "none", seed=seed, **flags
             )
@@ -162,7 +167,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             self._medians = np.median(features, 0) if from_frame else None
         self.transition_ = None if result.transition is None else result.transition.double().numpy()
         self.p_wrong_ = None
-        if result.issues and result.record["estimated_noise_rate"] is not None:
+        if result.issues and "wrong_left" in result.record:
             self.p_wrong_ = np.zeros(len(labels))
             self.p_wrong_[result.issues["id"].astype(int)] = result.issues["p_wrong"]
         return self
@@ -185,15 +190,17 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         labels[known] = np.searchsorted(self.classes_, given[known])
         return labels
 
-    def _fit_own(self, model: Any, inputs: Any, labels: torch.Tensor, seed: int) -> Self:
-        predictions = from_model(model, inputs, labels, self.classes_, seed)
+    def _fit_own(
+        self, model: Any, inputs: Any, labels: torch.Tensor, groups: torch.Tensor | None, seed: int
+    ) -> Self:
+        predictions = from_model(model, inputs, labels, self.classes_, seed, given_groups=groups)
         known, p_wrong = np.flatnonzero(labels.numpy() != NO_LABEL), np.zeros(len(labels))
         labels = labels[known]
         error_scores = ErrorScores.of_predictions(predictions, labels)
         p_wrong[known] = error_scores.p_wrong.numpy()
-        for warning in diagnostics.about_labels(
-            predictions, error_scores, labels, [*map(str, self.classes_)]
-        ):
+        names = [*map(str, self.classes_)]
+        warnings = diagnostics.about_labels(predictions, error_scores, labels, names)
+        for warning in (*warnings, *diagnostics.about_small_classes(predictions, names)):
             Observer().warned(warning)
         # A class that would lose every sample keeps them, or the model would not know it.
         kept = np.flatnonzero(~error_scores.flagged | ~torch.isin(labels, labels[~error_scores.flagged]))

@@ -68,8 +68,9 @@ class RunContext(Context):
             )
         if not features.isfinite().all():
             raise UsageError("cross_fit was given features that are not finite. Lower --lr, or use fp32.")
-        copied = self._predictor.copies[self._splits.train_rows]
-        task = task_of_features(features.detach().float().cpu(), self.labels.cpu(), self.num_classes, copied)
+        rows, inputs = self._splits.train_rows, features.detach().float().cpu()
+        copied, groups = self._predictor.copies[rows], self._splits.groups_at(rows)
+        task = task_of_features(inputs, self.labels.cpu(), self.num_classes, copied, groups)
         seed = int(torch.randint(2**62, ()))
         found = predict_out_of_fold(built_predictor(predictor or "predictor for cross_fit"), task, seed)
         return found.out_of_fold.logits.log_softmax(1).to(self.labels.device)

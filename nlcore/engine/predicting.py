@@ -21,6 +21,7 @@ from nlcore.api import (
     evaluating,
     groups_of,
     ids_of,
+    merged_groups,
     numbered,
 )
 from nlcore.engine.copies import copies
@@ -69,13 +70,15 @@ def completed(found: OutOfFold, task: Task) -> Predictions:
     return Predictions(found.recalibrated(task.labels, task.reviewed), task.groups, task.class_sizes)
 
 
-def task_of_features(features: Tensor, labels: Tensor, num_classes: int, copied: Tensor) -> Task:
+def task_of_features(
+    features: Tensor, labels: Tensor, num_classes: int, copied: Tensor, given_groups: Tensor | None = None
+) -> Task:
     groups, representatives = groups_of(copied, labels, features)
     return Task(
         inputs=features,
         labels=labels,
         num_classes=num_classes,
-        groups=groups,
+        groups=merged_groups(groups, given_groups),
         representatives=representatives,
     )
 
@@ -151,7 +154,9 @@ class JobPredictor:
         copied = numbered(self.copies[rows].tolist()) if splits.answers else self.copies[rows]
         labels, reviewed = before_review(splits.data, splits.labels)
         task = attrs.evolve(
-            task_of_features(features_of(rows), labels[rows], len(splits.data.classes), copied),
+            task_of_features(
+                features_of(rows), labels[rows], len(splits.data.classes), copied, splits.groups_at(rows)
+            ),
             unlabelled=features_of(splits.unlabelled_rows) if len(splits.unlabelled_rows) else None,
             reviewed=None if reviewed is None else reviewed[rows],
         )

@@ -17,8 +17,11 @@ from nlcore.api import (
     UsageError,
     given_labels,
     labelled_rows,
+    numbered,
 )
 from nlcore.engine.hardware import seed_of
+
+_FEWEST_GROUPS = 10
 
 
 @attrs.frozen(eq=False)
@@ -67,6 +70,11 @@ class Splits:
         """Those for training and validation, in the data's order."""
         return torch.cat([self.train_rows, self.validation_rows]).sort().values
 
+    def groups_at(self, rows: Tensor) -> Tensor | None:
+        """The data's own groups, numbered as they come in these rows."""
+        groups = self.data.train.groups
+        return None if groups is None else numbered(groups[rows].tolist())
+
     def with_labels(self, labels: Tensor) -> "Splits":
         """The truth is then about these."""
         truth = self.truth and _truth(
@@ -78,7 +86,9 @@ class Splits:
         """Of the training inputs and their labels. Of a stream, 64 inputs stand for all."""
         answers = (self.answers.rows, self.answers.annotators, self.answers.labels) if self.answers else ()
         tensors = (self.labels, self.validation_rows, some_inputs(self.data.train), self.unlabelled_rows)
-        return checksum_of((self.data.classes, self.data.train.ids), *tensors, *answers)
+        return checksum_of(
+            (self.data.classes, self.data.train.ids), *tensors, *answers, self.data.train.groups
+        )
 
     def reviews_checksum(self) -> int:
         """Training reads the reviews too, and one that confirms a label leaves the fingerprint as it was."""
@@ -151,14 +161,29 @@ def split(data: Data, noise_model: NoiseModel | None, fraction: float, seed: int
             answers = Answers(
                 answers.rows[given], answers.annotators[given], answers.labels[given], answers.names
             )
+    groups = data.train.groups
+    if groups is not None and (count := len(groups[rows].unique())) < _FEWEST_GROUPS:
+        raise UsageError(
+            f"The samples form {count} group(s), and folds need at least {_FEWEST_GROUPS}. Name finer groups, or none."
+        )
     if data.validation_rows is not None:
         held_out = data.validation_rows[torch.isin(data.validation_rows, rows)]
     else:
-        held_out = rows[
-            _hold_out(labels[rows], fraction, torch.Generator().manual_seed(seed_of(seed, "split")))
-        ]
+        generator = torch.Generator().manual_seed(seed_of(seed, "split"))
+        if groups is None:
+            held_out = rows[_hold_out(labels[rows], fraction, generator)]
+        else:
+            held_out = rows[_hold_out_groups(labels[rows], groups[rows], fraction, generator)]
     trained = rows[~torch.isin(rows, held_out)]
     return Splits(data, labels, trained, held_out if fraction else held_out[:0], truth, answers)
+
+
+def _hold_out_groups(labels: Tensor, groups: Tensor, fraction: float, generator: torch.Generator) -> Tensor:
+    """Whole groups. Each goes by its rarest label, so that some group with that label still trains."""
+    distinct, group_of = groups.unique(return_inverse=True)
+    rarity = labels.bincount().argsort(stable=True).argsort()[labels]
+    rarest = torch.zeros_like(distinct).scatter_reduce(0, group_of, rarity, "amin", include_self=False)
+    return torch.isin(group_of, _hold_out(rarest, fraction, generator)).nonzero().squeeze(1)
 
 
 def _hold_out(labels: Tensor, fraction: float, generator: torch.Generator) -> Tensor:

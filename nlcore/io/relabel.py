@@ -117,6 +117,9 @@ def _decisions(path: Path, ids: Sequence[str], data: Data, given: list[int]) -> 
                 + suggestion(cells[row], classes)
             )
         decisions[position] = label
+    # In a `random_check.csv` with a column of labels added, a blank is a row that nobody has reached.
+    if {name.strip().casefold() for name in table.names} == {"id", "split", "label"}:
+        decisions = {place: label for place, label in decisions.items() if label != LEFT_OUT}
     # Taken for reviews, an audit's rows would confirm every label.
     if table.find("suggested_label"):
         decisions = {
@@ -158,6 +161,11 @@ def relabelled(data: Data, paths: Sequence[Path]) -> Data:
     trained, tested = new.tensor_split([count])
     kept, rows = trained != LEFT_OUT, data.validation_rows
     places, test_places = kept.cumsum(0) - 1, (tested != LEFT_OUT).cumsum(0) - 1
+    former_test_labels = {
+        int(test_places[row - count]): label
+        for row, label in reviews.items()
+        if row >= count and new[row] != LEFT_OUT
+    }
     return attrs.evolve(
         data,
         train=_with_labels(data.train, trained),
@@ -166,9 +174,8 @@ def relabelled(data: Data, paths: Sequence[Path]) -> Data:
         unlabelled_rows=filled(trained[kept])[1],
         answers=data.answers and data.answers.of_rows(kept),
         reviews={int(places[row]): label for row, label in reviews.items() if row < count and kept[row]},
-        test_reviews=[
-            int(test_places[row - count]) for row in reviews if row >= count and new[row] != LEFT_OUT
-        ],
+        test_reviews=[*former_test_labels],
+        former_test_labels=former_test_labels,
         notes=[*data.notes, note],
     )
 

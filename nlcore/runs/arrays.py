@@ -10,6 +10,7 @@ from nlcore.api import Answers, Data, Samples, UsageError, encode_labels
 from nlcore.config import is_frame
 from nlcore.io import columns_of
 
+_GROUP = "(group)"
 _NO_NUMBERS = ("categor", "dictionary", "enum", "date", "timestamp")
 """How pandas, Polars and Arrow begin those types' names."""
 
@@ -27,7 +28,9 @@ def is_mixed(inputs: Any) -> bool:
     return bool(np.isnan(numbers).any()) or any(name.lower().startswith(_NO_NUMBERS) for name in types)
 
 
-def joined(inputs: Any, labels: Any, no_label: object) -> tuple[dict[str, Any], list[Any]]:
+def joined(
+    inputs: Any, labels: Any, no_label: object, groups: Any = None
+) -> tuple[dict[str, Any], list[Any]]:
     """The arguments that name them as data, and the classes as the caller's own values. Inputs may be None."""
     values, positions = encode_labels(labels, None if no_label is None else str(no_label))
     classes, width = values.tolist(), positions.reshape(len(positions), -1).shape[1]
@@ -43,7 +46,7 @@ def joined(inputs: Any, labels: Any, no_label: object) -> tuple[dict[str, Any], 
             if isinstance(inputs, Tensor | list)
             else np.asarray(inputs, np.float32 if is_frame(inputs) else None)
         )
-        samples = Samples(listed, np.zeros(len(positions), np.int64))
+        samples = Samples(listed, np.zeros(len(positions), np.int64), groups=groups)
         return {"data": Data.from_answers(samples, answers, classes)}, classes
     columns, names = columns_of(inputs), np.array([*map(str, classes), None], object)[positions]
     headings = list(answers.names) if width > 1 else ["label"]
@@ -53,4 +56,13 @@ def joined(inputs: Any, labels: Any, no_label: object) -> tuple[dict[str, Any], 
         )
     cells = {name: column.cells for name, column in columns.items()}
     table = pa.table(cells | dict(zip(headings, names.reshape(len(names), -1).T, strict=True)))
-    return {"data": table, "label_column": headings}, classes
+    if groups is None:
+        return {"data": table, "label_column": headings}, classes
+    table = table.append_column(_GROUP, pa.array(group_numbers(groups, len(positions)).numpy()))
+    return {"data": table, "label_column": headings, "group_column": _GROUP}, classes
+
+
+def group_numbers(groups: Any, count: int) -> Tensor:
+    numbers = Samples(np.zeros((count, 1)), np.zeros(count, np.int64), groups=groups).groups
+    assert numbers is not None
+    return numbers

@@ -32,6 +32,20 @@ def beats_chance(guesses: Tensor, labels: Tensor, classes: int) -> bool:
     return value > min(0.02 + 3.5 * error, 0.1 + 2.5 * error)
 
 
+def is_near_chance(job: Job, predictions: Predictions | None) -> bool:
+    """By the out-of-fold predictions, or else by the model on the validation labels, if there are enough."""
+    classes = job.context.num_classes
+    if predictions:
+        return not beats_chance(
+            predictions.out_of_fold.guesses, job.splits.labels[job.predictor.rows], classes
+        )
+    if len(job.validation) < _FEWEST_HELD_OUT:
+        return False
+    guesses = job.context.guesses(job.validation, job.strategy.predictors())
+    value, error = kappa(guesses, job.validation.labels.cpu(), classes)
+    return value <= min(0.1, 2 * error)
+
+
 def _named(classes: Sequence[str], chosen: Tensor) -> str:
     names = [f"'{classes[index]}'" for index in chosen.nonzero().squeeze(1).tolist()]
     return ", ".join(names[:20]) + (" and more" if len(names) > 20 else "")
@@ -72,9 +86,14 @@ def about_labels(
     overlap = 1 - agreement - rate > _OVERLAPPING * (1 - rate)
     if overlap and out_of_fold.least_rate < 0.7 * rate and error_scores.flagged.float().mean() > 0.01:
         yield (
-            f"The classes overlap, and that cannot be told from noise: from {out_of_fold.least_rate:.1%} to "
-            f"{rate:.1%} of the labels may be wrong. Review the flagged ones before you change any."
+            "The classes overlap, or the outcomes are partly chance, and neither can be told from noise. Many flagged "
+            "labels may be right, so review them before you change any."
         )
+
+
+def about_small_classes(predictions: Predictions, classes: Sequence[str]) -> Iterator[str]:
+    """For single labels. Several annotators' answers can flag a label of any class."""
+    sizes = predictions.class_sizes
     if (small := (sizes > 0) & (sizes < FEWEST_TO_SCORE)).any():
         yield (
             f"{int(small.sum()):,} class(es) are too small to judge, with fewer than {FEWEST_TO_SCORE} different "
@@ -119,11 +138,8 @@ def about_model(job: Job, predictions: Predictions | None) -> Iterator[str]:
         return
     unseen, given = context.guesses(job.validation, networks), job.validation.labels.cpu()
     seen, held_out = float((guesses == labels).double().mean()), float((unseen == given).double().mean())
-    slack, (value, error) = (
-        2 * math.sqrt(held_out * (1 - held_out) / len(given)),
-        kappa(unseen, given, classes),
-    )
-    if not predictions and value <= min(0.1, 2 * error):
+    slack = 2 * math.sqrt(held_out * (1 - held_out) / len(given))
+    if not predictions and is_near_chance(job, None):
         yield _near_chance(held_out)
     if seen - held_out > _FAR + slack:
         yield (

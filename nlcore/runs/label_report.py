@@ -81,12 +81,11 @@ class LabelReport:
     def noise_rate(self) -> float:
         return float(self.error_scores.p_wrong[self.labels != NO_LABEL].mean())
 
-    def figures(self) -> dict[str, Any]:
-        """For `result.json`."""
-        left = round(float(self.error_scores.p_wrong.sum()))
+    def figures(self, trusted: bool = True) -> dict[str, Any]:
+        """For `result.json`. Predictions near chance say nothing of how many labels are wrong."""
         return {
-            "estimated_noise_rate": self.noise_rate,
-            "wrong_left": left,
+            "estimated_noise_rate": self.noise_rate if trusted else None,
+            "wrong_left": round(float(self.error_scores.p_wrong.sum())) if trusted else None,
             "reviewed": len(self.data.reviews),
         }
 

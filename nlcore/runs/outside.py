@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from nlcore.api import NO_LABEL, Task, UsageError, groups_of, numbered
+from nlcore.api import NO_LABEL, Task, UsageError, groups_of, merged_groups, numbered
 from nlcore.config import built_predictor
 from nlcore.engine import Predictions, predict_out_of_fold
 
@@ -28,7 +28,13 @@ def from_probabilities(q: Tensor, labels: Tensor, reviewed: Tensor | None = None
 
 
 def from_model(
-    model: Any, inputs: Any, labels: Tensor, classes: NDArray[Any], seed: int, reviewed: Tensor | None = None
+    model: Any,
+    inputs: Any,
+    labels: Tensor,
+    classes: NDArray[Any],
+    seed: int,
+    reviewed: Tensor | None = None,
+    given_groups: Tensor | None = None,
 ) -> Predictions:
     """Likewise, from a classifier on any inputs that it takes. `labels` are positions in `classes`."""
     from sklearn.utils import _safe_indexing as rows_of
@@ -45,7 +51,7 @@ def from_model(
         inputs=inputs if known.all() else rows_of(inputs, np.flatnonzero(known)),
         labels=labels[known],
         num_classes=len(classes),
-        groups=groups,
+        groups=merged_groups(groups, None if given_groups is None else given_groups[known]),
         representatives=representatives,
         unlabelled=None if known.all() else rows_of(inputs, np.flatnonzero(~known)),
         reviewed=None if reviewed is None else reviewed[known],

@@ -16,6 +16,7 @@ from nlcore.engine import (
     Estimate,
     Job,
     Loop,
+    Predictions,
     Recorder,
     Scorer,
     SharedWarmUp,
@@ -25,6 +26,7 @@ from nlcore.io import FORMAT_VERSION
 from nlcore.runs import diagnostics
 from nlcore.runs.loading import result_of
 from nlcore.runs.origin import origin_of, require_same_job
+from nlcore.runs.random_check import accuracy_interval, noise_rate_interval
 from nlcore.runs.run_labels import report_of
 from nlcore.runs.transitions import Estimators
 from nlcore.store import (
@@ -77,12 +79,15 @@ def train(
     warnings = [*diagnostics.about_t(job, estimate, record["validation_accuracy"])] if estimate else []
     if report and (estimate or predictions or report.pooled):
         clean = job.splits.truth.right_labels if job.splits.truth else None
-        record |= report.figures() | report.scores(clean)
+        trusted = bool(report.pooled) or not diagnostics.is_near_chance(job, predictions)
+        record |= report.figures(trusted) | report.scores(clean)
+    record |= _intervals(job, scorer, predictions)
     if report and predictions:
         predicted = torch.arange(len(predictions.groups))
         warnings += diagnostics.about_labels(
             predictions, report.error_scores.of_rows(predicted), report.labels[predicted], job.context.classes
         )
+        warnings += diagnostics.about_small_classes(predictions, job.context.classes)
     for warning in (*warnings, *diagnostics.about_model(job, predictions)):
         job.context.warn(warning)
     estimators = _estimators(job) if estimate and estimate.variation is not None else None
@@ -109,6 +114,16 @@ def train(
         writable.write_text(REPORT, page)
         writable.finish(record)
     return result_of(saved, folder, record, progress.metrics, report.issues() if report else None, estimators)
+
+
+def _intervals(job: Job, scorer: Scorer, predictions: Predictions | None) -> dict[str, Any]:
+    data = job.splits.data
+    with job.hardware.full_precision():
+        logits = scorer.test_logits() if data.test_reviews else None
+    return {
+        "noise_rate_interval": noise_rate_interval(data, predictions, job.seed),
+        "test_accuracy_interval": accuracy_interval(data, logits, job.seed),
+    }
 
 
 def _about(origin: Origin | None) -> dict[str, Any]:

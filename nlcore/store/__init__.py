@@ -13,6 +13,7 @@ from nlcore.store.folder import (
     FINDINGS,
     ISSUES,
     MODEL,
+    RANDOM_CHECK,
     REPORT,
     SUGGESTIONS,
     TEST_ISSUES,

@@ -21,10 +21,10 @@ CONFIG, METRICS, RESULT = "config.toml", "metrics.jsonl", "result.json"
 TRANSITION, MODEL, CHECKPOINT = "transition.csv", "model.safetensors", "checkpoint.safetensors"
 REPORT, ISSUES, SUGGESTIONS = "report.html", "issues.csv", "suggestions.csv"
 ESTIMATOR, CONSENSUS, ANNOTATORS = "estimator.safetensors", "consensus.csv", "annotators.csv"
-FINDINGS, TEST_ISSUES = "findings.csv", "test_issues.csv"
+FINDINGS, TEST_ISSUES, RANDOM_CHECK = "findings.csv", "test_issues.csv", "random_check.csv"
 OUTPUTS = (
     CONFIG, METRICS, RESULT, TRANSITION, MODEL, ESTIMATOR, CHECKPOINT, REPORT, ISSUES, SUGGESTIONS, CONSENSUS,
-    ANNOTATORS, FINDINGS, TEST_ISSUES,
+    ANNOTATORS, FINDINGS, TEST_ISSUES, RANDOM_CHECK,
 )  # fmt: skip
 
 
@@ -53,6 +53,7 @@ class RunFolder:
             ISSUES,
             SUGGESTIONS,
             TEST_ISSUES,
+            RANDOM_CHECK,
             FINDINGS,
             CONSENSUS,
             ANNOTATORS,

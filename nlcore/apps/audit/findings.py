@@ -41,6 +41,8 @@ class Audit:
     """The columns of `findings.csv`: copies, leaks, blanks and samples of no class."""
     test_issues: Mapping[str, NDArray[Any]] | None = attrs.field(default=None, repr=False)
     """The columns of `test_issues.csv`, if a test split was audited."""
+    random_check: Mapping[str, NDArray[Any]] | None = attrs.field(default=None, repr=False)
+    """The columns of `random_check.csv`: all samples, in the order for a random review."""
     classes: tuple[Any, ...]
     transition: NDArray[np.float32] = attrs.field(repr=False)
     warnings: tuple[str, ...]
@@ -78,7 +80,9 @@ def score_labels(
     own = diagnostics.about_labels(
         predictions, error_scores, labels, data.classes, record["probs"] is not None
     )
-    warnings = (*own, *predicted.warnings, *diagnostics.about_reviews(data))
+    small = () if data.answers else diagnostics.about_small_classes(predictions, data.classes)
+    warnings = (*own, *small, *predicted.warnings, *diagnostics.about_reviews(data))
+    trusted = diagnostics.beats_chance(out_of_fold.guesses, labels, len(classes))
     texts = isinstance(classes[0], str)
     none = [] if data.unlabelled_rows is None else ["" if texts else NO_LABEL]
     names = np.array([*classes, *none], object if texts else None)
@@ -101,10 +105,10 @@ def score_labels(
             "unlabelled": len(data.train) - len(labels),
             "annotator_count": len(data.answers.names) if data.answers else None,
             "flagged": int(report.error_scores.flagged.sum()),
-            **report.figures(),
+            **report.figures(trusted or bool(data.answers)),
             "held_out_accuracy": float((out_of_fold.guesses == labels).double().mean()),
             "panel_shares": dict(out_of_fold.shares) or None,
-            "trusted": diagnostics.beats_chance(out_of_fold.guesses, labels, len(classes)),
+            "trusted": trusted,
             "small_classes": [name for name, size in sizes.items() if 0 < size < FEWEST_TO_SCORE],
             "warnings": list(warnings),
         },

@@ -6,7 +6,18 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import FEATURES, Data, Panel, Predictor, Task, UsageError, before_review, discover, groups_of
+from nlcore.api import (
+    FEATURES,
+    Data,
+    Panel,
+    Predictor,
+    Task,
+    UsageError,
+    before_review,
+    discover,
+    groups_of,
+    merged_groups,
+)
 from nlcore.apps.audit.defaults import asks_for_networks, audit_defaults
 from nlcore.apps.audit.fold_runs import FoldRuns
 from nlcore.config import Choices, Chosen, Config, Layer, Setting, build_plugin, predictor_for, resolve
@@ -57,7 +68,9 @@ def by_own_predictor(
     for note in notes:
         observer.noted(note)
     asked = JobPredictor(lambda: predictor.plugin, prepared, hardware, config.run.seed)
-    groups = _groups(prepared, asked.copies[asked.rows])
+    groups = merged_groups(
+        _groups_of_copies(prepared, asked.copies[asked.rows]), prepared.splits.groups_at(asked.rows)
+    )
     if len(groups.unique()) < _FEWEST_SAMPLES:
         raise UsageError(
             f"An audit needs at least {_FEWEST_SAMPLES} different samples with a label. Add more."
@@ -95,7 +108,7 @@ def _predictor(choices: Choices, data: Data, frozen: bool) -> Chosen:
     return build_plugin(request, Predictor, Setting(role, Layer.DEFAULT), {})
 
 
-def _groups(prepared: Prepared, copied: Tensor) -> Tensor:
+def _groups_of_copies(prepared: Prepared, copied: Tensor) -> Tensor:
     """Only rows of features can be equal by chance."""
     samples, rows = prepared.original.data.train, prepared.splits.labelled_rows
     if samples.kind.name != FEATURES or len(copied.unique()) == len(copied):

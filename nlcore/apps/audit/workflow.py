@@ -27,14 +27,30 @@ from nlcore.config.flags import Learning, require_keywords
 from nlcore.config.request import Request
 from nlcore.engine import Hardware, Observer, Silent, consensus_of, load_data, quantity_warnings
 from nlcore.io import FORMAT_VERSION
-from nlcore.runs import from_model, from_probabilities, inputs_and_model, joined, versions
+from nlcore.runs import (
+    accuracy_interval,
+    from_model,
+    from_probabilities,
+    inputs_and_model,
+    joined,
+    noise_rate_interval,
+    random_check_columns,
+    versions,
+)
 from nlcore.store import AuditFolder
 
 _TABLES_HELD = 8  # of N x K, at once
 
 
 def audit(
-    data: Any, labels: Any = None, /, *, probs: Any = None, model: Any = None, **flags: Unpack[Learning]
+    data: Any,
+    labels: Any = None,
+    /,
+    *,
+    probs: Any = None,
+    model: Any = None,
+    groups: Any = None,
+    **flags: Unpack[Learning],
 ) -> Audit:
     """Find the wrong labels.
 
@@ -44,6 +60,7 @@ def audit(
         labels: One for each input, as integers or text; or N x A answers of several annotators, with -1 for none.
         probs: Another model's held-out probabilities, as an array or a file. Nothing is then trained.
         model: A scikit-learn classifier to cross-validate in place of nl's own. The inputs are whatever it takes.
+        groups: With `labels`, a name or a number for each input. Inputs that share one stay in one fold.
         flags: Those of `nl audit`. Without `out`, nothing is written.
 
     Example:
@@ -54,13 +71,15 @@ def audit(
     classes, (data, model) = list[Any](), inputs_and_model(data, model) if probs is None else (data, model)
     if model is not None and (labels is None or data is None or probs is not None):
         raise UsageError("A model takes inputs and labels, and no probs: audit(inputs, labels, model=...).")
+    if groups is not None and (labels is None or probs is not None):
+        raise UsageError("groups takes inputs and labels, and no probs. In a file, name a group_column.")
     own_model = None if model is None else (model, data)
     arguments: dict[str, Any] = {"data": data}
     if labels is not None:
         if data is None and probs is None:
             raise UsageError("An audit needs inputs or probs. Give one of them beside the labels.")
         arguments, classes = joined(
-            None if own_model or issparse(data) else data, labels, flags.get("unlabelled")
+            None if own_model or issparse(data) else data, labels, flags.get("unlabelled"), groups
         )
     elif data is None or isinstance(data, np.ndarray | Tensor | list):
         raise UsageError("An audit of arrays needs their labels: audit(inputs, labels).")
@@ -109,6 +128,8 @@ def audit_data(
             **result.record,
             **report.scores(clean),
             "test_flagged": int(tested.error_scores.flagged.sum()) if tested else None,
+            "noise_rate_interval": noise_rate_interval(data, predicted.predictions, choices.run.seed),
+            "test_accuracy_interval": accuracy_interval(data, predicted.test_logits, choices.run.seed),
             "findings": dict(Counter(each.kind for each in findings)),
             "warnings": list(warnings),
             "seconds": round(time.perf_counter() - started, 2),
@@ -116,6 +137,7 @@ def audit_data(
         result = attrs.evolve(
             result,
             findings=listed(findings, data),
+            random_check=random_check_columns(data, choices.run.seed),
             test_issues=tested.issues() if tested else None,
             warnings=warnings,
             out=Path(out) if out else None,
@@ -134,7 +156,7 @@ def _from_outside(
         labels = labels.where(labels == NO_LABEL, consensus_of(data, data.answers).labels)
     former, reviewed = before_review(data, labels)
     if own_model:
-        predictions = from_model(*own_model, former, np.array(classes), seed, reviewed)
+        predictions = from_model(*own_model, former, np.array(classes), seed, reviewed, data.train.groups)
     else:
         predictions = from_probabilities(
             read_probabilities(probs, ids_of(data.train), data.classes), former, reviewed

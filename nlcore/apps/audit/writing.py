@@ -11,7 +11,7 @@ from nlcore.apps.audit.predicting import Predicted
 from nlcore.engine import logits_of_all
 from nlcore.io import checksums_of, id_column_of
 from nlcore.runs import LabelReport
-from nlcore.store import FINDINGS, REPORT, RunFolder, issues, shareable
+from nlcore.store import FINDINGS, RANDOM_CHECK, REPORT, RunFolder, issues, shareable
 
 
 def _held_out_logits(report: LabelReport, predicted: Predicted) -> Tensor:
@@ -34,6 +34,8 @@ def write_audit(
         report.write(folder)
     if audit.findings:
         issues.write_columns(audit.findings, folder, FINDINGS)
+    if audit.random_check:
+        issues.write_columns(audit.random_check, folder, RANDOM_CHECK)
     folder.write_transition(torch.from_numpy(audit.transition), data.classes)
     searched = inspection.features is not None and bool(inspection.features.any())
     page = discover().function("view of an audit")(

@@ -23,6 +23,7 @@ _OF_THE_PROBLEM = (
     "run.noise",
     "run.labels",
     "label_column",
+    "group_column",
     "validation.fraction",
     "data.imbalance",
 )

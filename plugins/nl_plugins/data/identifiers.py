@@ -1,6 +1,8 @@
 """Columns that name their rows. As features, they let a model learn the labels' order in the file."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,3 +25,9 @@ def is_identifier(table: Table, name: str, rows: NDArray[np.int64]) -> bool:
         ):
             return False
     return bool(named) or max(map(int, cells)) - min(map(int, cells)) < 1.5 * len(cells)
+
+
+def are_groups(cells: Sequence[str]) -> bool:
+    """Some values repeat, there are enough for folds, and none has over a fold's share of the rows."""
+    sizes = Counter(filter(None, map(str.strip, cells)))
+    return len(sizes) >= _FEWEST_ROWS and 1 < max(sizes.values()) <= len(cells) / 5

@@ -17,6 +17,7 @@ from nlcore import Answers, Data, Samples, UsageError
 SKIP_BROKEN_HELP = "Leave out images that cannot be read, and record which."
 IMAGE_SIZE_HELP = "The side that larger or unequal images are read at."
 EXACT_LABELS_HELP = "Take each label as it is spelt: 1.0 is not 1, and a;b is a class."
+GROUPS_HELP = "Samples with one value of it stay in one fold, and on one side of the validation split."
 LABELS_ONLY_HELP = "Do without inputs. An audit of outside probabilities sets it."
 
 
@@ -61,6 +62,7 @@ class Listing:
     answers: Answers | None = None
     notes: Sequence[str] = ()
     checksums: Sequence[str] | None = None
+    groups: NDArray[Any] | None = None
 
     def with_inputs(
         self,
@@ -79,6 +81,7 @@ class Listing:
                 labels[own].clip(0),
                 clean=None if clean is None else clean[own],
                 ids=[self.ids[row] for row in own],
+                groups=None if self.groups is None else self.groups[own],
                 captions=captions and captions(own),
                 checksums=self.checksums and [self.checksums[row] for row in own],
             )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nl_plugins.data.confusions import cifar10_confusions
 from nl_plugins.data.copying import Changes
-from nl_plugins.data.listing import EXACT_LABELS_HELP, LABELS_ONLY_HELP, no_inputs
+from nl_plugins.data.listing import EXACT_LABELS_HELP, GROUPS_HELP, LABELS_ONLY_HELP, no_inputs
 from nl_plugins.data.messages import Place, listed, reading
 from nl_plugins.data.npz_editing import arrays_by_sample, relabelled, write_archive
 from nlcore import Answers, Data, DataSource, Labels, Samples, Unlabelled, UsageError, option, suggestion
@@ -30,6 +30,7 @@ class Npz(DataSource):
     path: Path | None = option(None, "The .npz file.")
     label_column: str = option("y", "The array of training labels.")
     clean_column: str | None = option(None, "The array of their right labels; y_clean if there is one.")
+    group_column: str | None = option(None, "An array of groups. " + GROUPS_HELP)
     exact_labels: bool = option(False, EXACT_LABELS_HELP, formerly=True)
     labels_only: bool = option(False, LABELS_ONLY_HELP)
 
@@ -89,6 +90,8 @@ class Npz(DataSource):
             clean = self.clean_column or ("y_clean" if "y_clean" in archive.keys else None)
             right = archive.labels(clean, majority >= 0).positions(classes).clip(0) if clean else None
             train, test = archive.samples("x", majority, right), None
+            if self.group_column:
+                train = attrs.evolve(train, groups=archive.array(self.group_column), kind=train.kind)
             if "x_test" in archive.keys or "y_test" in archive.keys:
                 test = archive.samples("x_test", archive.labels("y_test").positions(classes))
         facts = {"test": test, "confusions": cifar10_confusions(classes), "folder": archive.path.parent}

@@ -14,11 +14,18 @@ from nl_plugins.data.checksums import row_checksums
 from nl_plugins.data.column_learning import ColumnLearner
 from nl_plugins.data.columns import Blocks
 from nl_plugins.data.free_text import joined_texts
-from nl_plugins.data.identifiers import is_identifier
+from nl_plugins.data.identifiers import are_groups, is_identifier
 from nl_plugins.data.image_source import ImageSource
 from nl_plugins.data.images import is_image
 from nl_plugins.data.labelling import LabelledRows, Rows
-from nl_plugins.data.listing import EXACT_LABELS_HELP, LABELS_ONLY_HELP, Listing, no_inputs, unique_ids
+from nl_plugins.data.listing import (
+    EXACT_LABELS_HELP,
+    GROUPS_HELP,
+    LABELS_ONLY_HELP,
+    Listing,
+    no_inputs,
+    unique_ids,
+)
 from nl_plugins.data.messages import listed
 from nl_plugins.data.novelty import novelty_warnings
 from nl_plugins.data.personal import identifies_people, is_a_person_s_id
@@ -61,6 +68,8 @@ class TableSource(ImageSource):
     )
     clean_column: str | None = option(None, "The right labels. They score the run, and label the test split.")
     annotator_column: str | None = option(None, "Who gave the label, where each answer has a row.")
+    group_column: str | None = option(None, GROUPS_HELP + " It is no input.")
+    find_groups: bool = option(True, "Without it, take a column of people's ids that repeat.", formerly=False)
     id_column: str | None = option(None, "The samples' ids; id if there is such a column.")
     input_column: str | tuple[str, ...] | None = option(None, "The columns to learn from, if not all.")
     ignore: tuple[str, ...] = option((), "Columns that are no inputs.")
@@ -141,11 +150,38 @@ class TableSource(ImageSource):
 
         annotators = table.text(self.annotator_column) if self.annotator_column else None
         labelled = LabelledRows(ids, splits, table.place, labels, annotators, declared)
-        return labelled.listing(column_names(self.label_column, table.find), self.clean_column, self.no_label)
+        listing, rows = labelled.listing(
+            column_names(self.label_column, table.find), self.clean_column, self.no_label
+        )
+        return self._with_groups(table, listing, rows), rows
+
+    def _with_groups(self, table: Table, listing: Listing, rows: Rows) -> Listing:
+        if self.group_column:
+            return attrs.evolve(listing, groups=np.array(table.text(self.group_column), object)[rows])
+        if not self.find_groups or self.labels_only or self.identifiers or self.personal:
+            return listing
+        inputs = {*self._named(table, "input_column"), *self._named(table, "categories")}
+        for name in filter(is_a_person_s_id, self._other_columns(table)):
+            groups = np.array(table.text(name), object)[rows]
+            if name not in inputs and are_groups(groups[listing.splits != "test"].tolist()):
+                note = (
+                    f"Rows with one {name} form a group, which stays in one fold and on one side of the validation "
+                    f"split. Name another with --group-column, or --set {self.section}.find_groups=false."
+                )
+                return attrs.evolve(listing, groups=groups, notes=[*listing.notes, note])
+        return listing
 
     def _taken(self, find: Callable[[str], str | None]) -> set[str | None]:
         """The columns that have another purpose than being inputs."""
-        others = (self.clean_column, self.annotator_column, self._id_name, "label", "id", "split")
+        others = (
+            self.clean_column,
+            self.annotator_column,
+            self.group_column,
+            self._id_name,
+            "label",
+            "id",
+            "split",
+        )
         return {find(name) for name in (*column_names(self.label_column, find), *others) if name}
 
     def _named(self, table: Table, setting: str) -> list[str]:
@@ -164,8 +200,8 @@ class TableSource(ImageSource):
         return [name for name in table.names if name not in taken and not _ROW_INDEX.fullmatch(name)]
 
     def _checksummed_columns(self, table: Table) -> list[str]:
-        """The same whichever inputs are chosen, and with or without `--clean-column`, which `nl apply` lacks."""
-        taken = attrs.evolve(self, clean_column=None)._taken(table.find)
+        """The same whichever inputs are chosen, and with or without the columns that `nl apply` has no flag for."""
+        taken = attrs.evolve(self, clean_column=None, group_column=None)._taken(table.find)
         single = [name for name, count in Counter(table.names).items() if count == 1]
         return [name for name in single if name not in taken and not _ROW_INDEX.fullmatch(name)]
 
@@ -176,6 +212,10 @@ class TableSource(ImageSource):
             table.find(self.clean_column or ""),
         }:
             raise UsageError(f"--input-column names '{labels.pop()}', which holds the labels. Leave it out.")
+        if self.group_column and table.find(self.group_column) in named:
+            raise UsageError(
+                f"--input-column names '{self.group_column}', which holds the groups. Leave it out."
+            )
         if not (names := named or self._other_columns(table)):
             raise UsageError(
                 f"{table.path} has no inputs, only {listed(table.names)}. Add a column of text or of image paths, "

@@ -141,7 +141,7 @@ class StackedEnsemble(Predictor):
             return found
         again = self._predictions(task, sample, fitted, fit_stacking_to_targets(fitted.scores, targets))
         return attrs.evolve(
-            again, transition=found.transition, posterior=found.posterior, guesses=found.guesses
+            found, logits=again.logits, model=again.model, unlabelled=again.unlabelled, shares=again.shares
         )
 
     def _predictions(self, task: Task, sample: Subsample, fitted: Fitted, stacking: Stacking) -> OutOfFold:

@@ -68,6 +68,14 @@ def _counted(answers: Answers, posterior: Tensor) -> tuple[_Counts, Tensor, Tens
     )
 
 
+def _informative_votes(answers: Answers, count: int, num_classes: int) -> Tensor:
+    """(N, K), for EM's start. An answer counts as far as its annotator also gives others: always one says nothing."""
+    pairs = answers.annotators * num_classes + answers.labels
+    habit = pairs.bincount()[pairs] / (answers.annotators.bincount()[answers.annotators] + num_classes)
+    votes = torch.zeros(count, num_classes)
+    return votes.index_put_((answers.rows, answers.labels), 1 - habit, accumulate=True)
+
+
 def pool(
     answers: Answers,
     count: int,
@@ -101,9 +109,8 @@ def pool(
         counts: _Counts, shares: Tensor, power: float, odds: float, shrinkage: float
     ) -> tuple[float, ...]:
         columns, prior = counts.columns(shrinkage, for_fitting), shares.expand(len(samples), -1)
-        if (
-            logits is not None
-        ):  # without a p, agreement that comes of correlated errors cannot be told from skill
+        # Without a p, agreement that comes of correlated errors cannot be told from skill.
+        if logits is not None:
             power = _best(lambda x: loss(shares.lerp(logits[samples], x), columns, odds), 0, 1.5)
             prior = shares.lerp(logits[samples], power)
             odds = _best(lambda x: loss(prior, columns, x), 0, 1)
@@ -115,14 +122,16 @@ def pool(
 
     votes = torch.zeros(count, num_classes).index_put_((rows, labels), torch.ones(len(rows)), accumulate=True)
     prior = torch.zeros(count, num_classes) if logits is None else logits
-    joint, certain = prior + (votes + 0.1).log(), torch.zeros_like(votes)
+    informative = _informative_votes(answers, count, num_classes)
+    # The class shares stay fixed, since EM would let one class swallow the others where the answers say little.
+    shares = (informative.sum(0) + 1e-3).log().log_softmax(0)
+    joint, certain = prior + (informative + 0.1).log(), torch.zeros_like(votes)
     if known:
         certain[known[0]] = one_hot(known[1], num_classes).float().log().clamp_min(-1e4)
     shrinkage, odds, power = float(num_classes), 0.0, 1.0
     for step in range(_STEPS):
         posterior = (joint + certain).softmax(1)
         counts, accuracy, common = _counted(answers, posterior)
-        shares = (posterior[rows].mean(0) + 1e-6).log()
         if step % _STEPS_A_FIT == 0:
             power, odds, shrinkage = fitted(counts, shares, power, odds, shrinkage)
         prior = shares.expand(count, -1) if logits is None else shares.lerp(logits, power)

@@ -8,7 +8,7 @@ import attrs
 import torch
 from torch import Tensor
 
-from nl_plugins.views.page import as_json, heat_map, known, page, percent, settings
+from nl_plugins.views.page import as_json, heat_map, interval, known, page, percent, settings
 from nl_plugins.views.samples import samples_for_page
 from nlcore import Audit, Data, Finding
 
@@ -105,7 +105,7 @@ def audit_page(**facts: Any) -> str:
     figures = {
         "Flagged as likely wrong": f"{record['flagged']:,}",
         "Samples": f"{record['samples']:,}",
-        "Wrong labels probably left": f"{record['wrong_left']:,} ({percent(record['estimated_noise_rate'])})",
+        "Wrong labels, by the random check": interval(record["noise_rate_interval"]),
         "Reviewed already": f"{record['reviewed']:,}" if record["reviewed"] else None,
         "Held-out predictions that agree with the labels": percent(record["held_out_accuracy"]),
     }

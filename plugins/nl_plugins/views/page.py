@@ -64,6 +64,10 @@ def heat_map(transition: Tensor | None) -> dict[str, Any] | None:
     return {"classes": order.tolist(), "rows": thousandths.where(thousandths >= 0.5, 0).tolist()}
 
 
+def interval(bounds: Any) -> str | None:
+    return f"{bounds[0]:.1%} to {bounds[1]:.1%}, at 95%" if bounds else None
+
+
 def percent(share: float | None) -> str | None:
     return None if share is None else f"{share:.1%}"
 

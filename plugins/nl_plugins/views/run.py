@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from nl_plugins.views.page import heat_map, known, page, percent, settings
+from nl_plugins.views.page import heat_map, interval, known, page, percent, settings
 
 
 def run_page(
@@ -20,6 +20,8 @@ def run_page(
     parts = ("data", "noise", "estimator", "utilizer", "strategy", "predictor", "backbone", "head", "seed")
     figures = {
         "Test accuracy": percent(record["test_accuracy"]),
+        "True test accuracy, by the random check": interval(record["test_accuracy_interval"]),
+        "Wrong labels, by the random check": interval(record["noise_rate_interval"]),
         "At the last epoch": percent(record["test_accuracy_last"]),
         "Agree with noisy validation labels": percent(record["validation_accuracy"]),
         "Wrong training labels": percent(record["noise_rate"]),

@@ -150,3 +150,29 @@ def test_one_hot_and_multi_label_targets_are_no_annotators():
             nlcore.audit(generator.random((60, 2)), labels)
     binary = (np.arange(60) % 2)[:, None] ^ (generator.random((60, 3)) < 0.2)
     assert len(nlcore.audit(generator.random((60, 2)), binary).annotators["accuracy"]) == 3
+
+
+@pytest.mark.parametrize("clicked", [0, 2])
+def test_an_annotator_who_always_clicks_one_class_counts_for_nothing(clicked):
+    train = blobs(300, distance=5).train
+    found = nlcore.audit(train.inputs, np.c_[train.labels, np.full(300, clicked)])
+    assert (found.suggested_labels == train.labels.numpy()).mean() > 0.98
+    assert found.annotators["accuracy"] == close([1, 1 / 3], 0.03)
+
+
+def test_a_class_that_nobody_gave_must_be_likelier_than_not():
+    answers, p = (
+        Answers.wide([[0, 1], [0, 1], [-1, -1]]),
+        [[0.2, 0.35, 0.45], [0.2, 0.2, 0.6], [0.3, 0.3, 0.4]],
+    )
+    consensus = nlcore.Consensus(
+        torch.tensor(p).log(), torch.zeros(3), answers, torch.zeros(2), torch.eye(3), 0
+    )
+    assert consensus.labels.tolist() == [1, 2, 2]
+
+
+def test_answers_flag_a_small_class_too_and_no_warning_denies_it():
+    train = blobs(sizes=[60, 60], distance=6).train
+    answers = train.labels.unsqueeze(1).repeat(1, 3)
+    answers[0, :2] = 2
+    assert not any("none of theirs" in warning for warning in nlcore.audit(train.inputs, answers).warnings)
