@@ -4,7 +4,7 @@ from .api.context import Context
 from .api.data import Data
 from .api.detectors import Detector, Finding, Inspection
 from .api.errors import TrainingError, UsageError, suggestion
-from .api.fitted import FittedModel
+from .api.fitted import FittedModel, Supplement
 from .api.folds import stratified_folds
 from .api.framing import Framing
 from .api.hooks import Registration, hookimpl
@@ -39,5 +39,5 @@ __all__ = [
     "Predictor", "Registration", "Result", "Samples", "Stage", "Strategy", "Table", "Task", "Trainable",
     "TrainingError", "Transition", "Unlabelled", "UsageError", "Utilizer", "WarmUp", "apply", "audit",
     "bench", "export", "hookimpl", "load", "option", "part", "parts", "plan", "predict", "resume", "run",
-    "state", "stratified_folds", "suggestion",
+    "Supplement", "state", "stratified_folds", "suggestion",
 ]  # fmt: skip

@@ -11,7 +11,7 @@ from .data import (
 )
 from .detectors import Detector, Finding, Inspection
 from .errors import TrainingError, UsageError, suggestion
-from .fitted import FittedModel, FittedNetwork
+from .fitted import FittedModel, FittedNetwork, Supplement
 from .folds import groups_of, merged_groups, numbered, stratified_folds
 from .framing import Framing
 from .hooks import (
@@ -29,7 +29,7 @@ from .limits import MOST_BYTES, MOST_ROWS, require_lines, require_samples
 from .members import Folds, Member
 from .methods import Estimator, Learner, Method, Strategy, Utilizer
 from .mixture import Mixture
-from .network import Encoder, InputSpec, KeepsLayout, Model, Network, evaluating
+from .network import Calibration, Encoder, InputSpec, KeepsLayout, Model, Network, evaluating
 from .options import option, part, parts, state
 from .out_of_fold import OutOfFold
 from .panel import Panel
@@ -53,7 +53,7 @@ __all__ = [
     "Trainable", "TrainingError", "Transition", "Unlabelled", "UnseenBatch", "UsageError", "Utilizer",
     "WarmUp", "before_review", "class_name", "descend", "discover", "encode_labels", "evaluating", "fault_of",
     "filled", "given_labels", "groups_of", "hookimpl", "ids_of", "ids_of_test", "labelled_rows", "names_none",
-    "merged_groups",
+    "Calibration", "Supplement", "merged_groups",
     "numbered", "option", "part", "parts", "require_lines", "require_samples", "select", "shaped", "state",
     "stratified_folds", "suggestion",
 ]  # fmt: skip

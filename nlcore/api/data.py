@@ -38,6 +38,8 @@ class Data:
     """Where the files are, and so where to look for files that go with them."""
     notes: Sequence[str] = attrs.field(default=(), kw_only=True)
     """What the user should know about how the data was read. They are shown, and kept with the result."""
+    badly_labelled: Mapping[str, float] = attrs.field(factory=dict, kw_only=True)
+    """By id: the samples of `train` from a time or a source with many doubtful labels, and the share of those."""
     columns: Sequence[str] | None = attrs.field(default=None, kw_only=True)
     """The features' names, by which `nl predict` finds them in another table."""
     reading: Mapping[str, Any] | None = attrs.field(default=None, kw_only=True)

@@ -49,6 +49,24 @@ class FittedModel(nn.Module):
         def __call__(self, features: Tensor) -> Tensor: ...
 
 
+class Supplement(FittedModel):
+    """Features that were fitted to the training inputs, and go beside a frozen backbone's."""
+
+    @property
+    def width(self) -> int:
+        """How many it adds."""
+        raise NotImplementedError
+
+    @property
+    def table_columns(self) -> int:
+        """How many of those, counted from the last, are a table's columns."""
+        return 0
+
+    def joined(self, backbone: nn.Module, inputs: Tensor, features: Tensor) -> Tensor:
+        """The backbone's features of a batch of inputs, and then its own."""
+        raise NotImplementedError
+
+
 class FittedNetwork(Network):
     """A predictor's model in a network's place. It has no head, and its features are its logits."""
 

@@ -71,6 +71,16 @@ def merged_groups(groups: Tensor, others: Tensor | None) -> Tensor:
     return torch.from_numpy(connected_components(links, directed=False)[1][first]).long()
 
 
+def independent_rows(labels: Tensor, groups: Tensor | None) -> Tensor:
+    """The rows whose labels are evidence of their own. A group with one label throughout was labelled once."""
+    rows = torch.arange(len(labels))
+    if groups is None:
+        return rows
+    firsts = _first_of(groups)
+    has_several_labels = torch.isin(groups, groups[labels != labels[firsts]])
+    return rows[has_several_labels | (firsts == rows)]
+
+
 def _first_of(keys: Tensor) -> Tensor:
     distinct, keys = keys.unique(return_inverse=True)
     rows = torch.arange(len(keys))

@@ -40,6 +40,8 @@ class InputKind:
     """Which of `data.image_size`, `data.shift` and `data.flip` apply, without the `data.`."""
     frozen_backbone: ClassVar[str | None] = None
     """The pretrained backbone of `--freeze` and of an audit, if there is one."""
+    second_backbone: ClassVar[str | None] = None
+    """Takes the default backbone's place where that does not understand the samples."""
 
     @staticmethod
     def of(shape: tuple[int, ...]) -> "InputKind":

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from nlcore.api.fitted import FittedModel
-from nlcore.api.folds import cross_validated
+from nlcore.api.folds import cross_validated, independent_rows
 from nlcore.api.plugin import Plugin
 
 T = TypeVar("T")
@@ -26,6 +26,10 @@ class Folds:
     """(N, K): the noisy labels, one-hot, or after reviews the posterior."""
     fold_of: Tensor
     """(N,): from 0 to F - 1."""
+    groups: Tensor | None = None
+    """(N,), numbered from 0, if many samples share a group. A group's samples are in one fold."""
+    table_columns: int = 0
+    """How many of the inputs, counted from the last, are a table's columns beside an encoder's features."""
     unlabelled: Tensor | None = None
     """The features of some samples that have no label."""
     helps: Callable[[Tensor, Tensor], bool] = lambda held_out, scores: True
@@ -44,6 +48,11 @@ class Folds:
     def used(self) -> Tensor:
         """(F + 1, N): the samples that each chain trains on. Chain f leaves out fold f, and the last has all."""
         return self.fold_of != torch.arange(int(self.fold_of.max()) + 2).unsqueeze(1)
+
+    @property
+    def independent_rows(self) -> Tensor:
+        """All rows in order, but of a group that has one label throughout, only the first."""
+        return independent_rows(self.labels, self.groups)
 
     def shared(self, make: Callable[["Folds"], T]) -> T:
         """`make(self)`, computed once for all rounds and members."""
@@ -76,6 +85,7 @@ class Member(Plugin):
         """Each chain's scores of all samples, and the last chain's model; or None where it does not apply.
 
         Targets and scores are (F + 1, N, K). The targets are soft, and 0 where `Folds.used` is false. Scores become
-        the next round's targets, so a flexible model must leave each training sample out of its own score.
+        the next round's targets, so a flexible model must leave each training sample, with its group, out of its
+        own score.
         """
         raise NotImplementedError

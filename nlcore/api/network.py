@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import torch
@@ -11,6 +11,10 @@ from torch import Tensor, nn
 from nlcore.api.batch import Output
 from nlcore.api.framing import Framing
 from nlcore.api.input_kind import InputKind
+from nlcore.migrations.pickles import upgrade_pickled_model
+
+if TYPE_CHECKING:
+    from nlcore.api.fitted import Supplement
 
 
 @attrs.frozen
@@ -102,17 +106,48 @@ class Network(Encoder):
         def __call__(self, inputs: Tensor) -> Output: ...
 
 
-class Model(nn.Module):
-    """A run's classifier: float inputs, (B, C, H, W) in [0, 1] or (B, D), to its networks' mean logits."""
+@attrs.frozen
+class Calibration:
+    """Temperature scaling, and a share of probability that all classes have alike. Neither changes their order."""
 
-    def __init__(self, networks: Sequence[Network], frozen: Encoder | None = None) -> None:
+    temperature: float = 1.0
+    floor: float = 0.0
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        logits = logits / self.temperature
+        if not self.floor:
+            return logits
+        return ((1 - self.floor) * logits.softmax(1) + self.floor / logits.shape[1]).log()
+
+
+class Model(nn.Module):
+    """A run's classifier: float inputs, (B, C, H, W) in [0, 1] or (B, D), to its networks' mean logits, calibrated."""
+
+    def __init__(
+        self,
+        networks: Sequence[Network],
+        frozen: Encoder | None = None,
+        supplement: "Supplement | None" = None,
+        calibration: Calibration | None = None,
+    ) -> None:
         super().__init__()
         self.networks = nn.ModuleList(networks)
-        self.frozen = frozen
+        self.frozen, self.supplement = frozen, supplement
+        self.calibration = calibration or Calibration()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgrade_pickled_model(state, Calibration()))  # type: ignore[no-untyped-call]
+
+    def encoded(self, inputs: Tensor) -> Tensor:
+        """What the networks read."""
+        if self.frozen is None:
+            return inputs
+        features = self.frozen.features(inputs)
+        return self.supplement.joined(self.frozen.backbone, inputs, features) if self.supplement else features
 
     def forward(self, inputs: Tensor) -> Tensor:
-        inputs = self.frozen.features(inputs) if self.frozen else inputs
-        return torch.stack([network(inputs).logits for network in self.networks]).mean(0)
+        inputs = self.encoded(inputs)
+        return self.calibration(torch.stack([network(inputs).logits for network in self.networks]).mean(0))
 
 
 @contextmanager

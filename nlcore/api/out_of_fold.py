@@ -61,11 +61,18 @@ class OutOfFold:
         chosen: dict[str, Any] = {name: each[rows] for name, each in values.items() if each is not None}
         return attrs.evolve(self, **chosen)
 
-    def recalibrated(self, labels: Tensor, reviewed: Tensor | None) -> "OutOfFold":
-        """With the posterior and the T that the reviews show. The arguments are those of the `Task`."""
+    def recalibrated(
+        self, labels: Tensor, reviewed: Tensor | None, features: Tensor | None = None
+    ) -> "OutOfFold":
+        """With the posterior and the T that the reviews show. The first two arguments are those of the `Task`.
+
+        With `features`, centred and on one scale, a model of the reviews alone has a say too.
+        """
         if reviewed is None or (reviewed < 0).all() or self.posterior is not None:
             return self
-        posterior = discover().function("learning from reviews")(self.logits, self.matrix, labels, reviewed)
+        posterior = discover().function("learning from reviews")(
+            self.logits, self.matrix, labels, reviewed, features
+        )
         transition = Transition.counted(posterior.exp(), labels, len(self.matrix), smoothing=1)
         return attrs.evolve(
             self,

@@ -32,6 +32,8 @@ class Task:
     """(N,): samples that share a number, as copies do, must share a fold."""
     representatives: Tensor = attrs.Factory(_own_rows, takes_self=True)
     """(N,): the row that stands for each sample. Where a row was simply repeated, that is its first copy."""
+    table_columns: int = 0
+    """How many of the inputs, counted from the last, are a table's columns beside an encoder's features."""
     unlabelled: Any = None
     """The inputs of samples without a label, if there are any."""
     reviewed: Tensor | None = None

@@ -60,6 +60,13 @@ def _as_groups(values: Any) -> Tensor:
     return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
+def _as_times(values: Any) -> Tensor:
+    times = as_tensor(values, "times").double()
+    if times.ndim != 1 or not times.isfinite().all():
+        raise UsageError("The times must be one finite number for each sample.")
+    return times
+
+
 @attrs.frozen(eq=False)
 class Samples:
     """One split. Arrays and tensors are accepted; any other sequence of inputs is streamed."""
@@ -85,6 +92,8 @@ class Samples:
     groups: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(_as_groups))
     """A name or a number for each sample. Those that share one, as a patient's rows do, stay in one fold and on one
     side of the validation split. A blank is a group of its own."""
+    times: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(_as_times))
+    """A number for each sample, which grows with time. The latest samples are then the ones held out."""
 
     def __attrs_post_init__(self) -> None:
         inputs, kind = self.inputs, self._kind
@@ -106,6 +115,7 @@ class Samples:
             "ids": self.ids,
             "checksums": self.checksums,
             "groups": self.groups,
+            "times": self.times,
         }
         for name, column in columns.items():
             if column is not None and len(column) != len(self.inputs):
@@ -171,6 +181,7 @@ def select(samples: Samples, rows: Tensor) -> Samples:
         ids=[ids[row] for row in listed],
         kind=samples._kind,
         groups=None if samples.groups is None else samples.groups[rows],
+        times=None if samples.times is None else samples.times[rows],
         captions=None if samples.captions is None else _Selected(samples.captions, listed),
         checksums=None if samples.checksums is None else [samples.checksums[row] for row in listed],
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import attrs
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from nlcore.api.answers import Answers
 from nlcore.api.data import Data
 from nlcore.api.errors import UsageError
+from nlcore.api.fitted import Supplement
 from nlcore.api.input_kind import TEXT, InputKind
 from nlcore.api.limits import require_samples
 from nlcore.api.network import InputSpec
@@ -40,6 +41,12 @@ class DataSource(Plugin):
         init=False, default=None, repr=False, eq=False
     )
     """In `load`: what a pretrained backbone will want of images of this shape, so that files are resized once."""
+    purpose: Literal["model", "audit", "noise"] = attrs.field(
+        init=False, default="model", repr=False, eq=False
+    )
+    """In `load`: the labels will train a model, or be audited, or get planted noise and so must decide nothing."""
+    encodes_text: bool = attrs.field(init=False, default=False, repr=False, eq=False)
+    """In `load`: whether texts would go to a frozen encoder, which also takes a table's other columns."""
 
     @staticmethod
     def require_count(samples: int) -> None:
@@ -134,6 +141,14 @@ class Backbone(Plugin):
                 f"The backbone {type(self).__name__} takes no text. Leave out --backbone, or name a text model."
             )
         return InputSpec(shape)
+
+    def understands(self, samples: Samples) -> bool:
+        """Whether it suits these samples, as a text encoder does those of its own language. A default is asked."""
+        return True
+
+    def supplement(self, module: nn.Module, samples: Samples) -> Supplement | None:
+        """With `--freeze`: further features, fitted to these inputs and not to their labels. `module` is `build`'s."""
+        return None
 
     def notes_on(self, samples: Samples) -> Iterable[str]:
         """What the user should know about how it takes these samples, such as how many are cut short."""

@@ -72,6 +72,8 @@ class Learning(Labelling, Computing, total=False):
         "Data", "C", "Who gave the label, where each answer has a row.", kind="data", bench=True)]
     group_column: Annotated[str | None, Flag(
         "Data", "C", "Rows with one value, such as a patient's, stay in one fold and split.", kind="data", bench=True)]
+    time_column: Annotated[str | None, Flag(
+        "Data", "C", "Dates or numbers that order the rows. The latest are held out.", kind="data", bench=True)]
     image_size: Annotated[int | None, Flag("Data", "N", "Resize images to this side.", "data")]
     estimator: Annotated["str | Estimator | None", Flag("Method", "E", "How T is estimated.", "run")]
     utilizer: Annotated["str | Utilizer | None", Flag("Method", "U", "How T and the labels become a loss.", "run")]

@@ -8,6 +8,7 @@ import attrs
 from nlcore.api import (
     FEATURES,
     IMAGES,
+    TEXT,
     Backbone,
     Data,
     InputKind,
@@ -91,6 +92,10 @@ def resolve(
         if freeze and kind.frozen_backbone:
             role, reason = kind.frozen_backbone, "frozen, as a pretrained model knows more than labels teach"
         chosen["backbone"] = choose_plugin(request, Backbone, role)
+        if kind.second_backbone and not chosen["backbone"].plugin.understands(data.train):
+            reason = f"as {discover().default(role)} was not made for such {kind.name}"
+            role = kind.second_backbone
+            chosen["backbone"] = choose_plugin(request, Backbone, role)
         notes += (f"No --backbone was given, so this run uses {discover().default(role)}, {reason}.",)
     if freeze:
         chosen["backbone"] = _pretrained(chosen["backbone"])
@@ -107,9 +112,7 @@ def expected_spec(choices: Choices, auditing: bool, shape: tuple[int, ...]) -> I
     images = InputKind.named(IMAGES)
     if not images.is_large(shape):
         return None
-    freeze = choices.run.freeze
-    if not request.setting("run", "freeze"):
-        freeze = an_audit_freezes(choices, images) if auditing else _leaves_the_network_open(request)
+    freeze = _will_freeze(choices, auditing, images)
     backbone = backbone or choose_plugin(
         request, Backbone, str(images.frozen_backbone) if freeze else "backbone for images"
     )
@@ -117,6 +120,19 @@ def expected_spec(choices: Choices, auditing: bool, shape: tuple[int, ...]) -> I
         return None
     spec: InputSpec = (_pretrained(backbone) if freeze else backbone).plugin.input_spec(shaped(images, shape))
     return spec
+
+
+def encodes_text(choices: Choices, auditing: bool) -> bool:
+    """Whether `resolve` would give texts to a frozen encoder."""
+    is_own_module = isinstance(choices.plugin("backbone"), Module)
+    return not is_own_module and _will_freeze(choices, auditing, InputKind.named(TEXT))
+
+
+def _will_freeze(choices: Choices, auditing: bool, kind: InputKind) -> bool:
+    """For inputs that suit freezing."""
+    if choices.request.setting("run", "freeze"):
+        return choices.run.freeze
+    return an_audit_freezes(choices, kind) if auditing else _leaves_the_network_open(choices.request)
 
 
 def an_audit_freezes(choices: Choices, kind: InputKind) -> bool:

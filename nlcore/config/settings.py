@@ -60,6 +60,10 @@ class Validation:
         0.1, "The share held out, with its noisy labels. 0 holds out none.", ge(0), lt(1)
     )
     keep: Literal["best", "last"] = option("best", "The epoch to keep, from the main stage on.")
+    near_copies: bool = option(
+        True, "Look for near copies, and keep them in one fold and on one side of the split."
+    )
+    calibrate: bool = option(True, "Fit the model's temperature to the held-out labels, through T.")
     curves: bool = option(False, "Also record all that the truth scores after every epoch; slower.")
 
 

@@ -1,9 +1,11 @@
 """The one training loop. It alone knows Accelerate, devices and ranks."""
 
+from nlcore.engine.calibrating import calibration_of
 from nlcore.engine.consensus import consensus_of, logits_of_all, with_consensus
 from nlcore.engine.context import TRUE_T
 from nlcore.engine.frozen import FeatureExtractor
 from nlcore.engine.hardware import Hardware, seed_of
+from nlcore.engine.inspection import DataInspection
 from nlcore.engine.job import MAIN_STAGE, WARM_UP, Job
 from nlcore.engine.logbook import at_the_kept_epoch
 from nlcore.engine.loop import Loop

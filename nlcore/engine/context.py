@@ -25,7 +25,7 @@ from nlcore.engine.feed import Feed
 from nlcore.engine.logbook import Logbook
 from nlcore.engine.networks import NetworkMaker
 from nlcore.engine.observer import Observer
-from nlcore.engine.predicting import JobPredictor, predict_out_of_fold, task_of_features
+from nlcore.engine.predicting import JobPredictor, predict_out_of_fold
 from nlcore.engine.splits import Splits
 from nlcore.store import Progress
 
@@ -69,8 +69,7 @@ class RunContext(Context):
         if not features.isfinite().all():
             raise UsageError("cross_fit was given features that are not finite. Lower --lr, or use fp32.")
         rows, inputs = self._splits.train_rows, features.detach().float().cpu()
-        copied, groups = self._predictor.copies[rows], self._splits.groups_at(rows)
-        task = task_of_features(inputs, self.labels.cpu(), self.num_classes, copied, groups)
+        task = self._predictor.task(inputs, self.labels.cpu(), rows)
         seed = int(torch.randint(2**62, ()))
         found = predict_out_of_fold(built_predictor(predictor or "predictor for cross_fit"), task, seed)
         return found.out_of_fold.logits.log_softmax(1).to(self.labels.device)
@@ -94,13 +93,17 @@ class RunContext(Context):
         return self.guesses(self._validation, networks) == self._validation.labels.cpu()
 
     def guesses(self, feed: Feed, networks: Sequence[Network]) -> Tensor:
-        """For training or validation samples, so the predictor answers by its folds."""
+        return torch.cat([logits.argmax(1) for logits in self.held_out_logits(feed, networks)]).cpu()
+
+    def held_out_logits(self, feed: Feed, networks: Sequence[Network]) -> Iterator[Tensor]:
+        """The networks' mean, in batches. For training or validation samples, so the predictor answers by folds."""
         predictions = self._predictor.on_inputs
         others = [network for network in networks if not (predictions and network is predictions.network)]
         if predictions is None or len(others) == len(networks):
-            return feed.guesses(networks)
-        logits = self._predictor.logits_of(predictions, feed.rows)
-        return (logits + (len(others) * torch.cat([*feed.logits(others)]) if others else 0)).argmax(1).cpu()
+            yield from feed.logits(networks)
+            return
+        logits = self._predictor.held_out_logits(predictions, feed.rows)
+        yield (logits + (len(others) * torch.cat([*feed.logits(others)]) if others else 0)) / len(networks)
 
     def validation_accuracy(self, networks: Sequence[Network]) -> float | None:
         hits = self.validation_hits(networks)

@@ -1,35 +1,50 @@
-"""Finds the samples that are copies. A copy across folds would vouch for its own label."""
+"""Which training samples are copies, or otherwise belong together. Across folds they would vouch for each other."""
 
+from functools import cached_property
+
+import attrs
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d
 
-from nlcore.api import IMAGES, Samples, numbered
-from nlcore.engine.hardware import Hardware
-from nlcore.engine.stores import open_store
+from nlcore.api import FEATURES, Inspection, Samples, discover, groups_of, merged_groups, numbered
 from nlcore.store import digests
 
-_MOST_LOOKALIKES = 10
-_SMALLEST_PHOTO = 32
+_SEARCH = "search for copies"
 
 
-def copies(samples: Samples, hardware: Hardware) -> Tensor:
-    """A number for each sample, which its copies share: equal inputs, and pictures that were saved again."""
-    exact: list[bytes] = []
-    alike: list[bytes] = []
-    photos = samples.kind.name == IMAGES and min(samples.shape[1:]) >= _SMALLEST_PHOTO
-    for stored in open_store(samples, hardware)(torch.arange(len(samples)).split(256)):
-        exact += digests(stored)
-        alike += digests(_outline(stored)) if photos else []
-    groups = numbered(exact)
-    if photos:
-        # Many samples with one outline are plain pictures, not copies.
-        rough = numbered(alike)
-        return torch.where(rough.bincount()[rough] <= _MOST_LOOKALIKES, rough + len(samples), groups)
-    return groups
+@attrs.define(eq=False, slots=False)
+class Copies:
+    """Nothing is read until it is asked for."""
 
+    inspection: Inspection
+    _train: Samples
+    _near: bool
+    """Whether near copies count, and not only equal inputs."""
 
-def _outline(stored: Tensor) -> Tensor:
-    """Where a 6 x 7 thumbnail gets brighter to the right: resizing and compression seldom change that."""
-    thumbnails = adaptive_avg_pool2d(stored.sum(3, dtype=torch.float32).cpu(), (6, 7))
-    return thumbnails.diff(dim=2) > 0
+    @cached_property
+    def _found(self) -> tuple[Tensor, Tensor | None]:
+        with torch.random.fork_rng(devices=[]), torch.no_grad():  # a stream may augment at random
+            torch.default_generator.manual_seed(0)
+            if self._near and discover().has_default(_SEARCH):
+                found: tuple[Tensor, Tensor | None] = discover().function(_SEARCH)(self.inspection)
+                return found
+            return numbered(key for stored in self.inspection.stored() for key in digests(stored)), None
+
+    def numbers(self, rows: Tensor) -> Tensor:
+        """For each of these rows, a number that its copies share."""
+        return numbered(self._found[0][rows].tolist())
+
+    def other_groups(self, rows: Tensor) -> Tensor | None:
+        """The data's own groups, and those that the search found beyond copies."""
+        groups = None
+        for each in (self._train.groups, self._found[1]):
+            if each is not None:
+                groups = merged_groups(numbered(each[rows].tolist()), groups)
+        return groups
+
+    def groups(self, rows: Tensor, labels: Tensor) -> Tensor:
+        """Groups of every sort, for these rows with these labels."""
+        copied = self.numbers(rows)
+        if self._train.kind.name == FEATURES and len(copied.unique()) < len(copied):
+            copied = groups_of(copied, labels, self._train.read(rows))[0]  # such rows can be equal by chance
+        return merged_groups(copied, self.other_groups(rows))

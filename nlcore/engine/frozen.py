@@ -7,7 +7,7 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import FEATURES, Data, Encoder, InputKind, Samples, Shape, UsageError, evaluating
+from nlcore.api import FEATURES, Data, Encoder, InputKind, Samples, Shape, Supplement, UsageError, evaluating
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.observer import Observer
 from nlcore.engine.stores import open_store
@@ -22,6 +22,7 @@ class FeatureExtractor:
     encoder: Encoder
     _hardware: Hardware
     _observer: Observer
+    supplement: Supplement | None = None
     _cache: FeatureCache | None = attrs.field(init=False, default=None)
 
     def of_data(self, data: Data) -> Data:
@@ -39,11 +40,13 @@ class FeatureExtractor:
             self._cache = FeatureCache(self.encoder, (shape, hardware.dtype, *framing), self._observer.warned)
         size = _BATCH if samples.kind.dtype.is_floating_point else _BATCH_OF_SEQUENCES
         batches = torch.arange(len(samples)).split(size * hardware.processes)
-        features = torch.empty(len(samples), self.encoder.width)
+        features = torch.empty(
+            len(samples), self.encoder.width + (self.supplement.width if self.supplement else 0)
+        )
         self._observer.pass_started(stage, len(samples))
         try:
             for rows, stored in zip(batches, open_store(samples, hardware)(batches), strict=True):
-                features[rows] = self._of_batch(stored)
+                features[rows] = self._supplemented(stored, self._of_batch(stored))
                 self._observer.advanced(int(rows[-1]) + 1)
         finally:
             if self._cache:
@@ -59,6 +62,13 @@ class FeatureExtractor:
             if self._cache:
                 self._cache.add(list(missing), computed)
         return torch.stack([found[key] for key in keys])
+
+    def _supplemented(self, stored: Tensor, features: Tensor) -> Tensor:
+        """After the cache, which so serves any data set."""
+        if self.supplement is None:
+            return features
+        inputs = InputKind.of(self.encoder.shape).batched(stored.cpu())
+        return self.supplement.joined(self.encoder.backbone, inputs, features)
 
     def _look_up(self, keys: list[bytes]) -> dict[bytes, Tensor]:
         assert self._cache
@@ -76,7 +86,7 @@ class FeatureExtractor:
         stored = data.train.read(torch.arange(min(8, len(data.train)))).to(self._hardware.device)
         self._compute(stored)
         started = time.perf_counter()
-        some = self._compute(stored)
+        some = self._supplemented(stored, self._compute(stored))
         seconds = (time.perf_counter() - started) / len(some) * (len(data.train) + len(data.test or ()))
         kind = InputKind.named(FEATURES)
         train, test = (

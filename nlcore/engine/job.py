@@ -118,6 +118,11 @@ class Job:
         for module in snapshot.modules(self.owners):
             self.hardware.place(module.eval())
 
+    def feed_of(self, rows: Tensor) -> Feed:
+        """Any rows of the data, for a pass that trains nothing."""
+        device = self.hardware.device
+        return attrs.evolve(self.train, rows=rows.to(device), labels=self.splits.labels[rows].to(device))
+
     @property
     def gives_t(self) -> bool:
         return bool(self.learners[0].estimator) or type(self.strategy).transition is not Strategy.transition

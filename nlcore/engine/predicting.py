@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d
 
 from nlcore.api import (
+    FittedModel,
     FittedNetwork,
     Network,
     OutOfFold,
@@ -22,9 +23,7 @@ from nlcore.api import (
     groups_of,
     ids_of,
     merged_groups,
-    numbered,
 )
-from nlcore.engine.copies import copies
 from nlcore.engine.hardware import Hardware, seed_of
 from nlcore.engine.preparing import Prepared
 from nlcore.engine.stores import open_store
@@ -103,18 +102,19 @@ class JobPredictor:
     def reads_inputs(self) -> bool:
         return Panel.reads(self._prepared.splits.data.train.shape)
 
-    @cached_property
-    def copies(self) -> Tensor:
-        """By row of the data."""
-        return copies(self._prepared.original.data.train, self._hardware)
+    @property
+    def forecasts(self) -> bool:
+        """Whether the validation samples are the latest, which folds would mix with their contemporaries."""
+        splits = self._prepared.splits
+        return splits.data.train.times is not None and len(splits.validation_rows) > 0
 
     def predictions(self, network: Network | None = None) -> Predictions:
         """From the inputs if they serve as features, and else from the network's."""
         if not self.reads_inputs:
             assert network
-            return self._fitted(partial(self._features, network))
+            return self._fitted(partial(self._features, network), self.rows)
         if self.on_inputs is None:
-            self.on_inputs = self._fitted(self._inputs)
+            self.on_inputs = self._fitted(self._inputs, self.rows)
             if model := self.on_inputs.out_of_fold.model:
                 require_storable(model, self._inputs(self.rows[:8]))
                 network = FittedNetwork(model, self._prepared.splits.data.train.shape).eval()
@@ -125,6 +125,24 @@ class JobPredictor:
     def logits_of(self, predictions: Predictions, rows: Tensor) -> Tensor:
         places = torch.searchsorted(self.rows, rows.cpu())
         return predictions.out_of_fold.logits[places].to(self._hardware.device)
+
+    def held_out_logits(self, predictions: Predictions, rows: Tensor) -> Tensor:
+        """Out of fold. The latest samples, though, are predicted from the earlier ones alone."""
+        logits, rows = self.logits_of(predictions, rows), rows.cpu()
+        is_latest = torch.isin(rows, self._prepared.splits.validation_rows)
+        if self.forecasts and is_latest.any() and (model := self._model_of_the_past):
+            with torch.no_grad():
+                logits[is_latest] = model(self._inputs(rows[is_latest])).log_softmax(1).to(logits.device)
+        return logits
+
+    @cached_property
+    def _model_of_the_past(self) -> FittedModel | None:
+        return self._fitted(self._inputs, self._prepared.splits.train_rows).out_of_fold.model
+
+    def task(self, features: Tensor, labels: Tensor, rows: Tensor) -> Task:
+        """About these rows of the data."""
+        copies, classes = self._prepared.copies, len(self._prepared.splits.data.classes)
+        return task_of_features(features, labels, classes, copies.numbers(rows), copies.other_groups(rows))
 
     def uncopied(self, predictions: Predictions) -> Tensor:
         splits, groups = self._prepared.splits, predictions.groups
@@ -146,17 +164,15 @@ class JobPredictor:
             raise UsageError("The network's features are not finite. Lower --lr, or use fp32.")
         return torch.cat(parts)
 
-    def _fitted(self, features_of: Callable[[Tensor], Tensor]) -> Predictions:
-        splits, rows = self._prepared.splits, self.rows
+    def _fitted(self, features_of: Callable[[Tensor], Tensor], rows: Tensor) -> Predictions:
+        splits, supplement = self._prepared.splits, self._prepared.supplement
         if splits.answers:  # their files list the samples in any order, which must not change the folds
             ids = ids_of(splits.data.train)
             rows = rows.new_tensor(sorted(rows.tolist(), key=lambda row: (len(ids[row]), ids[row])))
-        copied = numbered(self.copies[rows].tolist()) if splits.answers else self.copies[rows]
         labels, reviewed = before_review(splits.data, splits.labels)
         task = attrs.evolve(
-            task_of_features(
-                features_of(rows), labels[rows], len(splits.data.classes), copied, splits.groups_at(rows)
-            ),
+            self.task(features_of(rows), labels[rows], rows),
+            table_columns=supplement.table_columns if supplement else 0,
             unlabelled=features_of(splits.unlabelled_rows) if len(splits.unlabelled_rows) else None,
             reviewed=None if reviewed is None else reviewed[rows],
         )

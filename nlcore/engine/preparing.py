@@ -6,15 +6,17 @@ from typing import Literal
 
 import attrs
 
-from nlcore.api import MOST_CLASSES, Consensus, Data, DataSource, Encoder, UsageError, ids_of
-from nlcore.config import Choices, Config, expected_spec
+from nlcore.api import MOST_CLASSES, Consensus, Data, DataSource, Encoder, Supplement, UsageError, ids_of
+from nlcore.config import Choices, Config, encodes_text, expected_spec
+from nlcore.engine.copies import Copies
 from nlcore.engine.devices import choose_deterministic_kernels
 from nlcore.engine.frozen import FeatureExtractor
 from nlcore.engine.hardware import Hardware
+from nlcore.engine.inspection import DataInspection
 from nlcore.engine.long_tail import long_tailed
 from nlcore.engine.networks import NetworkMaker
 from nlcore.engine.observer import Observer
-from nlcore.engine.splits import Splits, split
+from nlcore.engine.splits import Splits, corrupted, with_validation
 from nlcore.io import relabelled, with_checksums, with_unlabelled
 
 
@@ -23,7 +25,9 @@ class Prepared:
     splits: Splits
     original: Splits
     """With the inputs as they were read, where `frozen` has made features of them."""
+    copies: Copies
     frozen: Encoder | None = None
+    supplement: Supplement | None = None
     seconds_for_features: float = 0.0
     consensus: Consensus | None = None
     """Several annotators' answers, pooled. The labels of `splits` are then the consensus."""
@@ -42,6 +46,12 @@ def load_data(
         choices.plugin("data").no_label = choices.run.unlabelled
         choices.plugin("data").spec_for = (
             None if purpose == "labels" else partial(expected_spec, choices, purpose == "audit")
+        )
+        choices.plugin("data").purpose = "model" if purpose == "run" else "audit"
+        if choices.plugin("noise"):
+            choices.plugin("data").purpose = "noise"
+        choices.plugin("data").encodes_text = purpose != "labels" and encodes_text(
+            choices, purpose == "audit"
         )
         data: Data = choices.plugin("data").load()
     DataSource.require_count(len(data.train))
@@ -68,22 +78,48 @@ def _about_labels(data: Data) -> Iterator[str]:
 
 
 def prepare(
-    config: Config, data: Data, hardware: Hardware, observer: Observer, *, dry: bool = False
+    config: Config,
+    data: Data,
+    hardware: Hardware,
+    observer: Observer,
+    *,
+    dry: bool = False,
+    inspects_test: bool = False,
 ) -> Prepared:
-    """In a `dry` run, a few inputs' features stand for all."""
+    """In a `dry` run, a few inputs' features stand for all. An audit `inspects_test` samples with the others."""
     settings = config.settings
     hardware.use_precision(settings.train.precision)
     hardware.workers = settings.data.workers
     if settings.train.deterministic:
         choose_deterministic_kernels()
     data = attrs.evolve(data, notes=[*data.notes, *config.plugin("backbone").notes_on(data.train)])
-    splits = split(data, config.plugin("noise"), settings.validation.fraction, config.run.seed)
-    data = splits.data
-    if not config.run.freeze:
-        return Prepared(splits, splits)
-    hardware.seed(config.run.seed, "encoder")
-    frozen = NetworkMaker(config.chosen["backbone"], data.train, None, settings, hardware).encoder(Encoder)
-    extractor = FeatureExtractor(frozen.requires_grad_(False), hardware, observer)
-    features, seconds = extractor.sketch(data) if dry else (extractor.of_data(data), 0)
-    hardware.use_precision("fp32")
-    return Prepared(attrs.evolve(splits, data=features), splits, frozen, seconds)
+    original = corrupted(data, config.plugin("noise"), config.run.seed)
+    data = encoded = original.data
+    frozen, supplement, seconds = None, None, 0.0
+    if config.run.freeze:
+        hardware.seed(config.run.seed, "encoder")
+        frozen = NetworkMaker(config.chosen["backbone"], data.train, None, settings, hardware).encoder(
+            Encoder
+        )
+        extractor = FeatureExtractor(frozen.requires_grad_(False), hardware, observer)
+        extractor.supplement = supplement = config.plugin("backbone").supplement(frozen.backbone, data.train)
+        encoded, seconds = extractor.sketch(data) if dry else (extractor.of_data(data), 0)
+        hardware.use_precision("fp32")
+    inspection = _inspection(original, encoded, hardware, inspects_test)
+    copies = Copies(inspection, data.train, settings.validation.near_copies and not dry)
+    rows, fraction = original.labelled_rows, settings.validation.fraction
+    groups = None if data.train.groups is None else data.train.groups[rows].unique(return_inverse=True)[1]
+    if fraction and data.validation_rows is None and settings.validation.near_copies and not dry:
+        groups = copies.groups(rows, original.labels[rows])
+    original = with_validation(original, fraction, config.run.seed, groups)
+    return Prepared(attrs.evolve(original, data=encoded), original, copies, frozen, supplement, seconds)
+
+
+def _inspection(original: Splits, encoded: Data, hardware: Hardware, with_test: bool) -> DataInspection:
+    data = original.data
+    if not with_test:
+        data, encoded = attrs.evolve(data, test=None), attrs.evolve(encoded, test=None)
+    inspection = DataInspection(data, encoded, hardware)
+    rows = original.labelled_rows
+    inspection.labels[rows] = original.labels[rows]  # with any planted noise, so that no clean label is read
+    return inspection

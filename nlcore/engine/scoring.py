@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from nlcore.api import Learner, Transition
+from nlcore.api import Calibration, Learner, Transition
 from nlcore.engine.job import Job
 from nlcore.engine.metrics import SELECTION, balanced_accuracy, calibration_error, memorised, selection_scores
 from nlcore.engine.splits import spread
@@ -49,11 +49,12 @@ class Scorer:
     def test_logits(self) -> Tensor | None:
         return torch.cat([*self._test.logits(self._job.strategy.predictors())]).cpu() if self._test else None
 
-    def _tested(self) -> tuple[dict[str, float | None], Tensor | None]:
+    def _tested(self, calibration: Calibration) -> tuple[dict[str, float | None], Tensor | None]:
         """The scores on the test set, and the guesses."""
         if not self._test:
             return dict.fromkeys(("test_accuracy", "balanced_accuracy", "calibration_error")), None
-        parts = [logits.softmax(1).max(1) for logits in self._test.logits(self._job.strategy.predictors())]
+        passes = self._test.logits(self._job.strategy.predictors())
+        parts = [calibration(logits).softmax(1).max(1) for logits in passes]
         confidence, guesses = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
         labels = self._test.labels.cpu()
         return {
@@ -62,10 +63,12 @@ class Scorer:
             "calibration_error": calibration_error(confidence, guesses == labels),
         }, guesses
 
-    def test_results(self) -> tuple[dict[str, float | None], dict[str, list[int]], Tensor | None]:
+    def test_results(
+        self, calibration: Calibration
+    ) -> tuple[dict[str, float | None], dict[str, list[int]], Tensor | None]:
         """The scores; each class's training labels, test samples, predictions and hits; and the confusion matrix."""
         with self._job.hardware.full_precision():
-            scores, guesses = self._tested()
+            scores, guesses = self._tested(calibration)
         context, confusion = self._job.context, None
         counted = {"train": context.labels}
         if self._test and guesses is not None:
@@ -103,7 +106,7 @@ class Scorer:
     def curves(self) -> dict[str, float | None]:
         estimate = self.estimate(_CURVE_SAMPLES)
         return (
-            self._tested()[0]
+            self._tested(Calibration())[0]
             | {"transition_error": estimate.error if estimate else None}
             | self.of_training_labels()
         )

@@ -17,7 +17,6 @@ from nlcore.api import (
     UsageError,
     given_labels,
     labelled_rows,
-    numbered,
 )
 from nlcore.engine.hardware import seed_of
 
@@ -69,11 +68,6 @@ class Splits:
     def labelled_rows(self) -> Tensor:
         """Those for training and validation, in the data's order."""
         return torch.cat([self.train_rows, self.validation_rows]).sort().values
-
-    def groups_at(self, rows: Tensor) -> Tensor | None:
-        """The data's own groups, numbered as they come in these rows."""
-        groups = self.data.train.groups
-        return None if groups is None else numbered(groups[rows].tolist())
 
     def with_labels(self, labels: Tensor) -> "Splits":
         """The truth is then about these."""
@@ -139,7 +133,8 @@ def _truth(
     return Truth(clean, transition, classes, float((right != labels)[rows].double().mean()), rate, right)
 
 
-def split(data: Data, noise_model: NoiseModel | None, fraction: float, seed: int) -> Splits:
+def corrupted(data: Data, noise_model: NoiseModel | None, seed: int) -> Splits:
+    """With the labels that the job sees, and as yet with no validation samples."""
     labels, clean, answers, rows = data.train.labels, data.train.clean, data.answers, labelled_rows(data)
     truth = None if clean is None else _truth(data, clean, labels)
     if noise_model:
@@ -166,16 +161,39 @@ def split(data: Data, noise_model: NoiseModel | None, fraction: float, seed: int
         raise UsageError(
             f"The samples form {count} group(s), and folds need at least {_FEWEST_GROUPS}. Name finer groups, or none."
         )
+    return Splits(data, labels, rows, rows[:0], truth, answers)
+
+
+def with_validation(splits: Splits, fraction: float, seed: int, groups: Tensor | None = None) -> Splits:
+    """Holds out the data's own validation rows, or the latest, or a random share. `groups` are of the labelled rows."""
+    data, rows = splits.data, splits.labelled_rows
+    labels, generator = splits.labels[rows], torch.Generator().manual_seed(seed_of(seed, "split"))
+    if groups is not None and len(groups.unique()) == len(groups):
+        groups = None
     if data.validation_rows is not None:
         held_out = data.validation_rows[torch.isin(data.validation_rows, rows)]
+    elif data.train.times is not None:
+        held_out = rows[_hold_out_latest(data.train.times[rows], groups, fraction)]
+    elif groups is None:
+        held_out = rows[_hold_out(labels, fraction, generator)]
     else:
-        generator = torch.Generator().manual_seed(seed_of(seed, "split"))
-        if groups is None:
-            held_out = rows[_hold_out(labels[rows], fraction, generator)]
-        else:
-            held_out = rows[_hold_out_groups(labels[rows], groups[rows], fraction, generator)]
+        held_out = rows[_hold_out_groups(labels, groups, fraction, generator)]
     trained = rows[~torch.isin(rows, held_out)]
-    return Splits(data, labels, trained, held_out if fraction else held_out[:0], truth, answers)
+    return attrs.evolve(splits, train_rows=trained, validation_rows=held_out if fraction else held_out[:0])
+
+
+def _hold_out_latest(times: Tensor, groups: Tensor | None, fraction: float) -> Tensor:
+    """Whole groups, each by its earliest row. Rows of one time stay together too."""
+    if groups is not None:
+        earliest = times.new_zeros(int(groups.max()) + 1).scatter_reduce(
+            0, groups, times, "amin", include_self=False
+        )
+        times = earliest[groups]
+    last_trained = times.kthvalue(max(1, len(times) - round(fraction * len(times)))).values
+    is_later = times > last_trained
+    if fraction and not is_later.any() and last_trained > times.min():
+        is_later = times == last_trained
+    return is_later.nonzero().squeeze(1)
 
 
 def _hold_out_groups(labels: Tensor, groups: Tensor, fraction: float, generator: torch.Generator) -> Tensor:

@@ -9,6 +9,9 @@ def upgrade_config(tables: dict[str, Any], version: int) -> None:
     run = tables.get("run")
     if version >= 2 or not isinstance(run, dict):
         return
+    # Its validation split ignored copies, and its model was left as it trained.
+    if isinstance(validation := tables.get("validation"), dict):
+        validation |= {"near_copies": False, "calibrate": False} | validation
     # `auto` was two strategies, which only their options tell apart.
     if run.get("strategy") == "auto" and isinstance(options := tables.get("auto"), dict):
         if options.keys() & _OPTIONS_OF_RECOUNT:

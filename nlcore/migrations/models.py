@@ -21,8 +21,9 @@ def upgrade_model(body: dict[str, Any], tensors: dict[str, "Tensor"], version: i
     if version >= 2:
         return
     body.setdefault("input_kind", "images" if len(body["input_shape"]) == 3 else "features")
-    for key in ("framing", "reading", "probe"):
+    for key in ("framing", "reading", "probe", "supplement"):
         body.setdefault(key, None)
+    body["calibration"] = {}
     body["fitted"] = {
         str(index): _upgrade_panel(tensors, f"networks.{index}.") for index in body.get("panels", ())
     }

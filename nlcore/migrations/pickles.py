@@ -68,6 +68,11 @@ _FORMER_MODULES: dict[str, Mapping[str, str | type]] = {
 """By a module that no longer exists: where each of its classes is now, or what converts it."""
 
 
+def upgrade_pickled_model(state: dict[str, Any], no_calibration: object) -> dict[str, Any]:
+    """A `Model` of format 1 has neither a calibration nor a supplement."""
+    return state if "calibration" in state else state | {"calibration": no_calibration, "supplement": None}
+
+
 def register_former_modules() -> None:
     """`pickle` finds them in `sys.modules`. A class is imported only when it is asked for."""
     for name, classes in _FORMER_MODULES.items():

@@ -93,7 +93,7 @@ def predicted(saved: ModelFile, arguments: Mapping[str, Any], observer: Observer
         model.frozen = None  # its features come through the cache
         attach(frozen, hardware)
         hardware.use_precision("fp32")
-        samples = FeatureExtractor(frozen, hardware, observer).of(samples)
+        samples = FeatureExtractor(frozen, hardware, observer, saved.model.supplement).of(samples)
     batches = open_store(samples, hardware)(torch.arange(len(samples)).split(_BATCH))
     with torch.no_grad():
         p = torch.cat([model(samples.kind.batched(stored)).softmax(1).cpu() for stored in batches])

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from nlcore.api import Encoder, Model, discover
+from nlcore.api import Calibration, Encoder, Model, discover
 from nlcore.config import KINDS
 from nlcore.engine import (
     OF_AN_EPOCH,
@@ -21,6 +21,7 @@ from nlcore.engine import (
     Scorer,
     SharedWarmUp,
     at_the_kept_epoch,
+    calibration_of,
 )
 from nlcore.io import FORMAT_VERSION
 from nlcore.runs import diagnostics
@@ -72,7 +73,9 @@ def train(
         Loop(job, scorer, records).run(checkpoint, shared)
     finally:
         records.close()
-    estimate, (scores, per_class, confusion) = scorer.estimate(), scorer.test_results()
+    estimate = scorer.estimate()
+    calibration = calibration_of(job, estimate.matrix if estimate else None)
+    scores, per_class, confusion = scorer.test_results(calibration)
     record, seconds = _record(job, scores["test_accuracy"], estimate), records.seconds
     record |= scores | scorer.of_training_labels() | _from_the_epochs(job)
     transition, (report, predictions) = estimate.matrix if estimate else None, report_of(job, estimate)
@@ -98,7 +101,12 @@ def train(
     record |= _about(origin)
     data = job.prepared.original.data
     saved = ModelFile(
-        _portable_model(job), data.classes, data.train.shape, data.columns, transition, data.reading
+        _portable_model(job, calibration),
+        data.classes,
+        data.train.shape,
+        data.columns,
+        transition,
+        data.reading,
     )
     if writable:
         writable.write(MODEL, lambda path: saved.write(path, job.config.plugin("backbone")))
@@ -144,8 +152,10 @@ def _estimators(job: Job) -> Estimators:
     return Estimators(stored, config.chosen["estimator"], config.trained_backbone.plugin)
 
 
-def _portable_model(job: Job) -> Model:
-    model = copy.deepcopy(Model(job.strategy.predictors(), job.prepared.frozen))
+def _portable_model(job: Job, calibration: Calibration) -> Model:
+    model = copy.deepcopy(
+        Model(job.strategy.predictors(), job.prepared.frozen, job.prepared.supplement, calibration)
+    )
     for module in model.modules():
         if isinstance(module, Encoder):
             module.runner = None

@@ -94,7 +94,7 @@ def transition_for(
 ) -> Tensor:
     """Without `estimators`, the run has one T for all."""
     assert saved.transition is not None
-    samples, frozen = new_samples({"data": data}, saved, Observer()), saved.model.frozen
+    samples = new_samples({"data": data}, saved, Observer())
     if estimators is None:
         return saved.transition.expand(len(samples), -1, -1)
     if len(samples) * saved.transition.nbytes > _MOST_BYTES:
@@ -107,5 +107,5 @@ def transition_for(
     matrices = torch.empty(len(samples), *saved.transition.shape)
     for rows in torch.arange(len(samples)).split(_BATCH):
         inputs = samples.kind.batched(samples.read(rows))
-        matrices[rows] = unseen_transition(learners, frozen.features(inputs) if frozen else inputs)
+        matrices[rows] = unseen_transition(learners, saved.model.encoded(inputs))
     return matrices

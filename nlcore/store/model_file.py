@@ -12,7 +12,7 @@ from nlcore.api.errors import UsageError
 from nlcore.api.fitted import FittedNetwork
 from nlcore.api.framing import Framing
 from nlcore.api.input_kind import FEATURES, InputKind, Shape, shaped
-from nlcore.api.network import Encoder, Model, Network, evaluating
+from nlcore.api.network import Calibration, Encoder, Model, Network, evaluating
 from nlcore.api.sources import Backbone
 from nlcore.migrations.models import upgrade_model
 from nlcore.store import snapshot
@@ -57,6 +57,8 @@ class ModelFile:
                 for index, each in enumerate(self.model.networks)
                 if isinstance(each, FittedNetwork)
             },
+            "supplement": self.model.supplement and layout_of(self.model.supplement),
+            "calibration": attrs.asdict(self.model.calibration),
             "versions": versions(),
             "probe": _probe(self.model),
         }
@@ -84,7 +86,8 @@ class ModelFile:
                 for index in range(body["networks"])
             ]
             frozen = Encoder(backbone.build(frozen_shape), frozen_shape) if frozen_shape else None
-            model = Model(networks, frozen)
+            supplement = body["supplement"] and rebuilt(body["supplement"], tensors, "supplement.")
+            model = Model(networks, frozen, supplement, Calibration(**body["calibration"]))
         transition = tensors.pop("transition", None)
         try:
             model.load_state_dict(from_stored(model, tensors))

@@ -37,12 +37,11 @@ REAL_MISTAKES = {
     "trec-rules": "trec-rules/items.csv",
 }
 WHOLE = "Nothing"
+MEMBERS = ("kernel-ridge", "lda", "logistic", "neighbours", "trees")
 
 
 def without(member):
-    return {
-        "panel.members": [name for name in ("kernel-ridge", "lda", "neighbours", "trees") if name != member]
-    }
+    return {"panel.members": [name for name in MEMBERS if name != member]}
 
 
 def always(value):
@@ -54,11 +53,13 @@ NO_COLUMNS = (torch.zeros(0, dtype=torch.long), torch.zeros(0))
 SWITCHES = {
     WHOLE: {},
     "Discriminant analysis": without("lda"),
+    "Logistic regression": without("logistic"),
     "Kernel ridge": without("kernel-ridge"),
     "Nearest neighbours": without("neighbours"),
     "Boosted trees": without("trees"),
     "Third round": {"panel.rounds": 2},
     "Second and third rounds": {"panel.rounds": 1},
+    "Early stop of the rounds": {"panel.stops_early": False},
     "Sharpening of the rounds' targets": (rounds, "sharpened_to_margin", lambda stacking, scores: stacking),
     "Noise rate from confident predictions": (noise_rate, "confident_rate", always(0)),
     "Noise rate from a Gaussian mixture": (noise_rate, "mixture_rate", always(0)),
@@ -101,7 +102,7 @@ def features_of(flags, seed):
         job = assemble(choose(Request.of(flags | {"seed": seed})), machine, Silent())
         data = job.splits.data
         rows = torch.randperm(len(data.train), generator=torch.Generator().manual_seed(seed))[:MOST_SAMPLES]
-        groups = job.predictor.copies
+        groups = job.prepared.copies.numbers(torch.arange(len(data.train)))
     return data, rows.sort().values, groups
 
 

@@ -13,8 +13,9 @@ from nl_plugins.detectors.blanks import Blanks
 from nl_plugins.detectors.duplicates import Duplicates
 from nl_plugins.detectors.outliers import Outliers
 from nlcore import Data, Samples, UsageError
-from nlcore.apps.audit.inspecting import DataInspection, findings_of
-from nlcore.apps.audit.neighbours import nearest
+from nlcore.apps.audit.inspecting import findings_of
+from nlcore.engine import DataInspection
+from nlcore.engine.neighbours import nearest
 from support import blobs, rows_of
 
 

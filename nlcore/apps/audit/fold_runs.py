@@ -80,15 +80,14 @@ class FoldRuns:
         return part
 
     def _trained(self, held_out: Tensor) -> Part:
-        splits, device = self._whole.splits, self._hardware.device
+        splits = self._whole.splits
         unseen = torch.cat([splits.train_rows[held_out], splits.unlabelled_rows])
         rest = attrs.evolve(splits, train_rows=splits.train_rows[~held_out], validation_rows=unseen[:0])
         job = Job(self._config, attrs.evolve(self._whole, splits=rest), self._hardware, Silent())
         step = float(held_out.double().mean()) / sum(stage.epochs for stage in job.stages)
         job.observer, scorer = _FoldProgress(self._observer, self._done, step), Scorer(job)
         Loop(job, scorer, Recorder(job, None, 0, time.perf_counter())).run(None)
-        feed = attrs.evolve(job.train, rows=unseen.to(device), labels=splits.labels[unseen].to(device))
-        tensors = {"unseen": torch.cat(list(feed.logits(job.strategy.predictors()))).cpu()}
+        tensors = {"unseen": torch.cat(list(job.feed_of(unseen).logits(job.strategy.predictors()))).cpu()}
         if "estimator" in self._config.chosen and (estimate := scorer.estimate()):
             tensors["matrix"] = estimate.matrix
         if (tested := scorer.test_logits()) is not None:

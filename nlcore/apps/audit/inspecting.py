@@ -1,76 +1,24 @@
 """Puts an audit's samples before the detectors."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import one_hot
 
 from nlcore.api import (
     Data,
     Detector,
     Finding,
     Inspection,
-    Panel,
-    Samples,
     UsageError,
     discover,
-    given_labels,
     ids_of,
     ids_of_test,
     suggestion,
 )
-from nlcore.apps.audit.neighbours import nearest
 from nlcore.config import Layer, Request, Setting, build, build_plugin, options_of, refuse_unknown
 from nlcore.store.issues import Columns
-
-_NEIGHBOURS, _MOST_FOR_SCALING = 16, 2000
-
-
-def _splits(data: Data) -> list[Samples]:
-    return [data.train, *([data.test] if data.test else [])]
-
-
-class DataInspection(Inspection):
-    def __init__(self, data: Data, encoded: Data | None = None) -> None:
-        """`encoded` has the same samples as a frozen backbone's features."""
-        self._data, self._encoded, self.kind = data, encoded or data, data.train.kind
-        self.labels = torch.cat([given_labels(data), *([data.test.labels] if data.test else [])])
-        self.tested = torch.arange(len(self.labels)) >= len(data.train)
-
-    @cached_property
-    def features(self) -> Tensor | None:
-        if not Panel.reads(self._encoded.train.shape):
-            return None
-        parts = (each.kind.batched(each.read(torch.arange(len(each)))) for each in _splits(self._encoded))
-        inputs, some = (
-            torch.cat([*parts]).flatten(1),
-            slice(None, None, 1 + len(self.labels) // _MOST_FOR_SCALING),
-        )
-        if self.kind.name != "features":  # pixels, and a backbone's features, share one scale
-            return inputs
-        fit_scaling = discover().function("scaling for detectors")
-        scaled: Tensor = fit_scaling(inputs[some], one_hot(self.labels[some].clamp_min(0)).float())(inputs)
-        return scaled
-
-    @cached_property
-    def _nearest(self) -> tuple[Tensor, Tensor]:
-        if self.features is None:
-            raise UsageError("These samples have no features. Look at `inspection.features` first.")
-        return nearest(self.features, _NEIGHBOURS)
-
-    def neighbours(self, points: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        return self._nearest if points is None else nearest(points, _NEIGHBOURS)
-
-    def stored(self) -> Iterator[Tensor]:
-        return (
-            samples.read(rows)
-            for samples in _splits(self._data)
-            for rows in torch.arange(len(samples)).split(256)
-        )
 
 
 @attrs.frozen
@@ -121,6 +69,15 @@ def findings_of(detectors: Mapping[str, Detector], inspection: Inspection) -> tu
                 f"The detector {name} failed ({type(error).__name__}: {error}), so its findings are missing."
             )
     return sorted(findings, key=lambda each: (each.kind, -each.score, each.row)), warnings
+
+
+def stretch_findings(data: Data) -> list[Finding]:
+    ids = ids_of(data.train) if data.badly_labelled else ()
+    return [
+        Finding(row, "stretch", data.badly_labelled[name])
+        for row, name in enumerate(ids)
+        if name in data.badly_labelled
+    ]
 
 
 def listed(findings: Sequence[Finding], data: Data) -> Columns:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from nlcore.api import (
-    FEATURES,
     Data,
     Panel,
     Predictor,
@@ -15,8 +14,6 @@ from nlcore.api import (
     UsageError,
     before_review,
     discover,
-    groups_of,
-    merged_groups,
 )
 from nlcore.apps.audit.defaults import asks_for_networks, audit_defaults
 from nlcore.apps.audit.fold_runs import FoldRuns
@@ -49,8 +46,8 @@ class Predicted:
 
 def by_own_predictor(
     choices: Choices, data: Data, hardware: Hardware, observer: Observer, folder: AuditFolder | None
-) -> tuple[Config, Predicted, Data]:
-    """The config comes back with only the parts that were used, and the data as the models read it."""
+) -> tuple[Config, Predicted, Prepared]:
+    """The config comes back with only the parts that were used."""
     own = audit_defaults(choices, data)
     predictor = _predictor(choices, data, bool(own["run.freeze"] or choices.run.freeze))
     networks = predictor.plugin.trains_networks
@@ -63,14 +60,13 @@ def by_own_predictor(
     config = resolve(choices, data, hardware.on_cpu, hardware.best_precision, own, networks_only=networks)
     for note in config.notes if config.run.freeze else ():  # it may start a download
         observer.noted(note)
-    prepared = with_consensus(prepare(config, data, hardware, observer), hardware, config.run.seed, None)
+    prepared = prepare(config, data, hardware, observer, inspects_test=True)
+    prepared = with_consensus(prepared, hardware, config.run.seed, None)
     notes = prepared.splits.data.notes[len(data.notes) :]
     for note in notes:
         observer.noted(note)
     asked = JobPredictor(lambda: predictor.plugin, prepared, hardware, config.run.seed)
-    groups = merged_groups(
-        _groups_of_copies(prepared, asked.copies[asked.rows]), prepared.splits.groups_at(asked.rows)
-    )
+    groups = prepared.copies.groups(asked.rows, prepared.splits.labels[asked.rows])
     if len(groups.unique()) < _FEWEST_SAMPLES:
         raise UsageError(
             f"An audit needs at least {_FEWEST_SAMPLES} different samples with a label. Add more."
@@ -86,7 +82,7 @@ def by_own_predictor(
         }
     observer.advanced(1)
     config = attrs.evolve(config, chosen={**used, "predictor": predictor}, notes=tuple(notes))
-    return config, result, prepared.splits.data
+    return config, result, prepared
 
 
 def _predictor(choices: Choices, data: Data, frozen: bool) -> Chosen:
@@ -106,14 +102,6 @@ def _predictor(choices: Choices, data: Data, frozen: bool) -> Chosen:
         return default
     role = discover().default("predictor that trains networks")
     return build_plugin(request, Predictor, Setting(role, Layer.DEFAULT), {})
-
-
-def _groups_of_copies(prepared: Prepared, copied: Tensor) -> Tensor:
-    """Only rows of features can be equal by chance."""
-    samples, rows = prepared.original.data.train, prepared.splits.labelled_rows
-    if samples.kind.name != FEATURES or len(copied.unique()) == len(copied):
-        return copied
-    return groups_of(copied, prepared.splits.labels[rows], samples.read(rows))[0]
 
 
 def _on_features(asked: JobPredictor, prepared: Prepared, hardware: Hardware) -> Predicted:

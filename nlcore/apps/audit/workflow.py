@@ -15,9 +15,9 @@ import torch
 from scipy.sparse import issparse
 from torch import Tensor
 
-from nlcore.api import NO_LABEL, Data, UsageError, before_review, given_labels, ids_of
+from nlcore.api import NO_LABEL, Data, Inspection, UsageError, before_review, given_labels, ids_of
 from nlcore.apps.audit.findings import Audit, score_labels, score_test_labels
-from nlcore.apps.audit.inspecting import DataInspection, detectors_of, findings_of, listed
+from nlcore.apps.audit.inspecting import detectors_of, findings_of, listed, stretch_findings
 from nlcore.apps.audit.outside import read_probabilities
 from nlcore.apps.audit.predicting import Predicted, by_own_predictor
 from nlcore.apps.audit.writing import write_audit
@@ -25,7 +25,15 @@ from nlcore.config.building import refuse_unused_sections
 from nlcore.config.choosing import Choices, choose
 from nlcore.config.flags import Learning, require_keywords
 from nlcore.config.request import Request
-from nlcore.engine import Hardware, Observer, Silent, consensus_of, load_data, quantity_warnings
+from nlcore.engine import (
+    DataInspection,
+    Hardware,
+    Observer,
+    Silent,
+    consensus_of,
+    load_data,
+    quantity_warnings,
+)
 from nlcore.io import FORMAT_VERSION
 from nlcore.runs import (
     accuracy_interval,
@@ -114,13 +122,17 @@ def audit_data(
             observer.audit_opened()
         if outside:
             refuse_unused_sections(request, choices.with_parts())
-            predicted, encoded = _from_outside(data, probs, own_model, classes, choices.run.seed), data
+            predicted = _from_outside(data, probs, own_model, classes, choices.run.seed)
+            encoded = data
+            inspection: Inspection = DataInspection(data)
         else:
-            choices, predicted, encoded = by_own_predictor(choices, data, hardware, observer, folder)
+            choices, predicted, prepared = by_own_predictor(choices, data, hardware, observer, folder)
+            encoded, inspection = prepared.splits.data, prepared.copies.inspection
         record = _record(choices, data, probs, own_model[0] if own_model else None, hardware)
         result, report = score_labels(data, predicted, classes or data.classes, record)
-        tested, inspection = score_test_labels(data, predicted.test_logits), DataInspection(data, encoded)
+        tested = score_test_labels(data, predicted.test_logits)
         findings, failures = findings_of(detectors if _has_inputs(data) else {}, inspection)
+        findings += stretch_findings(data)
         warnings = (*quantity_warnings(encoded, data.train.labels), *result.warnings, *broken, *failures)
         for warning in warnings:
             observer.warned(warning)

@@ -24,6 +24,7 @@ _OF_THE_PROBLEM = (
     "run.labels",
     "label_column",
     "group_column",
+    "time_column",
     "validation.fraction",
     "data.imbalance",
 )

@@ -4,7 +4,7 @@ import attrs
 import torch
 
 from nlcore.api import Data, Finding, Samples
-from nlcore.apps.audit.inspecting import DataInspection
+from nlcore.engine import DataInspection
 from nlcore.testing import planted
 from nlcore.testing.checks.plugins import can_be_built
 from nlcore.testing.promises import Violation, promise, require

@@ -4,6 +4,7 @@ from nlcore import Registration, hookimpl
 
 NL_API_VERSION = 1
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 @hookimpl
@@ -39,5 +40,6 @@ def nl_defaults() -> dict[str, str]:
         "backbone for images": "resnet18",
         "backbone for photographs": "hf:facebook/dinov2-small",
         "backbone for text": f"hf:{SENTENCE_ENCODER}",
+        "backbone for other languages": f"hf:{MULTILINGUAL_ENCODER}",
         "setting for a head's width": "mlp.width",
     }

@@ -8,16 +8,32 @@ import torch
 from attrs.validators import ge
 from torch import nn
 
-from nl_plugins.backbones import SENTENCE_ENCODER
+from nl_plugins.backbones import MULTILINGUAL_ENCODER, SENTENCE_ENCODER
 from nl_plugins.backbones.hf_files import ModelFiles, NotCachedError, fetching, quiet
 from nl_plugins.backbones.hf_images import IMAGENET_MEAN, IMAGENET_STD, Pooled, has_class_token, probed
 from nl_plugins.backbones.hf_model import built
-from nl_plugins.backbones.hf_text import TextEncoder, Tokens, prompt_in, text_settings
+from nl_plugins.backbones.hf_supplement import fitted_supplement
+from nl_plugins.backbones.hf_text import TextEncoder, Tokens, prompt_in, text_settings, vocabulary_shares
 from nl_plugins.backbones.sizes import side_for
 from nl_plugins.backbones.small_cnn import require_images
-from nlcore import Backbone, Data, Framing, InputKind, InputSpec, Samples, UsageError, option, state
+from nl_plugins.inputs.text import TEXT_BYTES
+from nlcore import (
+    Backbone,
+    Data,
+    Framing,
+    InputKind,
+    InputSpec,
+    Samples,
+    Supplement,
+    UsageError,
+    option,
+    state,
+)
 
 _Pooled = Pooled  # the name in stored pickles
+_MOST_SURVEYED, _MOST_UNKNOWN = 1000, 0.1
+_LEAST_WHOLE = 2 / 3
+"""Of the letters: most of a text in a vocabulary's own language is whole words, and less than half of any other."""
 _PROMPTS = "config_sentence_transformers.json"
 
 
@@ -32,7 +48,8 @@ class HuggingFace(Backbone):
     Smaller pictures keep their side, from 5/8 of the model's.
 
     A text model is prompted, tokenised, cut short and pooled as its sentence-transformers files say, and without
-    those its tokens are averaged. A projection after the pooling is left out.
+    those its tokens are averaged. A projection after the pooling is left out. Frozen, its features are
+    joined by topics of the texts' own tokens and pairs of tokens, and by a table's other columns.
     """
 
     paper = "Wolf et al., Transformers, EMNLP 2020"
@@ -54,6 +71,12 @@ class HuggingFace(Backbone):
         None,
         "Put before each text with a space, such as query: for e5. By default, what the model's files name.",
         formerly="",
+    )
+    ngrams: int = option(
+        128,
+        "Beside a frozen text model: up to so many features of the texts' own n-grams.",
+        ge(0),
+        formerly=0,
     )
     revision: str | None = state()
     """The commit on the hub that all files come from."""
@@ -146,13 +169,30 @@ class HuggingFace(Backbone):
         for stored in map(samples.read, torch.arange(len(samples)).split(4096)):
             cut += sum(
                 bool(each.overflowing or full)
-                for each, full in zip(tokens(stored), stored[:, -1], strict=True)
+                for each, full in zip(tokens(stored), stored[:, TEXT_BYTES - 1], strict=True)
             )
         if cut:
             yield (
                 f"{cut:,} of {len(samples):,} texts are cut short: the model reads their first {settings['tokens']:,} "
-                f"tokens, from at most {samples.shape[0]:,} bytes."
+                f"tokens, from at most {TEXT_BYTES:,} bytes."
             )
+        if (unknown := self._vocabulary_shares(samples)[1]) > _MOST_UNKNOWN:
+            yield (
+                f"{unknown:.0%} of the texts' letters are in words that {self.model} cannot read. Name a model for "
+                f"their language, such as the multilingual hf:{MULTILINGUAL_ENCODER}."
+            )
+
+    def _vocabulary_shares(self, samples: Samples) -> tuple[float, float]:
+        stored = samples.read(torch.arange(0, len(samples), 1 + len(samples) // _MOST_SURVEYED))
+        return vocabulary_shares(self._read_text_model(), (str(samples.kind.shown(row)) for row in stored))
+
+    def understands(self, samples: Samples) -> bool:
+        return samples.kind.name != "text" or self._vocabulary_shares(samples)[0] >= _LEAST_WHOLE
+
+    def supplement(self, module: nn.Module, samples: Samples) -> Supplement | None:
+        if not isinstance(module, TextEncoder) or not (self.ngrams or samples.shape[0] > TEXT_BYTES):
+            return None
+        return fitted_supplement(module, samples, self.ngrams)
 
     def input_spec(self, shape: tuple[int, ...]) -> InputSpec:
         if InputKind.of(shape).name == "text":

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -124,6 +126,23 @@ class Tokens:
         return list(self._tokeniser.encode_batch([text.lower() if self._lower else text for text in texts]))
 
 
+def vocabulary_shares(settings: Mapping[str, Any], texts: Iterable[str]) -> tuple[float, float]:
+    """Of the texts' letters: the share in words that are one known token, and in words with an unknown one."""
+    tokeniser = Tokenizer.from_str(settings["tokeniser"])
+    tokeniser.no_padding()
+    words = Counter(word for text in texts for word in re.findall(r"[^\W\d_]{2,}", text.lower()))
+    letters = whole = unknown = 0
+    encoded = tokeniser.encode_batch([f" {word}" for word in words], add_special_tokens=False)
+    for (word, count), encoding in zip(words.items(), encoded, strict=True):
+        is_unknown = any(
+            str(tokeniser.id_to_token(each)).lower() in ("[unk]", "<unk>") for each in encoding.ids
+        )
+        letters += count * len(word)
+        whole += count * len(word) * (len(encoding.ids) == 1 and not is_unknown)
+        unknown += count * len(word) * is_unknown
+    return (whole / letters, unknown / letters) if letters else (1, 0)
+
+
 class TextEncoder(TransformersModule):
     """Texts of about one length go through the model together, so that little of its work is padding."""
 
@@ -146,6 +165,12 @@ class TextEncoder(TransformersModule):
             parts.append(self.encode(padded.clamp_min(0), padded >= 0))
             done += len(rows)
         return torch.cat(parts)[torch.tensor(order).argsort()]
+
+    def padded(self, stored: Tensor) -> tuple[Tensor, Tensor]:
+        """The ids and the mask that `encode` takes."""
+        ids = [torch.tensor(each.ids or [0]) for each in self.tokens(stored)]
+        padded = pad_sequence(ids, batch_first=True, padding_value=-1).to(stored.device)
+        return padded.clamp_min(0), padded >= 0
 
     def encode(self, ids: Tensor, mask: Tensor) -> Tensor:
         encoder = self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model

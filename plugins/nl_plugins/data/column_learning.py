@@ -1,6 +1,5 @@
 """Learns from the training rows what kind each column is, and how it becomes features."""
 
-import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -140,11 +139,6 @@ class ColumnLearner:
             if (names := of_kind(found, kind))
         ]
         notes = [f"The features are these columns. {' '.join(used)}"] if used else []
-        if blocks and (texts := of_kind(found, "text")):
-            notes.append(
-                "Beside other columns, text counts by its words. A pretrained encoder understands more, and reads "
-                f"it alone: --input-column {shlex.quote(texts[0])}."
-            )
         gaps = {name: int(np.isnan(blocks[name][:, 0]).sum()) for name in of_kind(found, "number", "date")}
         if counted := [f"{name} ({count:,})" for name, count in gaps.items() if count]:
             notes.append(
@@ -152,8 +146,8 @@ class ColumnLearner:
             )
         if copies := [name for name in of_kind(found, "category") if found[name]["as_label"]]:
             notes.append(
-                f"These always match the label: {listed(copies, 8)}. One that was made from it hides every wrong "
-                f"label; leave it out with --set {self.section}.ignore=NAME."
+                f"These always match the label: {listed(copies, 8)}. If one was made from it, leave it out "
+                f"with --set {self.section}.ignore=NAME."
             )
         left_out = ((reason, of_kind(found, kind)) for kind, reason in _LEFT_OUT.items())
         return notes + [

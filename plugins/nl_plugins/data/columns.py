@@ -76,15 +76,22 @@ class Blocks:
 
         return Blocks({name: block(name, reading) for name, reading in readings.items()}, formats)
 
+    def of_rows(self, rows: NDArray[np.int64]) -> "Blocks":
+        return Blocks({name: block[rows] for name, block in self.of_column.items()}, self.number_formats)
+
     def joined(self, readings: Readings) -> NDArray[np.float32]:
         """A blank becomes the median and, if training rows had blanks, sets a feature of its own."""
         parts: list[NDArray[Any]] = []
-        for name, block in self.of_column.items():
-            if "fill" not in readings[name]:
+        for name, reading in readings.items():
+            block = self.of_column[name]
+            if "fill" not in reading:
                 parts.append(block)
                 continue
             gaps = np.isnan(block)
-            parts.append(np.where(gaps, np.float32(readings[name]["fill"]), block) if gaps.any() else block)
-            if readings[name]["gaps"]:
+            filled = np.where(gaps, np.float32(reading["fill"]), block) if gaps.any() else block
+            parts.append(
+                filled.clip(*np.array(reading["bounds"], np.float32)) if "bounds" in reading else filled
+            )
+            if reading["gaps"]:
                 parts.append(gaps[:, :1])
         return np.concatenate(parts, 1, dtype=np.float32)

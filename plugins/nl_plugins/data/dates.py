@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from nlcore import Table, UsageError
 
+_TWO_YEARS = 700  # days, less a month
 _ORDERS = ("dmy", "mdy")
 _DATE = re.compile(
     r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:[T ]+(\d\d?):(\d\d)[\d:.]*\s*([ap]m)?\s*(?:Z|UTC|[+-][\d:]+)?)?",
@@ -93,3 +94,29 @@ def date_features(table: Table, name: str, order: str | None, remedy: str) -> ND
         days = (moment - datetime(2000, 1, 1)).total_seconds() / 86_400
         features[row] = days, moment.month, moment.weekday(), moment.hour
     return features
+
+
+def date_bounds(features: NDArray[np.float32]) -> list[list[float]]:
+    """The least and the greatest features for a model that trains on these, to which a later day is like the last.
+
+    Until each month has been seen twice, the month is only another name for the time, and January would undo a change.
+    """
+    first, last = float(np.nanmin(features[:, 0])), float(np.nanmax(features[:, 0]))
+    bounds = [[first, 1, 0, 0], [last, 12, 6, 23]]
+    return bounds if last - first >= _TWO_YEARS else without_season(bounds)
+
+
+def without_season(bounds: list[list[float]]) -> list[list[float]]:
+    return [[days, 1, weekday, hour] for days, _, weekday, hour in bounds]
+
+
+def times_in(table: Table, name: str, rows: NDArray[np.int64]) -> NDArray[np.float64]:
+    """These rows' dates or numbers, as numbers that grow with time."""
+    remedy = "--time-column needs a date or a number in every row."
+    if len(blanks := rows[table.blanks(name)[rows]]):
+        raise UsageError(f"Column '{name}' in {table.place(int(blanks[0]))} is blank. {remedy}")
+    if table.holds_numbers(name, rows[:100]):
+        values = table.numbers_and_formats([name], remedy, blanks=True)[0]
+    else:
+        values = date_features(table, name, order_of(table.text(name), name, remedy), remedy)
+    return np.asarray(values[rows, 0], float)

@@ -63,6 +63,7 @@ class Listing:
     notes: Sequence[str] = ()
     checksums: Sequence[str] | None = None
     groups: NDArray[Any] | None = None
+    times: NDArray[np.float64] | None = None
 
     def with_inputs(
         self,
@@ -82,6 +83,7 @@ class Listing:
                 clean=None if clean is None else clean[own],
                 ids=[self.ids[row] for row in own],
                 groups=None if self.groups is None else self.groups[own],
+                times=None if self.times is None else self.times[own],
                 captions=captions and captions(own),
                 checksums=self.checksums and [self.checksums[row] for row in own],
             )

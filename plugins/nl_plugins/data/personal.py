@@ -43,7 +43,9 @@ _PERSON_S_ID = re.compile(rf"\b({_PERSON}) ?(id|uuid|no|nr|number)$")
 
 def identifies_people(table: Table, name: str) -> bool:
     """It goes by the column's distinct values, so that many cells of `not given` hide nothing."""
-    rules = [(value, fewest) for heading, value, fewest in _BY_HEADING if re.search(heading, _words(name))]
+    rules = [
+        (value, fewest) for heading, value, fewest in _BY_HEADING if re.search(heading, heading_words(name))
+    ]
     if not rules and table.holds_numbers(name, np.arange(min(len(table), _SURVEYED))):
         return False
     values = [*filter(None, map(str.strip, dict.fromkeys(table.text(name))))][:_SURVEYED]
@@ -53,13 +55,13 @@ def identifies_people(table: Table, name: str) -> bool:
 
 
 def is_a_person_s_id(name: str) -> bool:
-    return bool(_PERSON_S_ID.search(_words(name)))
+    return bool(_PERSON_S_ID.search(heading_words(name)))
 
 
 def _share(pattern: re.Pattern[str], values: Sequence[str]) -> float:
     return sum(len(value) < 200 and bool(pattern.fullmatch(value)) for value in values) / max(1, len(values))
 
 
-def _words(name: str) -> str:
+def heading_words(name: str) -> str:
     """`first name` for FirstName and first_name."""
     return " ".join(re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).strip().lower()

@@ -11,12 +11,14 @@ from attrs.validators import ge, le
 from numpy.typing import NDArray
 
 from nl_plugins.data.checksums import row_checksums
-from nl_plugins.data.column_learning import ColumnLearner
-from nl_plugins.data.columns import Blocks
+from nl_plugins.data.column_learning import ColumnLearner, Found
+from nl_plugins.data.columns import Blocks, of_kind
+from nl_plugins.data.dates import times_in
 from nl_plugins.data.free_text import joined_texts
 from nl_plugins.data.identifiers import are_groups, is_identifier
 from nl_plugins.data.image_source import ImageSource
 from nl_plugins.data.images import is_image
+from nl_plugins.data.label_leaks import Leaks, LeakSearch
 from nl_plugins.data.labelling import LabelledRows, Rows
 from nl_plugins.data.listing import (
     EXACT_LABELS_HELP,
@@ -29,6 +31,7 @@ from nl_plugins.data.listing import (
 from nl_plugins.data.messages import listed
 from nl_plugins.data.novelty import novelty_warnings
 from nl_plugins.data.personal import identifies_people, is_a_person_s_id
+from nl_plugins.data.table_inputs import TableInputs
 from nlcore import Data, InputKind, Labels, Table, Unlabelled, UsageError, option, suggestion
 
 _MOST_SHOWN = 40
@@ -70,6 +73,7 @@ class TableSource(ImageSource):
     annotator_column: str | None = option(None, "Who gave the label, where each answer has a row.")
     group_column: str | None = option(None, GROUPS_HELP + " It is no input.")
     find_groups: bool = option(True, "Without it, take a column of people's ids that repeat.", formerly=False)
+    time_column: str | None = option(None, "Dates or numbers that order the rows. The latest are held out.")
     id_column: str | None = option(None, "The samples' ids; id if there is such a column.")
     input_column: str | tuple[str, ...] | None = option(None, "The columns to learn from, if not all.")
     ignore: tuple[str, ...] = option((), "Columns that are no inputs.")
@@ -85,6 +89,11 @@ class TableSource(ImageSource):
     )
     identifiers: bool = option(False, "Take counters and columns of ids as features too.", formerly=True)
     personal: bool = option(False, "Take columns that identify people as features too.", formerly=True)
+    find_leaks: bool = option(
+        True,
+        "Keep a date, a source or a copy of the label from explaining the labellers' mistakes.",
+        formerly=False,
+    )
     exact_labels: bool = option(False, EXACT_LABELS_HELP, formerly=True)
     labels_only: bool = option(False, LABELS_ONLY_HELP)
 
@@ -153,6 +162,8 @@ class TableSource(ImageSource):
         listing, rows = labelled.listing(
             column_names(self.label_column, table.find), self.clean_column, self.no_label
         )
+        if self.time_column:
+            listing = attrs.evolve(listing, times=times_in(table, self.time_column, rows))
         return self._with_groups(table, listing, rows), rows
 
     def _with_groups(self, table: Table, listing: Listing, rows: Rows) -> Listing:
@@ -273,34 +284,61 @@ class TableSource(ImageSource):
             typed,
         )
         found = learner.kinds(names, named=bool(self.input_column))
-        if texts := learner.only_texts(found):
-            if all(is_image(cell.strip()) for cell in table.text(texts[0], 20)):
-                raise UsageError(
-                    f"The column '{texts[0]}' of {table.path} holds paths of images. Save the table as CSV, or put "
-                    "the images' bytes in it."
-                )
-            return listing.with_inputs(
-                joined_texts(table, texts)[rows],
-                notes=[*notes, *learner.notes(found, {}), *about_people],
-                columns=texts,
-                reading=self._remembered() | {"texts": texts},
-                **facts,
-            )
-        readings, blocks = learner.learned(found, _DECIMAL_MARKS[self.decimal], self.weakest_topic)
-        said = [*learner.notes(found, blocks.of_column), *about_people]
-        if not readings:
+        inputs, leaks = self._learned_inputs(learner, found), Leaks()
+        if self.find_leaks:
+            inputs = inputs.with_bounded_dates(rows[trained])
+            leaks = self._leaks(table, listing, rows, inputs)
+            inputs = inputs.without(leaks)
+        used = {name: each for name, each in found.items() if name not in leaks.left_out}
+        used |= {name: {"kind": "text"} for name in inputs.texts}
+        said = [*learner.notes(used, inputs.blocks.of_column), *about_people, *leaks.notes]
+        if not (inputs.readings or inputs.texts):
             raise UsageError(
                 f"{table.path} has no column to learn from. {' '.join(said)} Add numbers, categories or text."
             )
-        features = blocks.joined(readings)
+        values = inputs.of(table)
         return listing.with_inputs(
-            features if len(rows) == len(table) else features[rows],
-            captions=lambda some: _RowValues(table, names, rows[some]),
+            values if len(rows) == len(table) else values[rows],
+            captions=(lambda some: _RowValues(table, names, rows[some])) if inputs.feature_readings else None,
             notes=notes + said,
-            columns=[*readings],
-            reading=self._remembered() | {"columns": readings},
+            badly_labelled={
+                name: leaks.badly_labelled[row]
+                for name, row in zip(listing.ids, rows.tolist(), strict=True)
+                if row in leaks.badly_labelled
+            },
+            columns=[*inputs.texts, *inputs.feature_readings],
+            reading=self._remembered() | inputs.remembered(),
             **facts,
         )
+
+    def _learned_inputs(self, learner: ColumnLearner, found: Found) -> TableInputs:
+        if not (texts := learner.only_texts(found)):
+            texts = of_kind(found, "text") if self.encodes_text else []
+            return TableInputs(
+                texts, *learner.learned(found, _DECIMAL_MARKS[self.decimal], self.weakest_topic)
+            )
+        if all(is_image(cell.strip()) for cell in learner.table.text(texts[0], 20)):
+            raise UsageError(
+                f"The column '{texts[0]}' of {learner.table.path} holds paths of images. Save the table as CSV, or "
+                "put the images' bytes in it."
+            )
+        return TableInputs(texts)
+
+    def _leaks(self, table: Table, listing: Listing, rows: Rows, inputs: TableInputs) -> Leaks:
+        if self.purpose == "noise":
+            return Leaks()
+        labelled = (listing.splits != "test") & (listing.labels >= 0)
+        return LeakSearch(
+            table,
+            inputs.readings,
+            inputs.blocks,
+            rows[labelled],
+            listing.labels[labelled],
+            self.section,
+            time_column=table.find(self.time_column) if self.time_column else None,
+            for_audit=self.purpose == "audit",
+            keeps_all=bool(self.input_column),
+        ).leaks()
 
     def _new_rows(
         self, table: Table, ids: Sequence[str], shape: tuple[int, ...], columns: Sequence[str] | None
@@ -311,14 +349,19 @@ class TableSource(ImageSource):
             raise UsageError(
                 f"The model takes images, but no column of {table.path} holds them or their paths. Add one."
             )
-        if kind == "text":
+        readings, texts = (self.reading or {}).get("columns"), (self.reading or {}).get("texts", ())
+        if kind == "text" and not readings:
             names = self._named(table, "input_column") or columns or self._one_text(table)
             return Unlabelled(joined_texts(table, names), ids)
-        if not (readings := (self.reading or {}).get("columns")):
+        if not readings:
             numbers, _ = table.numbers_and_formats(columns or self._input_columns(table), decimal=decimal)
             return Unlabelled(numbers, ids)
         blocks = Blocks.read(table, readings, "", decimal)
-        return Unlabelled(blocks.joined(readings), ids, warnings=[*novelty_warnings(table, readings, blocks)])
+        return Unlabelled(
+            TableInputs(texts, readings, blocks).of(table),
+            ids,
+            warnings=[*novelty_warnings(table, readings, blocks)],
+        )
 
     def _one_text(self, table: Table) -> list[str]:
         if len(names := [name] if (name := table.find("text")) else self._input_columns(table)) > 1:

@@ -16,4 +16,7 @@ def nl_detectors() -> list[Registration]:
 
 @hookimpl
 def nl_defaults() -> dict[str, str]:
-    return {"scaling for detectors": "nl_plugins.maths.scaling:fitted_scaling"}
+    return {
+        "scaling for detectors": "nl_plugins.maths.scaling:fitted_scaling",
+        "search for copies": f"{__name__}.copies:copies_and_groups",
+    }

@@ -18,6 +18,7 @@ def nl_members() -> list[Registration]:
     members = f"{__name__}.members"
     return [
         Registration("lda", "Linear discriminant analysis", f"{members}.linear:Lda"),
+        Registration("logistic", "Logistic regression", f"{members}.logistic:Logistic"),
         Registration("kernel-ridge", "Kernel ridge regression", f"{members}.kernel_ridge:KernelRidge"),
         Registration("neighbours", "Votes of the nearest neighbours", f"{members}.neighbours:Neighbours"),
         Registration(

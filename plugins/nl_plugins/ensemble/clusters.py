@@ -32,6 +32,7 @@ class Clusters(StackedEnsemble):
     rounds: int = option(
         2, "How often the members are fitted: first to the labels, then to the posterior.", ge(1)
     )
+    stops_early: bool = option(False, "Drop a round that fits the noisy labels worse than the one before.")
     may_be_symmetric: bool = option(False, "Take T as symmetric, unless the labels show otherwise.")
 
     def scaling(self, inputs: Tensor, targets: Tensor) -> FittedModel:

@@ -10,7 +10,7 @@ from torch.nn.functional import one_hot
 
 from nl_plugins.ensemble.members.linear import Lda
 from nl_plugins.ensemble.model import EnsembleModel
-from nl_plugins.ensemble.rounds import Fitted, fit_round, next_targets, with_other_members
+from nl_plugins.ensemble.rounds import Fitted, fit_round, fits_worse, next_targets, with_other_members
 from nl_plugins.ensemble.sampling import MOST_SCORES, subsample, unlabelled_subsample
 from nl_plugins.maths.noise_rate import Identified, identify_noise
 from nl_plugins.maths.ranks import margins
@@ -30,6 +30,7 @@ from nlcore import (
 )
 
 _FEWEST_GROUPS = 10  # two for each of five folds
+_MOSTLY_ALONE = 0.95  # groups for each sample; with more, leaving out whole groups would only cost time
 _ABSENT = -30.0  # the logit of a class that no sample is labelled with
 _CHUNK = 2**14
 
@@ -60,11 +61,12 @@ class StackedEnsemble(Predictor):
         Member,
         ("all",),
         "Its members. all stands for every installed one that needs no argument.",
-        formerly=("kernel-ridge", "lda", "neighbours", "self-training", "trees"),
+        formerly=("kernel-ridge", "lda", "logistic", "neighbours", "self-training", "trees"),
     )
     rounds: int = option(
         3, "How often the members are fitted: first to the labels, then to the posterior.", ge(1)
     )
+    stops_early: bool = option(True, "Drop a round that fits the noisy labels worse than the one before.")
     may_be_symmetric: bool = option(True, "Take T as symmetric, unless the labels show otherwise.")
     folds: int = option(5, "Of the cross-validation.", ge(2), le(20))
     most_samples: int = option(
@@ -81,16 +83,19 @@ class StackedEnsemble(Predictor):
         if len(task.labels.unique()) < 2 or len(task.groups.unique()) < _FEWEST_GROUPS:
             return class_prior(task)
         sample = self._subsample(task)
-        fitted = with_other_members(self._fit_rounds(sample.folds), self.members, sample.folds)
+        in_rounds, fit = self._fit_rounds(sample.folds)
+        fitted = with_other_members(in_rounds, self.members, sample.folds)
         if not fitted.models:
             return class_prior(task)
-        fit = fit_stacking(fitted.scores, sample.folds.labels, self.may_be_symmetric)
+        if fit is None or fitted is not in_rounds:
+            fit = fit_stacking(fitted.scores, sample.folds.labels, self.may_be_symmetric)
         noise = self.identified(fitted, sample.folds.labels, fit)
         present = sample.present
         matrix = torch.eye(task.num_classes).index_put((present.unsqueeze(1), present), noise.matrix)
         found = self._predictions(task, sample, fitted, noise.stacking)
         found = attrs.evolve(found, transition=Transition(matrix), least_rate=noise.least_rate)
-        found = found.recalibrated(task.labels, task.reviewed)
+        if task.reviewed is not None:
+            found = found.recalibrated(task.labels, task.reviewed, sample.scaling(task.inputs))
         return found if found.posterior is None else self._refitted(task, sample, fitted, found)
 
     def scaling(self, inputs: Tensor, targets: Tensor) -> FittedModel:
@@ -110,25 +115,37 @@ class StackedEnsemble(Predictor):
         present, labels = task.labels[rows].unique(return_inverse=True)
         inputs, targets = task.inputs[rows], one_hot(labels).float()
         unlabelled = unlabelled_subsample(task.unlabelled, len(rows))
+        distinct, groups = task.groups[rows].unique(return_inverse=True)
         scaling = self.scaling(inputs, targets)
         folds = Folds(
             inputs=inputs,
             features=scaling(inputs),
             targets=targets,
             fold_of=fold_of,
+            groups=groups if len(distinct) < _MOSTLY_ALONE * len(rows) else None,
+            table_columns=task.table_columns,
             unlabelled=None if unlabelled is None else scaling(unlabelled),
         )
         return Subsample(rows, present, scaling, folds)
 
-    def _fit_rounds(self, folds: Folds) -> Fitted:
+    def _fit_rounds(self, folds: Folds) -> tuple[Fitted, NoiseFit | None]:
+        """The last round that is kept, and its stacking."""
+        labels = folds.labels
         fitted, chains = fit_round(self.members, folds, folds.targets)
-        for _ in range(self.rounds - 1 if chains else 0):
-            fit = fit_stacking(fitted.scores, folds.labels, self.may_be_symmetric)
-            evidence = self.round_evidence(fit, fitted.scores, folds.labels)
-            targets = next_targets(chains, fitted.scores, fit, evidence)
+        if not chains:
+            return fitted, None
+        fit = fit_stacking(fitted.scores, labels, self.may_be_symmetric)
+        for _ in range(self.rounds - 1):
+            targets = next_targets(
+                chains, fitted.scores, fit, self.round_evidence(fit, fitted.scores, labels)
+            )
             chains.clear()  # they are the largest tensors here
-            fitted, chains = fit_round(self.members, folds, targets)
-        return fitted
+            later, chains = fit_round(self.members, folds, targets)
+            later_fit = fit_stacking(later.scores, labels, self.may_be_symmetric)
+            if self.stops_early and fits_worse(later, later_fit, fitted, fit, labels):
+                break
+            fitted, fit = later, later_fit
+        return fitted, fit
 
     def _refitted(self, task: Task, sample: Subsample, first: Fitted, found: OutOfFold) -> OutOfFold:
         """Reviews have corrected the posterior, so the members are fitted to it once more."""

@@ -16,6 +16,7 @@ from nl_plugins.maths.stacking import (
     fit_stacking,
     posterior_of,
     sharpened_to_margin,
+    significantly_higher,
 )
 from nlcore import FittedModel, Folds, Member, UsageError
 
@@ -71,6 +72,20 @@ def next_targets(chains: Sequence[Tensor], scores: Tensor, fit: NoiseFit, eviden
     if not fit.symmetric:  # the offsets then hold the labellers' liking for some classes, which must not grow
         stacking = attrs.evolve(stacking, offsets=fit.stacking.offsets)
     return posterior_of(stacking(chains), evidence)
+
+
+def fits_worse(
+    later: Fitted, later_fit: NoiseFit, earlier: Fitted, earlier_fit: NoiseFit, labels: Tensor
+) -> bool:
+    """Whether the later round agrees with fewer labels and makes them significantly less likely.
+
+    Either alone also happens when a round unlearns the labellers' mistakes.
+    """
+    later_hits = (later_fit.stacking(later.scores).argmax(1) == labels).sum()
+    earlier_hits = (earlier_fit.stacking(earlier.scores).argmax(1) == labels).sum()
+    return bool(later_hits < earlier_hits) and significantly_higher(
+        earlier_fit.log_likelihood, later_fit.log_likelihood
+    )
 
 
 def with_other_members(fitted: Fitted, members: Mapping[str, Member], folds: Folds) -> Fitted:

@@ -1,7 +1,8 @@
 """Recalibrates the posterior on reviewed labels, which show the mistakes that a model has learned with the labellers.
 
-It is a multinomial logistic regression of the clean class on the noisy label and the out-of-fold p. That holds however
-the samples were picked from an audit's list, as the pick rests on those two alone.
+It is a multinomial logistic regression of the clean class on the noisy label, the out-of-fold p and the scores of a
+model of the reviews alone. That holds however the samples were picked from an audit's list, as the pick rests on what
+the regression reads.
 """
 
 import torch
@@ -13,7 +14,8 @@ from nl_plugins.maths.minimising import minimise
 _CERTAIN = 1e4
 _BANDS = (-8.0, -4.0, -2.0, 0.0, 2.0, 4.0, 8.0)  # of the log-odds that a label is wrong
 _FEWEST_PSEUDO_REVIEWS, _MOST_ROWS = 50, 4000
-_SHARED_SPREAD, _OWN_SPREAD = 2.0, 0.5  # of the priors, on the weights of all classes and on those of one
+_PENALTIES, _MOST_FOR_RIDGE = (0.1, 0.3, 1, 3, 10), 2000  # the first in units of a sample's squared length
+_SHARED_SPREAD, _OWN_SPREAD = 2.0, 1.0  # of the priors, on the weights of all classes and on those of one
 
 
 def _with_certain(logits: Tensor, clean: Tensor) -> Tensor:
@@ -34,19 +36,44 @@ def _pseudo_review_weights(posterior: Tensor, labels: Tensor, reviewed: Tensor, 
     return (lacking / sizes.clamp_min(1))[unseen]
 
 
-def recalibrated_posterior(logits: Tensor, matrix: Tensor, labels: Tensor, clean: Tensor) -> Tensor:
-    """(N, K): ln of the posterior. `labels` are as they were before the review."""
+def _scores_by_reviews(features: Tensor, reviewed: Tensor, clean: Tensor, classes: int) -> Tensor:
+    """(N, K): ridge regression on the reviewed samples alone, each of which is left out of its own score.
+
+    It can see what the noisy labels never show, such as a class that a rule always gives another's name.
+    """
+    targets, known = one_hot(clean[reviewed], classes).float(), features[reviewed]
+    targets, gram = targets - targets.mean(0), (known @ known.T).double()
+    spectrum, basis = torch.linalg.eigh(gram)
+    fits = []
+    for penalty in _PENALTIES:
+        inverse = (basis / (spectrum + penalty * gram.diagonal().mean() + 1e-12)) @ basis.T
+        dual = inverse @ targets.double()
+        fits.append((dual.float(), (dual / inverse.diagonal().unsqueeze(1)).float()))
+    dual, misses = min(fits, key=lambda fit: float(fit[1].square().sum()))
+    scores: Tensor = (features @ (known.T @ dual)).index_put_((reviewed,), targets - misses)
+    return scores / scores.std().clamp_min(1e-6)
+
+
+def recalibrated_posterior(
+    logits: Tensor, matrix: Tensor, labels: Tensor, clean: Tensor, features: Tensor | None = None
+) -> Tensor:
+    """(N, K): ln of the posterior. `labels` are as they were before the review, and `features` are centred."""
     classes, evidence = logits.shape[1], matrix.T.clamp_min(1e-6).log()
+    generator, most = torch.Generator().manual_seed(0), max(500, min(_MOST_ROWS, 2**19 // classes))
+    order = torch.randperm(len(labels), generator=generator)
+    reviewed, others = order[clean[order] >= 0][:most], order[clean[order] < 0][:most]
+    by_reviews = torch.zeros_like(logits)
+    if features is not None:
+        by_reviews = _scores_by_reviews(features, reviewed[:_MOST_FOR_RIDGE], clean, classes)
 
     def terms(rows: Tensor) -> Tensor:
         gaps = logits[rows] - logits[rows].amax(1, keepdim=True)
         own = one_hot(labels[rows], classes).float()
-        return torch.stack([gaps, evidence[labels[rows]], own, -(-gaps).log1p(), gaps.softmax(1)], 2)
+        return torch.stack(
+            [gaps, evidence[labels[rows]], own, -(-gaps).log1p(), gaps.softmax(1), by_reviews[rows]], 2
+        )
 
     joint = logits + evidence[labels]
-    generator, most = torch.Generator().manual_seed(0), max(500, min(_MOST_ROWS, 2**19 // classes))
-    order = torch.randperm(len(labels), generator=generator)
-    reviewed, others = order[clean[order] >= 0][:most], order[clean[order] < 0][:most]
     rows, posterior = torch.cat([reviewed, others]), joint.softmax(1)
     targets = torch.cat([one_hot(clean[reviewed], classes), posterior[others]])
     weights = torch.cat(

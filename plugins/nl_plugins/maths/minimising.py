@@ -1,4 +1,4 @@
-"""torch's L-BFGS on a few parameters."""
+"""torch's L-BFGS."""
 
 from collections.abc import Callable
 
@@ -7,10 +7,13 @@ from torch import Tensor
 
 
 @torch.enable_grad()
-def minimise(loss: Callable[[], Tensor], *parameters: Tensor) -> None:
+def minimise(loss: Callable[[], Tensor], *parameters: Tensor, steps: int = 60) -> None:
     """L-BFGS from the parameters' present values, in place."""
     optimiser = torch.optim.LBFGS(
-        [each.requires_grad_() for each in parameters], max_iter=60, line_search_fn="strong_wolfe"
+        [each.requires_grad_() for each in parameters],
+        max_iter=steps,
+        max_eval=2 * steps,
+        line_search_fn="strong_wolfe",
     )
 
     def step() -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from nl_plugins.maths.kernel import bandwidth_of, matern_kernel
-from nl_plugins.maths.ridge import best_penalty
+from nl_plugins.maths.ridge import Component, best_penalty
 from nlcore import FittedModel
 
 _MOST_VALUES = 2**21  # from which the means and deviations are taken
@@ -72,4 +72,4 @@ def _error(features: Tensor, given: Tensor) -> float:
     among = matern_kernel(features, features, bandwidth_of(features))
     spectrum, basis = torch.linalg.eigh(among - among.mean(0) - among.mean(1, keepdim=True) + among.mean())
     rotated, given = basis * spectrum.clamp_min(0).sqrt(), given - given.mean(0)
-    return best_penalty(rotated, spectrum.clamp_min(0), rotated.T @ given, given, len(given))[1]
+    return best_penalty([Component(rotated, given)], spectrum.clamp_min(0), rotated.T @ given, len(given))[1]

@@ -33,6 +33,6 @@ class Dws(Utilizer):
     budget: float = option(1.0, "The number of draws M, as a share of the batch.", gt(0), le(100))
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
-        mean = log_importance(logits.detach(), batch.labels, transition).softmax(0)
+        mean = log_importance(logits.detach(), batch, transition).softmax(0)
         weights = dirichlet(self.alpha * mean, max(1, round(self.budget * len(batch)))).mean(0)
         return (weights * cross_entropy(logits, batch.labels, reduction="none")).sum()

@@ -63,7 +63,7 @@ class Rent(Utilizer):
         if self.pool == "batch":
             return ids
         log_weights = [
-            log_importance(output.logits, batch.labels, self.learner.transition(batch, output))
+            log_importance(output.logits, batch, self.learner.transition(batch, output))
             for batch, output in self.context.outputs(self.learner.network, ids)
         ]
         self.drawn_for_epoch = True
@@ -93,5 +93,5 @@ class Rent(Utilizer):
         return self._resampled(logits, batch, transition.detach()) + transition.fit(logits, batch.labels)
 
     def _resampled(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
-        drawn = resample(log_importance(logits.detach(), batch.labels, transition), self._draws(len(batch)))
+        drawn = resample(log_importance(logits.detach(), batch, transition), self._draws(len(batch)))
         return cross_entropy(logits, batch.labels, reduction="none").index_select(0, drawn).mean()

@@ -5,9 +5,16 @@ from torch.nn.functional import cross_entropy
 from nlcore import Batch, Transition, Utilizer
 
 
-def log_importance(logits: Tensor, labels: Tensor, transition: Transition) -> Tensor:
-    """ln (p_y / q_y), with q = p @ T: how much likelier the label is as a clean one than as a noisy one."""
-    return -cross_entropy(logits, labels, reduction="none") - transition.log_likelihood(logits, labels)
+def log_importance(logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
+    """ln (p_y / q_y), with q = p @ T: how much likelier the label is as a clean one than as a noisy one.
+
+    A reviewed label is a clean one already, and its weight is 1.
+    """
+    labels = batch.labels
+    log_weights = -cross_entropy(logits, labels, reduction="none") - transition.log_likelihood(logits, labels)
+    return (
+        log_weights if batch.known is None else log_weights.masked_fill(batch.known.count_nonzero(1) == 1, 0)
+    )
 
 
 @attrs.define
@@ -21,9 +28,9 @@ class Reweight(Utilizer):
     reads = "column"
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
-        weights = log_importance(logits.detach(), batch.labels, transition.detach()).exp()
+        weights = log_importance(logits.detach(), batch, transition.detach()).exp()
         return (weights * cross_entropy(logits, batch.labels, reduction="none")).mean()
 
     def live_loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
-        weights = log_importance(logits, batch.labels, transition).exp()
+        weights = log_importance(logits, batch, transition).exp()
         return (weights * cross_entropy(logits, batch.labels, reduction="none")).mean()

@@ -69,6 +69,9 @@ class _Steps:
         if reading["kind"] == "category":
             return [self.one_hot(values, reading)]
         filled, gaps = self.filled(values, reading["fill"])
+        if bounds := reading.get("bounds"):
+            least, greatest = np.array(bounds, np.float32)
+            filled = self.add("Min", self.add("Max", filled, least), greatest)
         return (
             [filled, self.add("Gather", gaps, np.array([0], np.int64), axis=1)]
             if reading["gaps"]
@@ -81,7 +84,7 @@ def _width(reading: Mapping[str, Any]) -> int:
 
 
 def with_columns(model: onnx.ModelProto, readings: Readings, beside: Path) -> list[str]:
-    """Changes the model in place, and gives notes. A table of numbers alone stays one input.
+    """Replaces the model's last input, in place, and gives notes. A table of numbers alone stays one input.
 
     The steps for dates and words are written to `beside`.
     """
@@ -112,7 +115,10 @@ def with_columns(model: onnx.ModelProto, readings: Readings, beside: Path) -> li
         model.opset_import.append(helper.make_opsetid(_ML, 2))
     # A column may have any name, so the model's own values make way.
     output_clashes = graph.output[0].name in columns
-    onnx.compose.add_prefix_graph(graph, "nl/", rename_outputs=output_clashes, inplace=True)
+    has_tokens = len(graph.input) > 1
+    onnx.compose.add_prefix_graph(
+        graph, "nl/", rename_inputs=not has_tokens, rename_outputs=output_clashes, inplace=True
+    )
     if output_clashes:
         notes.append(f"A column has the output's usual name, so the output is named {graph.output[0].name}.")
     parts = [
@@ -120,8 +126,8 @@ def with_columns(model: onnx.ModelProto, readings: Readings, beside: Path) -> li
         for name, reading in zip(columns, readings.values(), strict=True)
         for part in steps.features(name, reading)
     ]
-    nodes = [*steps.nodes, helper.make_node("Concat", parts, [graph.input[0].name], axis=1), *graph.node]
-    del graph.node[:], graph.input[:]
+    nodes = [*steps.nodes, helper.make_node("Concat", parts, [graph.input[-1].name], axis=1), *graph.node]
+    del graph.node[:], graph.input[-1]
     graph.node.extend(nodes)
     graph.input.extend(inputs)
     if left := {name: _described(each) for name, each in readings.items() if each["kind"] in _STEPS}:

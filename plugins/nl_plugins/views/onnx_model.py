@@ -14,12 +14,14 @@ from onnxscript.ir.passes import common as passes
 from torch import Tensor, nn
 
 from nl_plugins.backbones.hf_text import TextEncoder
+from nl_plugins.inputs.text import TEXT_BYTES, columns_of
 from nl_plugins.views.onnx_columns import OPSET_FOR_CATEGORIES, with_columns
 from nl_plugins.views.onnx_contents import training_value_notes
 from nl_plugins.views.onnx_pictures import picture_notes, picture_settings
 from nlcore import InputKind, UsageError
 
 _OPSET = 18
+_TOKENS = ("input_ids", "attention_mask")
 
 
 class _Probabilities(nn.Module):
@@ -37,16 +39,19 @@ class _FromTokens(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, columns: Tensor | None = None) -> Tensor:
         # As in `TextEncoder`, a text without tokens counts as one token of padding.
         is_first = torch.arange(input_ids.shape[1]) == 0
         frozen, tokens = self.model.frozen, (input_ids, (attention_mask > 0) | is_first)
         if frozen:
             features = frozen.backbone.encode(*tokens)
+            if supplement := self.model.supplement:
+                features = supplement.beside(features, supplement.ngrams(*tokens), columns)
             logits = [network(features).logits for network in self.model.networks]
         else:
             logits = [network.head(network.backbone.encode(*tokens)) for network in self.model.networks]
-        return torch.stack(logits).mean(0).softmax(1)
+        probabilities: Tensor = self.model.calibration(torch.stack(logits).mean(0)).softmax(1)
+        return probabilities
 
 
 @contextmanager
@@ -61,10 +66,9 @@ def _quiet() -> Iterator[None]:
         logging.disable(before)
 
 
-def _traced(
-    module: nn.Module, inputs: Mapping[str, Tensor], free: Sequence[str], opset: int = _OPSET
-) -> onnx.ModelProto:
-    """`free` names the inputs' first axes, which may have any size."""
+def _traced(module: nn.Module, inputs: Mapping[str, Tensor], opset: int) -> onnx.ModelProto:
+    """There may be any number of samples, and of tokens."""
+    free = tuple({0: "samples", 1: "tokens"} if name in _TOKENS else {0: "samples"} for name in inputs)
     try:
         with _quiet():
             program = torch.onnx.export(
@@ -72,7 +76,7 @@ def _traced(
                 tuple(inputs.values()),
                 input_names=[*inputs],
                 output_names=["probabilities"],
-                dynamic_shapes=tuple(dict(enumerate(free)) for _ in inputs),
+                dynamic_shapes=free,
                 opset_version=opset,
                 dynamo=True,
                 verbose=False,
@@ -96,19 +100,21 @@ def write_onnx(
         raise UsageError("This model is larger than 2 GB, which is more than one ONNX file holds.")
     facts: dict[str, Any] = {"classes": [*classes]}
     columns, beside = reading.get("columns", {}), out.with_suffix(".columns.json")
+    opset = OPSET_FOR_CATEGORIES if any(each["kind"] == "category" for each in columns.values()) else _OPSET
     if encoder := next((module for module in model.modules() if isinstance(module, TextEncoder)), None):
-        tokens = {name: torch.ones(3, 5, dtype=torch.long) for name in ("input_ids", "attention_mask")}
-        graph = _traced(_FromTokens(model), tokens, ("samples", "tokens"))
+        inputs = {name: torch.ones(3, 5, dtype=torch.long) for name in _TOKENS}
+        if (features := columns_of(torch.zeros(3, *shape, dtype=torch.uint8))) is not None:
+            inputs["nl/columns"] = features
+        graph = _traced(_FromTokens(model), inputs, opset)
         tokeniser = out.with_suffix(".tokenizer.json")
         tokeniser.write_text(encoder.tokens.as_json(), "utf-8")
-        notes = _about_texts(reading.get("texts", ()), shape[0], tokeniser)
+        notes = _about_texts(reading.get("texts", ()), tokeniser)
+        if columns:
+            facts["columns"] = [*columns]
+            notes += ["It also takes the other columns.", *with_columns(graph, columns, beside)]
     else:
         kind = InputKind.of(shape)
-        has_categories = any(each["kind"] == "category" for each in columns.values())
-        inputs = {"inputs": torch.zeros(3, *shape, dtype=kind.dtype)}
-        graph = _traced(
-            _Probabilities(model), inputs, ["samples"], OPSET_FOR_CATEGORIES if has_categories else _OPSET
-        )
+        graph = _traced(_Probabilities(model), {"inputs": torch.zeros(3, *shape, dtype=kind.dtype)}, opset)
         sizes = " x ".join(map(str, ("N", *shape)))
         notes = [f"Its input is {sizes}, as {str(kind.dtype).removeprefix('torch.')}."]
         if kind.name == "images" and shape[0] in (1, 3):
@@ -127,7 +133,7 @@ def write_onnx(
     return notes
 
 
-def _about_texts(columns: Sequence[str], most_bytes: int, tokeniser: Path) -> list[str]:
+def _about_texts(columns: Sequence[str], tokeniser: Path) -> list[str]:
     notes = [
         f"Tokenising cannot go into ONNX, so {tokeniser.name} is beside it, for the tokenizers library. Its "
         "encode_batch gives the inputs: input_ids and attention_mask, as int64."
@@ -140,6 +146,6 @@ def _about_texts(columns: Sequence[str], most_bytes: int, tokeniser: Path) -> li
     elif columns:
         notes.append(f"A text is a cell of the column {columns[0]}, stripped of white space.")
     notes.append(
-        f"Before tokenising, cut it to the whole characters in its first {most_bytes:,} bytes of UTF-8."
+        f"Before tokenising, cut it to the whole characters in its first {TEXT_BYTES:,} bytes of UTF-8."
     )
     return notes

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from nl_plugins.inputs.images import Images
 from nlcore import Data, Samples, UsageError
 from nlcore.engine.feed import shuffled_batches
-from nlcore.engine.splits import split
+from nlcore.engine.splits import corrupted, with_validation
 
 quick = settings(derandomize=True, max_examples=30, deadline=None)
 
@@ -52,8 +52,10 @@ def test_columns_of_ids_become_blocks_of_a_batch():
 @given(st.lists(st.integers(1, 40), min_size=2, max_size=6), st.floats(0, 0.95), st.integers(0, 99))
 def test_validation_is_apart_from_training_and_takes_no_whole_class(sizes, fraction, seed):
     labels = torch.repeat_interleave(torch.tensor(sizes))
-    splits = split(
-        Data(Samples(torch.zeros(len(labels), 1), labels), range(len(sizes))), None, fraction, seed
+    splits = with_validation(
+        corrupted(Data(Samples(torch.zeros(len(labels), 1), labels), range(len(sizes))), None, seed),
+        fraction,
+        seed,
     )
     assert torch.cat([splits.train_rows, splits.validation_rows]).sort().values.tolist() == list(
         range(len(labels))

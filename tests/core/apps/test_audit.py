@@ -7,12 +7,9 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
 
 import nlcore
 from nlcore import Samples, UsageError
-from nlcore.engine import Hardware
-from nlcore.engine.copies import copies
 from nlcore.runs import ErrorScores, from_probabilities
 from support import P0, T0, blobs, close, picture_folder, real_data, rows_of
 
@@ -79,17 +76,6 @@ def test_no_sample_is_judged_by_a_model_that_saw_it_or_its_copy():
     memorising = {"train.epochs": 15, "train.lr": 0.01}
     found = nlcore.audit(inputs, torch.arange(180) % 4, utilizer="ce", set=memorising)
     assert found.record["held_out_accuracy"] < 0.45
-
-
-def test_a_picture_that_was_saved_again_counts_as_a_copy(tmp_path):
-    pictures = [
-        Image.fromarray(pixels).resize((64, 64), Image.Resampling.BICUBIC)
-        for pixels in np.random.default_rng(0).integers(256, size=(3, 6, 7, 3), dtype=np.uint8)
-    ]
-    pictures[0].save(tmp_path / "again.jpg", quality=90)
-    inputs = np.stack([*pictures, Image.open(tmp_path / "again.jpg")])
-    groups = copies(Samples(inputs, [0] * 4), Hardware()).tolist()
-    assert (groups[0], len(set(groups))) == (groups[3], 3)
 
 
 @settings(derandomize=True, max_examples=40, deadline=None, database=None)

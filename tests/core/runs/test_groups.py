@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import nlcore
 from nlcore import Data, NoisyLabelClassifier, Samples, UsageError
 from nlcore.api import merged_groups
-from nlcore.engine.splits import split
+from nlcore.engine.splits import corrupted, with_validation
 from support import job_for
 
 PATIENTS, VISITS = 60, 8
@@ -71,9 +71,8 @@ def test_the_column_is_no_feature_and_predict_does_without_it(visits):
 @given(st.lists(st.tuples(st.integers(0, 25), st.integers(0, 2)), max_size=80), st.integers(0, 9))
 def test_validation_takes_whole_groups(more, seed):
     groups, labels = torch.tensor([(group, group % 2) for group in range(12)] + more).T
-    splits = split(
-        Data(Samples(torch.zeros(len(labels), 1), labels, groups=groups), range(3)), None, 0.3, seed
-    )
+    data = Data(Samples(torch.zeros(len(labels), 1), labels), range(3))
+    splits = with_validation(corrupted(data, None, seed), 0.3, seed, groups)
     assert len(splits.validation_rows)
     assert not torch.isin(groups[splits.validation_rows], groups[splits.train_rows]).any()
 

@@ -17,7 +17,7 @@ def test_slack_is_added_once_to_every_sample():
     slack.offsets.copy_(torch.tensor([[0.1, -0.1], [0, 0]]))
     matrices = slack(T0.expand(2, 2, 2))
     assert P0 @ matrices == close([[0.75, 0.25]] * 2)
-    weights = log_importance(logits_of(P0, P0).detach(), torch.tensor([0, 1]), Transition(matrices)).exp()
+    weights = log_importance(logits_of(P0, P0).detach(), batch_of(0, 1), Transition(matrices)).exp()
     assert weights == close([1, 1])
 
 

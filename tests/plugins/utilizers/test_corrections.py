@@ -134,7 +134,7 @@ def test_backward_warns_of_an_estimated_singular_t():
 
 
 def test_importance_weights(t0):
-    log_weights = log_importance(logits_of(P0, P0).detach(), torch.tensor([0, 1]), t0(2))
+    log_weights = log_importance(logits_of(P0, P0).detach(), batch_of(0, 1), t0(2))
     assert log_weights.exp().numpy() == close([1.1111, 0.7692])
     assert log_weights.softmax(0).numpy() == close(MU)
 

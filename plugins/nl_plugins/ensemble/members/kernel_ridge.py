@@ -41,7 +41,7 @@ class _Nystroem:
         self._factor = torch.linalg.cholesky(among).T.float()
         mapped = torch.cat([self._mapped(part) for part in features.split(_CHUNK)])
         self._centre = mapped.mean(0)
-        self._ridge = Ridge(mapped.sub_(self._centre), folds.used, folds.targets)
+        self._ridge = Ridge(mapped.sub_(self._centre), folds.used, folds.targets, folds.groups)
 
     def _mapped(self, features: Tensor) -> Tensor:
         similarity = matern_kernel(features, self._landmarks, self._bandwidth)

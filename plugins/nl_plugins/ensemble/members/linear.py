@@ -29,7 +29,7 @@ class LinearBasis:
             self._directions = torch.svd_lowrank(some, min(len(some), _MOST_DIRECTIONS), niter=1)[2]
             features = features @ self._directions
         self._centre = features.mean(0)
-        self.ridge = Ridge(features - self._centre, folds.used, folds.targets)
+        self.ridge = Ridge(features - self._centre, folds.used, folds.targets, folds.groups)
 
     def model(self, weights: Tensor, bias: Tensor | float = 0) -> Affine:
         """A linear function of `ridge.features`, as one of the features themselves."""

@@ -67,17 +67,28 @@ class Votes(Affine):
 
 
 def leave_one_out_votes(
-    positions: Tensor, weights: Tensor, targets: Tensor, count: int
+    positions: Tensor, weights: Tensor, targets: Tensor, count: int, groups: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """Each sample spreads its target over its nearest landmarks, and reads their tallies back, less its own part.
+    """Each sample spreads its target over its nearest landmarks, and reads their tallies back, less its group's part.
 
     Gives the log shares of those votes, and the tallies of the `count` landmarks.
     """
+    votes, tallies = _spread_and_read(positions, weights, targets, count)
+    if groups is None:
+        own = weights.square().sum(1, keepdim=True) * targets
+    else:  # as if each group had landmarks of its own
+        pairs, own_positions = (groups.unsqueeze(1) * count + positions).unique(return_inverse=True)
+        own = _spread_and_read(own_positions, weights, targets, len(pairs))[0]
+    return log_shares((votes - own).clamp_min(0)), tallies
+
+
+def _spread_and_read(
+    positions: Tensor, weights: Tensor, targets: Tensor, count: int
+) -> tuple[Tensor, Tensor]:
     tallies = targets.new_zeros(count, targets.shape[1])
     for landmarks, shares in zip(positions.T, weights.T, strict=True):
         tallies.index_add_(0, landmarks, shares.unsqueeze(1) * targets)
-    votes = embedding_bag(positions, tallies, per_sample_weights=weights, mode="sum")
-    return log_shares((votes - weights.square().sum(1, keepdim=True) * targets).clamp_min(0)), tallies
+    return embedding_bag(positions, tallies, per_sample_weights=weights, mode="sum"), tallies
 
 
 class _Graph:
@@ -90,7 +101,7 @@ class _Graph:
         points = self.projection(folds.features)
         self.height = sphere_height(points)
         points = on_sphere(points, self.height)
-        self.landmarks = landmarks_of(points[:MOST_LANDMARKS])
+        self.landmarks = landmarks_of(points[folds.independent_rows[:MOST_LANDMARKS]])
         self.links = links(points, self.landmarks)
 
 
@@ -103,6 +114,8 @@ class Neighbours(Member):
     def fit_chains(self, folds: Folds, targets: Tensor) -> tuple[Tensor, FittedModel]:
         graph, scores = folds.shared(_Graph), torch.empty_like(targets)
         for chain, own in enumerate(targets):
-            scores[chain], tallies = leave_one_out_votes(*graph.links, own, len(graph.landmarks))
+            scores[chain], tallies = leave_one_out_votes(
+                *graph.links, own, len(graph.landmarks), folds.groups
+            )
         projection = graph.projection.state_dict()
         return scores, Votes(**projection, height=graph.height, landmarks=graph.landmarks, tallies=tallies)

@@ -53,6 +53,7 @@ class Trees(Member):
     """scikit-learn's boosted trees, for 200 or more samples, up to 256 columns and up to 32 classes.
 
     The first fold's held-out labels choose the number of iterations. The model is the mean of the folds' models.
+    Beside a text encoder's features, they read only the table's other columns.
     """
 
     reads_raw = True
@@ -61,6 +62,10 @@ class Trees(Member):
 
     def cross_validate(self, folds: Folds) -> tuple[Tensor, FittedModel] | None:
         inputs, labels, classes = folds.inputs, folds.labels, folds.num_classes
+        first = 0
+        if folds.table_columns and inputs.shape[1] > _MOST_COLUMNS:
+            first = inputs.shape[1] - folds.table_columns
+            inputs = inputs[:, first:]
         masks = [folds.fold_of == fold for fold in folds.fold_of.unique()]
         if inputs.shape[1] > _MOST_COLUMNS or classes > _MOST_CLASSES or len(labels) < _FEWEST_SAMPLES:
             return None
@@ -77,7 +82,7 @@ class Trees(Member):
             if not models and not folds.helps(held_out, scores[held_out]):
                 return None
             models.append(model)
-        return scores, forest(models, iterations, classes)
+        return scores, forest(models, iterations, classes, first)
 
     def _best_iterations(self, model: Any, trained: tuple[Any, Any], inputs: Tensor, labels: Tensor) -> int:
         """Doubles the model's length for as long as the best one, by these labels' likelihood, lies near its end."""
@@ -100,7 +105,7 @@ def _new_model(count: int) -> Any:
     )
 
 
-def forest(models: list[Any], iterations: int, classes: int) -> Forest:
+def forest(models: list[Any], iterations: int, classes: int, first_column: int = 0) -> Forest:
     """The mean logits of fitted `HistGradientBoostingClassifier`s, each after its first iterations."""
     trees, targets, bias = [], [], torch.zeros(classes)
     for model in models:
@@ -117,7 +122,7 @@ def forest(models: list[Any], iterations: int, classes: int) -> Forest:
     return Forest(
         roots=torch.tensor(roots),
         classes=torch.tensor(targets),
-        columns=torch.tensor(nodes["feature_idx"].astype(np.int64)),
+        columns=torch.tensor(nodes["feature_idx"].astype(np.int64) + first_column),
         # Rounded down, or a value just above a threshold would equal it.
         thresholds=torch.tensor(
             np.where(thresholds > nodes["num_threshold"], np.nextafter(thresholds, -np.inf), thresholds)

@@ -1,0 +1,68 @@
+"""Calibrates a trained model for the clean class, by the likelihood p @ T of held-out noisy labels."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from nlcore.api import Calibration, Transition, before_review
+from nlcore.engine.job import Job
+from nlcore.engine.splits import spread
+
+_FEWEST_LABELS, _FEWEST_ROWS, _MOST_SCORES = 10, 2000, 2**19
+_MARGINS = torch.linspace(math.log(0.05), math.log(64), 72).exp()
+"""The mean gaps between a sample's two largest logits that are tried."""
+_USUAL_MARGIN, _PRIOR_SPREAD = 4.0, 1.5  # a weak log-normal prior, for labels that are too few to decide
+_NOISE_LEVELS = 0.95 * torch.linspace(0, 1, 24).square()
+_MOST_FLOOR, _FLOOR_OF_RATE = 0.01, 0.2
+
+
+def fit_calibration(logits: Tensor, labels: Tensor, evidence: Tensor | None) -> Calibration:
+    """The posterior mean of ln temperature, on a grid.
+
+    `evidence` is (N, K), each label's column of T. Without it, the noise is symmetric, and its rate is fitted too.
+    A confident prediction that disagrees with its label counts as noise, but some are the model's own mistakes, and
+    noisy labels cannot say how many. The floor keeps a little probability for those.
+    """
+    classes, (first, second) = logits.shape[1], logits.topk(2).values.T
+    factors = _MARGINS / (first - second).mean().clamp_min(1e-6)
+
+    def log_likelihood(factor: Tensor) -> Tensor:
+        """One figure, or one for each noise level."""
+        p = (factor * logits).softmax(1)
+        if evidence is None:
+            q = p.gather(1, labels.unsqueeze(1)) * (1 - _NOISE_LEVELS) + _NOISE_LEVELS / classes
+        else:
+            q = (p * evidence).sum(1, keepdim=True)
+        return q.double().clamp_min(1e-12).log().sum(0)
+
+    log_prior = -((_MARGINS / _USUAL_MARGIN).log() / _PRIOR_SPREAD).square() / 2
+    joint = torch.stack([log_likelihood(factor) for factor in factors]) + log_prior.unsqueeze(1)
+    posterior = (joint - joint.logsumexp((0, 1))).exp().float()
+    if evidence is None:
+        rate = float(posterior.sum(0) @ _NOISE_LEVELS) * (1 - 1 / classes)
+    else:
+        rate = 1 - float(evidence.gather(1, labels.unsqueeze(1)).mean())
+    temperature = math.exp(-float(posterior.sum(1) @ factors.log()))
+    return Calibration(temperature, min(_MOST_FLOOR, _FLOOR_OF_RATE * max(0, rate)))
+
+
+def calibration_of(job: Job, matrix: Tensor | None) -> Calibration:
+    """On the validation labels or, where the predictor's model stands alone, on all labels out of fold."""
+    splits, networks, predictions = job.splits, job.strategy.predictors(), job.predictor.on_inputs
+    stands_alone = predictions is not None and [*networks] == [predictions.network]
+    rows = splits.labelled_rows if stands_alone and not job.predictor.forecasts else splits.validation_rows
+    if not job.settings.validation.calibrate or len(rows) < _FEWEST_LABELS:
+        return Calibration()
+    rows = rows[spread(len(rows), max(_FEWEST_ROWS, _MOST_SCORES // job.context.num_classes))]
+    logits = torch.cat([*job.context.held_out_logits(job.feed_of(rows), networks)]).float().cpu()
+    if not logits.isfinite().all():
+        return Calibration()
+    if matrix is None:
+        return fit_calibration(logits, splits.labels[rows], None)
+    former, reviewed = before_review(splits.data, splits.labels)
+    evidence = Transition(matrix).column(former[rows])
+    if reviewed is not None:  # a reviewed sample's class is known
+        known = reviewed[rows] >= 0
+        evidence[known] = torch.eye(len(matrix))[reviewed[rows][known]]
+    return fit_calibration(logits, splits.labels[rows], evidence)

@@ -1,0 +1,160 @@
+"""The search for copies and near copies. The same pairs make an audit's findings and its folds."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
+
+import attrs
+import numpy as np
+import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor
+from torch.nn.functional import interpolate, normalize
+
+from nl_plugins.inputs.text import columns_of
+from nlcore import Inspection
+
+NEARNESS = 0.3
+_THUMBNAIL, _SMALLEST_PICTURE, _ALIKE_THUMBNAILS = 8, 16, 0.2
+_CHANCE_PAIRS = 0.1  # that may be expected in a whole data set
+_FEWEST_NEIGHBOURS = 8
+_SMALLEST_CLUSTER = 5  # so many samples are not near each other by chance, in however few dimensions
+_LOOSE, _SAME_LABELS = 0.7, 0.98
+_MOST_OF_A_CLASS = 0.2  # a fold's share; a larger cluster may be the class itself
+_SHORTEST_BESIDE_COLUMNS = 30  # letters; a shorter text, such as "no comment", is shared by rows that differ
+
+
+@attrs.frozen(eq=False)
+class Pairs:
+    rows: Tensor
+    """(2, n)"""
+    gaps: Tensor
+    """(n,): how far apart each pair is, from 0 to 1."""
+
+
+@attrs.frozen(eq=False)
+class _Survey:
+    """What one pass over the inputs gives."""
+
+    originals: Tensor
+    """(N,): the first row with each one's input. Texts are equal whatever their case and punctuation."""
+    thumbnail_neighbours: tuple[Tensor, Tensor] | None
+
+
+_surveys: WeakKeyDictionary[Inspection, _Survey] = WeakKeyDictionary()
+
+
+def _survey(inspection: Inspection) -> _Survey:
+    if inspection not in _surveys:
+        firsts, originals, thumbnails = dict[bytes, int](), list[int](), []
+        for part in inspection.stored():
+            for content in _contents(inspection, part):
+                originals.append(firsts.setdefault(hashlib.sha1(content).digest(), len(originals)))
+            if inspection.kind.name == "images" and min(part.shape[1:3]) >= _SMALLEST_PICTURE:
+                thumbnails.append(_thumbnails(part))
+        searched = thumbnails and len(originals) > _FEWEST_NEIGHBOURS
+        neighbours = inspection.neighbours(torch.cat(thumbnails)) if searched else None
+        _surveys[inspection] = _Survey(torch.tensor(originals), neighbours)
+    return _surveys[inspection]
+
+
+def _contents(inspection: Inspection, stored: Tensor) -> Iterator[bytes]:
+    if inspection.kind.name != "text":
+        yield from (row.tobytes() for row in stored.numpy())
+        return
+    shortest = 1 if columns_of(stored) is None else _SHORTEST_BESIDE_COLUMNS
+    for row in stored:
+        words = " ".join(
+            re.sub(r"""[.,;:!?'"()\u3002]""", " ", str(inspection.kind.shown(row))).casefold().split()
+        )
+        yield words.encode() if len(words) >= shortest else row.numpy().tobytes()
+
+
+def _thumbnails(stored: Tensor) -> Tensor:
+    """Resizing, compression, brightness and contrast hardly move them, and mirroring not at all."""
+    small = interpolate(
+        stored.permute(0, 3, 1, 2).float(), (_THUMBNAIL,) * 2, mode="bilinear", antialias=True
+    )
+    small = small - small.mean((1, 2, 3), keepdim=True)
+    left, right = small[..., : _THUMBNAIL // 2], small.flip(3)[..., : _THUMBNAIL // 2]
+    return normalize(torch.cat([left + right, (left - right).abs()], 1).flatten(1))
+
+
+def _dimensions(distances: Tensor) -> Tensor:
+    """(N, 1): how many ways a sample can vary, by how its further neighbours' distances grow (Levina and Bickel)."""
+    inner = distances.shape[1] // 4
+    gaps = (distances[:, -1:] / distances[:, inner:-1]).log().nan_to_num(torch.inf, torch.inf)
+    own = gaps.shape[1] / (gaps.sum(1) + inner * gaps[:, 0]).clamp_min(1e-6)
+    return own.minimum(own.median()).unsqueeze(1)
+
+
+def _clusters(inspection: Inspection, nearness: float) -> Tensor:
+    """(N,): the first row of each sample's cluster, or its own.
+
+    A cluster's samples are each other's nearest, and all within that share of the distance to any other sample.
+    """
+    rows, distances = inspection.neighbours()
+    own, places = torch.arange(len(rows)), torch.arange(1, rows.shape[1])
+    mates = ((distances[:, :-1] < nearness * distances[:, 1:]) * places).amax(1)
+    firsts = (
+        rows.masked_fill(torch.arange(rows.shape[1]) >= mates.unsqueeze(1), len(rows)).amin(1).minimum(own)
+    )
+    clusters = torch.where(firsts.bincount()[firsts] == mates + 1, firsts, own)
+    labels = inspection.labels.masked_fill(inspection.tested, -1) + 1
+    too_large = (labels > 0) & (clusters.bincount()[clusters] > _MOST_OF_A_CLASS * labels.bincount()[labels])
+    return torch.where(torch.isin(clusters, clusters[too_large]), own, clusters)
+
+
+def _near(rows: Tensor, distances: Tensor, plausible: Tensor, nearness: float) -> Pairs:
+    gaps = (distances / distances[:, -1:]).nan_to_num(0) / nearness
+    chosen = plausible & (gaps < 1)
+    return Pairs(torch.stack([chosen.nonzero()[:, 0], rows[chosen]]), gaps[chosen])
+
+
+def equal_pairs(inspection: Inspection) -> Pairs:
+    """Each sample with the first that has its input, which may be itself."""
+    originals = _survey(inspection).originals
+    return Pairs(torch.stack([torch.arange(len(originals)), originals]), torch.zeros(len(originals)))
+
+
+def near_pairs(inspection: Inspection, nearness: float) -> Iterator[Pairs]:
+    if found := _survey(inspection).thumbnail_neighbours:
+        yield _near(*found, found[1] < _ALIKE_THUMBNAILS, nearness)
+    if inspection.features is None or len(inspection.labels) <= _FEWEST_NEIGHBOURS:
+        return
+    rows, distances = inspection.neighbours()
+    by_chance = distances.numel() * (distances / distances[:, -1:]) ** (_dimensions(distances) / 2)
+    # Many copies of one sample make its surroundings look low-dimensional, so those are found as a cluster.
+    clusters = _clusters(inspection, nearness)
+    clustered = (clusters[rows] == clusters.unsqueeze(1)) & (
+        clusters.bincount()[clusters] >= _SMALLEST_CLUSTER
+    ).unsqueeze(1)
+    unlikely = by_chance < _CHANCE_PAIRS * math.sqrt(len(rows))
+    yield _near(rows, distances, (unlikely | clustered) & (distances > 0), nearness)
+
+
+def linked(pairs: Tensor, count: int) -> Tensor:
+    """(N,): the first row that a chain of these pairs leads to from each."""
+    links = coo_array((np.ones(pairs.shape[1]), pairs.numpy()), (count, count))
+    components = connected_components(links, directed=False)[1]
+    return torch.from_numpy(np.unique(components, return_index=True)[1][components])
+
+
+def copies_and_groups(inspection: Inspection) -> tuple[Tensor, Tensor | None]:
+    """A number that each sample shares with its copies; and one for its group, if the samples come in groups.
+
+    They do if most lie in small clusters, and nearly all of those have their cluster's label, as a patient's rows have.
+    """
+    labels, pairs = inspection.labels, [equal_pairs(inspection), *near_pairs(inspection, NEARNESS)]
+    copies = linked(torch.cat([each.rows for each in pairs], 1), len(labels))
+    if inspection.features is None or len(labels) <= _FEWEST_NEIGHBOURS:
+        return copies, None
+    trained = ~inspection.tested
+    clusters = _clusters(inspection, _LOOSE)
+    later = trained & (clusters != torch.arange(len(labels)))
+    mostly_clustered = (clusters.bincount()[clusters] > 1)[trained].float().mean() > 0.5
+    grouped = mostly_clustered and (labels == labels[clusters])[later].float().mean() >= _SAME_LABELS
+    return copies, clusters if grouped else None
