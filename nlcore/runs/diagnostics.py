@@ -14,6 +14,12 @@ _NEARLY_ALL, _CLEAN_AGREEMENT = 0.98, 0.9
 _ALIKE_ROWS, _HARDLY_VARYING = 0.1, 0.01  # mean L1 gaps, of at most 2
 _FEWEST_HELD_OUT, _MOST_PREDICTED = 50, 20_000
 _FAR, _OVERLAPPING = 0.15, 0.1  # shares of the labels
+_FEWEST_TO_SUSPECT, _HARDLY_ANY = 100, 0.005
+IN_SAMPLE = (
+    "These probabilities agree with nearly every label, so this result cannot be trusted. Either the labels are clean "
+    "and easy, or the model trained on these samples and hides the wrong ones. Give out-of-fold probabilities, as "
+    "from cross_val_predict with copies in one fold, or audit the inputs without --probs."
+)
 
 
 def kappa(guesses: Tensor, labels: Tensor, classes: int) -> tuple[float, float]:
@@ -111,6 +117,12 @@ def _swapped(guesses: Tensor, labels: Tensor, sizes: Tensor, classes: Sequence[s
             f"'{classes[int(taken_for[lost[0]])]}'. Check whether such classes are one, whether such a "
             "label is mostly a mistake and, with --probs, the order of its columns."
         )
+
+
+def seems_in_sample(q: Tensor, labels: Tensor) -> bool:
+    """Whether given probabilities agree with nearly every label, as those of a model that trained on them do."""
+    disagreements = int((q.argmax(1) != labels).sum())
+    return len(labels) >= _FEWEST_TO_SUSPECT and disagreements <= _HARDLY_ANY * len(labels)
 
 
 def about_reviews(data: Data) -> Iterator[str]:

@@ -7,11 +7,13 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d
 
 from nl_plugins.maths.discriminant import mixture_logits
+from nl_plugins.maths.stacking import noise_rate_of
 from nlcore import Batch, Context, Network, Output, Panel, Predictor, Transition, part
 
 _MOST_FEATURES = 1024
 _MOST_HELD = 2**28  # feature values
 _MIXTURE_STEPS = 2
+_NEARLY_CLEAN = 0.02
 _UNSURE, _SURE = 0.5, 0.9  # the p of a class between which its row goes from the identity's to the fitted one
 
 
@@ -50,8 +52,15 @@ def cross_fitted(context: Context, network: Network, predictor: Predictor) -> Te
 
 
 def p_for_varying_t(context: Context, logits: Tensor) -> Tensor:
-    """Training gathers a network's features into clusters even where it errs, so only the inputs' count."""
-    return sharpened(logits) if inputs_show_classes(context) else logits.softmax(1)
+    """Training gathers a network's features into clusters even where it errs, so only the inputs' count.
+
+    Where the labels seem clean, a sharper p would only have T(x) take its errors for theirs.
+    """
+    p, labels = logits.softmax(1), context.labels
+    if not inputs_show_classes(context):
+        return p
+    posterior = Transition(likeliest_matrix(p, labels)).posterior_logits(logits, labels).softmax(1)
+    return p if noise_rate_of(posterior, labels) < _NEARLY_CLEAN else sharpened(logits)
 
 
 def sharpened(logits: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Switches off each part of the default's ensemble in turn, on the problems that were in view and on real mistakes.
+"""Switches off each part of the default's ensemble in turn, on the problems that were in view.
 
 python tests/benchmarks/ablation.py --data-dir DATA --seeds 2 --records docs/results/ablation.jsonl
 python tests/benchmarks/ablation.py --records docs/results/ablation.jsonl --table
@@ -30,12 +30,6 @@ from nlcore.engine.predicting import task_of_features
 from nlcore.runs import ErrorScores, assemble
 
 MOST_SAMPLES = 8000
-REAL_MISTAKES = {
-    "labelme": "labelme",
-    "music": "music/items.csv",
-    "yoruba": "yoruba/items.csv",
-    "trec-rules": "trec-rules/items.csv",
-}
 WHOLE = "Nothing"
 MEMBERS = ("kernel-ridge", "lda", "logistic", "neighbours", "trees")
 
@@ -64,6 +58,7 @@ SWITCHES = {
     "Noise rate from confident predictions": (noise_rate, "confident_rate", always(0)),
     "Noise rate from a Gaussian mixture": (noise_rate, "mixture_rate", always(0)),
     "That rate's penalty for a poor fit": (noise_rate, "_MIXTURE_PENALTY", 0),
+    "That rate's cap": (noise_rate, "_MOST_FOR_EVIDENT", 1e9),
     "Test against the class prior": (noise_rate, "beats_class_prior", always(True)),
     "Symmetric T": {"panel.may_be_symmetric": False},
     "Pearson's test of symmetry": (stacking, "_rejects_symmetry", always(False)),
@@ -89,8 +84,6 @@ def problems(folder):
         listed = tomllib.loads(files("nl_plugins.presets").joinpath(f"benches/{bench}.toml").read_text())
         for name in (name for name in listed["data"] if name not in listed["set_aside"]):
             yield name.removeprefix("problem:"), {"data": name, "data_dir": folder}
-    for name, path in REAL_MISTAKES.items():
-        yield name, {"data": folder / path, "clean_column": "clean"}
     for count, classes in ((300, 2), (900, 3)):
         yield f"one-way-{classes}", {"data": one_way(count, classes)}
 

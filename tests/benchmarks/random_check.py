@@ -23,7 +23,7 @@ from nlcore.runs.random_check import checked_order
 
 DRAWS, REVIEWS = 1000, 100
 SETS = {
-    "news": {"data": "noisy-ag-news/minilm.npz"},
+    "news": {"data": "noisy-ag-news/news.csv", "clean_column": "clean"},
     "yoruba": {"data": "yoruba/items.csv", "clean_column": "clean"},
     "trec-rules": {"data": "trec-rules/items.csv", "clean_column": "clean"},
     "labelme": {"data": "labelme", "clean_column": "clean"},

@@ -83,6 +83,8 @@ def score_labels(
     small = () if data.answers else diagnostics.about_small_classes(predictions, data.classes)
     warnings = (*own, *small, *predicted.warnings, *diagnostics.about_reviews(data))
     trusted = diagnostics.beats_chance(out_of_fold.guesses, labels, len(classes))
+    if predicted.in_sample:
+        trusted, warnings = False, (diagnostics.IN_SAMPLE, *warnings)
     texts = isinstance(classes[0], str)
     none = [] if data.unlabelled_rows is None else ["" if texts else NO_LABEL]
     names = np.array([*classes, *none], object if texts else None)

@@ -42,6 +42,8 @@ class Predicted:
     """Theirs. Of several annotators, a first consensus."""
     warnings: Sequence[str] = ()
     test_logits: Tensor | None = None
+    in_sample: bool = False
+    """Whether the predictions seem not to be out of fold."""
 
 
 def by_own_predictor(

@@ -45,6 +45,7 @@ from nlcore.runs import (
     random_check_columns,
     versions,
 )
+from nlcore.runs.diagnostics import seems_in_sample
 from nlcore.store import AuditFolder
 
 _TABLES_HELD = 8  # of N x K, at once
@@ -167,13 +168,13 @@ def _from_outside(
     if data.answers:
         labels = labels.where(labels == NO_LABEL, consensus_of(data, data.answers).labels)
     former, reviewed = before_review(data, labels)
+    known = labels != NO_LABEL
     if own_model:
         predictions = from_model(*own_model, former, np.array(classes), seed, reviewed, data.train.groups)
-    else:
-        predictions = from_probabilities(
-            read_probabilities(probs, ids_of(data.train), data.classes), former, reviewed
-        )
-    return Predicted(predictions, labels[labels != NO_LABEL])
+        return Predicted(predictions, labels[known])
+    q = read_probabilities(probs, ids_of(data.train), data.classes)
+    in_sample = seems_in_sample(q[known], former[known])
+    return Predicted(from_probabilities(q, former, reviewed), labels[known], in_sample=in_sample)
 
 
 def _has_inputs(data: Data) -> bool:

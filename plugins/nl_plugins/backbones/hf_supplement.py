@@ -21,8 +21,7 @@ _BUCKETS, _MULTIPLIER = 2**20, 300_007  # of the hash; the prime exceeds any usu
 _MOST_GRAMS, _MOST_TEXTS = 20_000, 20_000  # they bound the stored model's size, and the time of its fit
 _TEXTS_FOR_A_TOPIC = 10  # with more topics, training texts would look unlike new ones
 _BATCH = 128
-_COLUMN_VARIANCE, _MOST_VARIANCE = 0.02, 0.5
-"""Of each column, and of all together. The encoder's features have a length of 1, and the n-grams' at most that."""
+_SQUASH = 4  # standard deviations, beyond which a column grows like its logarithm
 
 
 def _buckets(ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
@@ -69,10 +68,11 @@ class TextSupplement(Supplement):
         return (weights.unsqueeze(1) @ self.topics[grams].to(weights.dtype)).squeeze(1)
 
     def beside(self, features: Tensor, ngrams: Tensor, columns: Tensor | None) -> Tensor:
+        """The encoder's features have a length of 1, and the n-grams' at most that. A column counts as one feature."""
         parts = [normalize(features), ngrams]
         if columns is not None:
-            variance = min(_COLUMN_VARIANCE, _MOST_VARIANCE / self.table_columns)
-            parts.append(4 * variance**0.5 * ((columns - self.centre) / (4 * self.spread)).asinh())
+            squashed = _SQUASH * ((columns - self.centre) / (_SQUASH * self.spread)).asinh()
+            parts.append(squashed / features.shape[1] ** 0.5)
         return torch.cat(parts, 1)
 
 

@@ -47,13 +47,20 @@ def _of_no_class(features: Tensor, labels: Tensor, neighbours: Tensor) -> Tensor
     )
 
 
+def _cosine_to_neighbours(features: Tensor, neighbours: Tensor) -> Tensor:
+    """The mean cosine to the closest. Among many features, all distances are alike, and only angles tell."""
+    points = normalize(features - features.mean(0))
+    return torch.stack([(points[rows] * points).sum(1) for rows in neighbours[:, :_CLOSEST].T]).mean(0)
+
+
 @attrs.define
 class Outliers(Detector):
     """Samples of no class. It needs 50 samples, and features.
 
     Among 64 or more features, that is one that points to no class's centre, whose nearest neighbours do not
-    either, and whose neighbours' labels are mixed. Among any number, it is also one that lies over three times as
-    far from its neighbours as most do. If more than about one in twenty are off-topic, they count as ordinary.
+    either, and whose neighbours' labels are mixed; or one whose cosine to its neighbours is under a third of the
+    usual, as plain noise's is. Among any number, it is also one that lies over three times as far from its
+    neighbours as most do. If more than about one in twenty are off-topic, they count as ordinary.
     """
 
     fence: float = option(1.4, "How far past the 95th percentile, in steps from the 80th to the 95th.", gt(0))
@@ -68,5 +75,9 @@ class Outliers(Detector):
         beyond = _beyond((reach + 1e-9).log(), ordinary) / 2 * lonely
         if features.shape[1] >= _FEWEST_FEATURES:
             beyond = beyond.maximum(_beyond(_of_no_class(features, inspection.labels, neighbours), ordinary))
+            cosines = _cosine_to_neighbours(features, neighbours)
+            beyond = beyond.maximum(
+                _beyond(-cosines, ordinary) * (cosines < cosines.median() / _TIMES_AS_FAR)
+            )
         for row in (ordinary & (beyond > self.fence)).nonzero().flatten().tolist():
             yield Finding(row, "outlier", float(beyond[row] / (beyond[row] + self.fence)))

@@ -26,6 +26,8 @@ from nlcore import Transition
 _LEAST_GAIN = 4.0  # in log-likelihood, over all samples; a few weights gain less by chance
 _MIXTURE_PENALTY = 1.25
 """Errors that a mixture makes, for each point of agreement with the labels that it loses."""
+_MOST_FOR_EVIDENT = 10
+"""Mistakes for each evident one. Labellers who err on hard samples also err on some easy ones, and models do not."""
 _MOST_SHARPENING, _BISECTIONS = 64.0, 7  # so the factor is found to within 3%
 _NEAR_ENOUGH = 0.99  # of the target rate, which the posterior may only approach
 _EM_STEPS, _MIXTURE_STEPS, _MIXTURE_T_STEPS = 4, 3, 20  # budgets: each is a pass over N x K numbers
@@ -56,7 +58,8 @@ def identify_noise(
         fit = zero_rate_if_insignificant(fit, scores, labels)
     logits = fit.stacking(scores)
     by_mixture = 0 if linear_scores is None else mixture_rate(linear_scores, logits, labels)
-    target = max(fit.least_rate, confident_rate(logits, labels, conservative), by_mixture)
+    evident = max(fit.least_rate, confident_rate(logits, labels, conservative))
+    target = max(evident, min(by_mixture, _MOST_FOR_EVIDENT * evident))
     return _sharpened_to_rate(fit, logits, labels, target)
 
 

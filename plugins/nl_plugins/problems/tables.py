@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn import datasets
 from torch.nn.functional import normalize
 
+from nl_plugins.data.csv_table import Csv
 from nl_plugins.data.npz import Npz
 from nl_plugins.data.parquet import Parquet
 from nlcore import Data, Samples, Table, UsageError
@@ -106,6 +107,15 @@ def adult(folder: Path) -> Data:
 
 def news(folder: Path) -> Data:
     return Npz(path=folder / "noisy-ag-news/minilm.npz").load()
+
+
+def listed(folder: Path, name: str, clean_column: str | None = "clean") -> Data:
+    """A table of texts or features."""
+    return Csv(path=folder / name / "items.csv", clean_column=clean_column).load()
+
+
+def labelme(folder: Path) -> Data:
+    return Parquet(path=folder / "labelme", clean_column="clean").load()
 
 
 def cifar(folder: Path, column: str, count: int = 50_000, rarest: float = 1) -> Data:

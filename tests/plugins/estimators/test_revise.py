@@ -5,7 +5,7 @@ import nlcore
 from nl_plugins.estimators.revise import Revise, Slack
 from nl_plugins.utilizers.reweight import log_importance
 from nlcore import Estimator, Transition
-from support import P0, T0, blobs, close, job_for, logits_of
+from support import P0, T0, batch_of, blobs, close, job_for, logits_of
 
 
 def test_no_slack_changes_nothing():
