@@ -12,7 +12,7 @@ from .data import (
 from .detectors import Detector, Finding, Inspection
 from .errors import TrainingError, UsageError, suggestion
 from .fitted import FittedModel, FittedNetwork, Supplement
-from .folds import groups_of, merged_groups, numbered, stratified_folds
+from .folds import groups_of, independent_rows, merged_groups, numbered, stratified_folds
 from .framing import Framing
 from .hooks import (
     API_VERSION,
@@ -53,7 +53,7 @@ __all__ = [
     "Trainable", "TrainingError", "Transition", "Unlabelled", "UnseenBatch", "UsageError", "Utilizer",
     "WarmUp", "before_review", "class_name", "descend", "discover", "encode_labels", "evaluating", "fault_of",
     "filled", "given_labels", "groups_of", "hookimpl", "ids_of", "ids_of_test", "labelled_rows", "names_none",
-    "Calibration", "Supplement", "merged_groups",
+    "Calibration", "Supplement", "independent_rows", "merged_groups",
     "numbered", "option", "part", "parts", "require_lines", "require_samples", "select", "shaped", "state",
     "stratified_folds", "suggestion",
 ]  # fmt: skip

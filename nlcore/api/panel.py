@@ -25,7 +25,7 @@ class Panel:
     shares: Mapping[str, float]
     """Each member's share of the ensemble's margin, by its name."""
     uncopied: Tensor
-    """(V,): which validation samples have no copy among the training samples, and so are a fair test."""
+    """(V,): which validation samples are a fair test: those with no copy in training, each counted once."""
     taught: bool = False
     """Whether reviewed labels have recalibrated it, so that agreement with noisy labels no longer measures it."""
     unlabelled: Tensor | None = None

@@ -45,7 +45,7 @@ class DataSource(Plugin):
         init=False, default="model", repr=False, eq=False
     )
     """In `load`: the labels will train a model, or be audited, or get planted noise and so must decide nothing."""
-    encodes_text: bool = attrs.field(init=False, default=False, repr=False, eq=False)
+    encodes_text: Callable[[], bool] = attrs.field(init=False, default=bool, repr=False, eq=False)
     """In `load`: whether texts would go to a frozen encoder, which also takes a table's other columns."""
 
     @staticmethod

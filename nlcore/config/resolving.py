@@ -123,9 +123,19 @@ def expected_spec(choices: Choices, auditing: bool, shape: tuple[int, ...]) -> I
 
 
 def encodes_text(choices: Choices, auditing: bool) -> bool:
-    """Whether `resolve` would give texts to a frozen encoder."""
-    is_own_module = isinstance(choices.plugin("backbone"), Module)
-    return not is_own_module and _will_freeze(choices, auditing, InputKind.named(TEXT))
+    """Whether `resolve` would give a table's text to a frozen encoder. The table also trains without one."""
+    text, named = InputKind.named(TEXT), choices.plugin("backbone")
+    if isinstance(named, Module) or not _will_freeze(choices, auditing, text):
+        return False
+    if named or choices.run.freeze:
+        return True
+    try:
+        choose_plugin(choices.request, Backbone, str(text.frozen_backbone)).plugin.input_spec(
+            shaped(text, (1,))
+        )
+    except UsageError:  # as on a machine without a connection
+        return False
+    return True
 
 
 def _will_freeze(choices: Choices, auditing: bool, kind: InputKind) -> bool:

@@ -22,6 +22,7 @@ from nlcore.api import (
     evaluating,
     groups_of,
     ids_of,
+    independent_rows,
     merged_groups,
 )
 from nlcore.engine.hardware import Hardware, seed_of
@@ -147,7 +148,10 @@ class JobPredictor:
     def uncopied(self, predictions: Predictions) -> Tensor:
         splits, groups = self._prepared.splits, predictions.groups
         seen = groups[torch.searchsorted(self.rows, splits.train_rows)]
-        return ~torch.isin(groups[torch.searchsorted(self.rows, splits.validation_rows)], seen)
+        held_out = groups[torch.searchsorted(self.rows, splits.validation_rows)]
+        counts = torch.zeros_like(held_out, dtype=torch.bool)
+        counts[independent_rows(splits.labels[splits.validation_rows], held_out)] = True
+        return counts & ~torch.isin(held_out, seen)
 
     def _inputs(self, rows: Tensor) -> Tensor:
         samples = self._prepared.splits.data.train

@@ -50,9 +50,7 @@ def load_data(
         choices.plugin("data").purpose = "model" if purpose == "run" else "audit"
         if choices.plugin("noise"):
             choices.plugin("data").purpose = "noise"
-        choices.plugin("data").encodes_text = purpose != "labels" and encodes_text(
-            choices, purpose == "audit"
-        )
+        choices.plugin("data").encodes_text = partial(encodes_text, choices, purpose == "audit")
         data: Data = choices.plugin("data").load()
     DataSource.require_count(len(data.train))
     if (count := len(data.classes)) > MOST_CLASSES:

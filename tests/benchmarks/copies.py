@@ -2,8 +2,8 @@
 
 python tests/benchmarks/copies.py DATA --records docs/results/copies.jsonl
 
-A fifth of the labels are changed at random. Features get noise of 1% of their spread as a near copy, and of 30% in groups
-of ten. A text gets a full stop, or a number. A picture is mirrored, or gets noise and another brightness.
+A fifth of the labels are changed at random. Features get noise of 1% of their spread as a near copy, and of 30% in
+groups of ten. A text gets a full stop, or a number. A picture is mirrored, or gets noise and another brightness.
 """
 
 import argparse

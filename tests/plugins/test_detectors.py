@@ -105,3 +105,11 @@ def test_a_failing_detector_costs_a_warning_and_each_can_be_skipped():
     assert not len(nlcore.audit(data, set={"audit.skip": "duplicates", "outliers.fence": 9}).findings["id"])
     with pytest.raises(UsageError, match="Did you mean 'outliers'"):
         nlcore.audit(data, set={"audit.skip": "outlier"})
+
+
+def test_plain_noise_among_embeddings_is_an_outlier():
+    generator, labels = np.random.default_rng(0), np.arange(600) % 10
+    points = (generator.normal(size=(600, 12)) + 2 * np.eye(12)[labels]) @ generator.normal(size=(12, 384))
+    points[:6] = points.std() * generator.normal(size=(6, 384))
+    findings = Outliers().find(DataInspection(Data(Samples(points.astype(np.float32), labels), range(10))))
+    assert {*range(6)} <= {each.row for each in findings}

@@ -24,7 +24,7 @@ def data_checksum(data: Data) -> int:
     tensors = [given_labels(data), data.validation_rows, torch.tensor([*data.reviews.items()])]
     tensors += [data.answers.rows, data.answers.annotators, data.answers.labels] if data.answers else []
     for samples in filter(None, (data.train, data.test)):
-        tensors += [samples.labels, samples.clean, samples.groups, some_inputs(samples)]
+        tensors += [samples.labels, samples.clean, samples.groups, samples.times, some_inputs(samples)]
     return checksum_of(data.classes, *tensors)
 
 

@@ -79,8 +79,15 @@ def outdated(runs: Sequence[Run], out: Path, hardware: Hardware) -> Iterator[Run
             with suppress(UsageError), hardware.own_generators():
                 checksums[source] = freshness.data_checksum(jobs.data(run.choices))
                 same = checksums[source] == made_from["data"]
+                if not same:  # nl may read the file in another way by now
+                    as_then = jobs.data(_stored_choices(run, folder_of(run, out)))
+                    same = freshness.data_checksum(as_then) == made_from["data"]
         if not same:
             yield run
+
+
+def _stored_choices(run: Run, folder: RunFolder) -> Choices:
+    return choose(Request.of({"config": folder.path / CONFIG, "data_dir": run.cell.settings.get("data_dir")}))
 
 
 def set_aside(run: Run, out: Path) -> None:
@@ -121,8 +128,7 @@ def _attempt(run: Run, jobs: _Jobs, folder: RunFolder, out: Path, observer: Obse
     try:
         choices, checkpoint = run.choices, folder.read_checkpoint()
         if checkpoint:  # it goes on with the defaults that it began with, wherever the data is now
-            flags = {"config": folder.path / CONFIG, "data_dir": run.cell.settings.get("data_dir")}
-            choices = choose(Request.of(flags))
+            choices = _stored_choices(run, folder)
         job = jobs.make(choices, observer, checkpoint)
         if checkpoint is None:
             folder.write_config(job.config.tables())

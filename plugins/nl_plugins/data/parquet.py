@@ -163,7 +163,7 @@ class Parquet(TableSource):
         first = shards[0]
         for name in filter(None, (self.id_column, self.annotator_column)):
             first.require(name)
-        roles = self._taken(first.column)
+        roles = self._taken(first.column) | {first.column(self.time_column or "")}
         names = [name for name in first.schema.names if name not in without]
         names = [name for name in names if (name in roles if only_roles else not first.holds_images(name))]
         return Table.joined([shard.table(names) for shard in shards], self.path or first.path)

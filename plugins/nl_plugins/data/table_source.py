@@ -171,10 +171,14 @@ class TableSource(ImageSource):
             return attrs.evolve(listing, groups=np.array(table.text(self.group_column), object)[rows])
         if not self.find_groups or self.labels_only or self.identifiers or self.personal:
             return listing
-        inputs = {*self._named(table, "input_column"), *self._named(table, "categories")}
-        for name in filter(is_a_person_s_id, self._other_columns(table)):
+        spoken_for = {
+            *column_names(self.input_column, table.find),
+            *column_names(self.categories, table.find),
+        }
+        spoken_for |= {*filter(None, self._taken(table.find)), *column_names(self.ignore, table.find)}
+        for name in filter(is_a_person_s_id, table.names):
             groups = np.array(table.text(name), object)[rows]
-            if name not in inputs and are_groups(groups[listing.splits != "test"].tolist()):
+            if name not in spoken_for and are_groups(groups[listing.splits != "test"].tolist()):
                 note = (
                     f"Rows with one {name} form a group, which stays in one fold and on one side of the validation "
                     f"split. Name another with --group-column, or --set {self.section}.find_groups=false."
@@ -292,6 +296,11 @@ class TableSource(ImageSource):
         used = {name: each for name, each in found.items() if name not in leaks.left_out}
         used |= {name: {"kind": "text"} for name in inputs.texts}
         said = [*learner.notes(used, inputs.blocks.of_column), *about_people, *leaks.notes]
+        if of_kind(inputs.feature_readings, "text"):
+            said.append(
+                "Text counts by its words here, as the pretrained encoder is ruled out or cannot be downloaded. "
+                "That understands more."
+            )
         if not (inputs.readings or inputs.texts):
             raise UsageError(
                 f"{table.path} has no column to learn from. {' '.join(said)} Add numbers, categories or text."
@@ -313,7 +322,7 @@ class TableSource(ImageSource):
 
     def _learned_inputs(self, learner: ColumnLearner, found: Found) -> TableInputs:
         if not (texts := learner.only_texts(found)):
-            texts = of_kind(found, "text") if self.encodes_text else []
+            texts = of_kind(found, "text") if of_kind(found, "text") and self.encodes_text() else []
             return TableInputs(
                 texts, *learner.learned(found, _DECIMAL_MARKS[self.decimal], self.weakest_topic)
             )

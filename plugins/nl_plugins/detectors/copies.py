@@ -22,8 +22,9 @@ _THUMBNAIL, _SMALLEST_PICTURE, _ALIKE_THUMBNAILS = 8, 16, 0.2
 _CHANCE_PAIRS = 0.1  # that may be expected in a whole data set
 _FEWEST_NEIGHBOURS = 8
 _SMALLEST_CLUSTER = 5  # so many samples are not near each other by chance, in however few dimensions
-_LOOSE, _SAME_LABELS = 0.7, 0.98
-_MOST_OF_A_CLASS = 0.2  # a fold's share; a larger cluster may be the class itself
+_LOOSE, _NEARLY_COMPLETE, _SAME_LABELS = 0.7, 0.5, 0.98
+_MOST_OF_A_CLASS = 0.2  # a fold's share
+_MOST_COPIES = 17  # a sample and the neighbours that are searched
 _SHORTEST_BESIDE_COLUMNS = 30  # letters; a shorter text, such as "no comment", is shared by rows that differ
 
 
@@ -103,9 +104,17 @@ def _clusters(inspection: Inspection, nearness: float) -> Tensor:
         rows.masked_fill(torch.arange(rows.shape[1]) >= mates.unsqueeze(1), len(rows)).amin(1).minimum(own)
     )
     clusters = torch.where(firsts.bincount()[firsts] == mates + 1, firsts, own)
+    return torch.where(_holds_a_class(clusters, inspection), own, clusters)
+
+
+def _holds_a_class(clusters: Tensor, inspection: Inspection) -> Tensor:
+    """(N,): whether a sample's cluster is so much of some label's samples that it may be the class itself."""
     labels = inspection.labels.masked_fill(inspection.tested, -1) + 1
-    too_large = (labels > 0) & (clusters.bincount()[clusters] > _MOST_OF_A_CLASS * labels.bincount()[labels])
-    return torch.where(torch.isin(clusters, clusters[too_large]), own, clusters)
+    places, counts = (clusters * (labels.max() + 1) + labels).unique(return_inverse=True, return_counts=True)[
+        1:
+    ]
+    too_large = (labels > 0) & (counts[places] > (_MOST_OF_A_CLASS * labels.bincount()[labels]).clamp_min(1))
+    return torch.isin(clusters, clusters[too_large])
 
 
 def _near(rows: Tensor, distances: Tensor, plausible: Tensor, nearness: float) -> Pairs:
@@ -143,18 +152,43 @@ def linked(pairs: Tensor, count: int) -> Tensor:
     return torch.from_numpy(np.unique(components, return_index=True)[1][components])
 
 
-def copies_and_groups(inspection: Inspection) -> tuple[Tensor, Tensor | None]:
-    """A number that each sample shares with its copies; and one for its group, if the samples come in groups.
+def _natural_groups(inspection: Inspection) -> Tensor:
+    """(N,): the first row of each sample's group if the samples come in groups, as patients' rows do, and else its own.
 
-    They do if most lie in small clusters, and nearly all of those have their cluster's label, as a patient's rows have.
+    Samples are linked if they are clearly nearer than their other neighbours. They come in groups if most then lie in
+    cliques, which chance does not make, and nearly all links join equal labels.
     """
-    labels, pairs = inspection.labels, [equal_pairs(inspection), *near_pairs(inspection, NEARNESS)]
-    copies = linked(torch.cat([each.rows for each in pairs], 1), len(labels))
+    labels, trained, own = inspection.labels, ~inspection.tested, torch.arange(len(inspection.labels))
     if inspection.features is None or len(labels) <= _FEWEST_NEIGHBOURS:
-        return copies, None
-    trained = ~inspection.tested
-    clusters = _clusters(inspection, _LOOSE)
-    later = trained & (clusters != torch.arange(len(labels)))
-    mostly_clustered = (clusters.bincount()[clusters] > 1)[trained].float().mean() > 0.5
-    grouped = mostly_clustered and (labels == labels[clusters])[later].float().mean() >= _SAME_LABELS
-    return copies, clusters if grouped else None
+        return own
+    rows, distances = inspection.neighbours()
+    links = _near(rows, distances, trained[rows] & trained.unsqueeze(1), _LOOSE).rows
+    groups = linked(links, len(own))
+    sizes, link_counts = groups.bincount()[groups], groups[links[0]].bincount(minlength=len(own))[groups]
+    in_cliques = (sizes > 1) & (link_counts >= _NEARLY_COMPLETE * sizes * (sizes - 1))
+    if (
+        in_cliques[trained].float().mean() <= 0.5
+        or (labels[links[0]] == labels[links[1]]).float().mean() < _SAME_LABELS
+    ):
+        return own
+    return torch.where(_holds_a_class(groups, inspection), own, groups)
+
+
+def copies_and_groups(inspection: Inspection) -> tuple[Tensor, Tensor]:
+    """A number that each sample shares with its copies, and one that it shares with the rest of its group.
+
+    A long chain of near copies, such as a film's frames, is a group of different samples.
+    """
+    equal, own = equal_pairs(inspection).rows, torch.arange(len(inspection.labels))
+    chains = linked(
+        torch.cat([equal, *(each.rows for each in near_pairs(inspection, NEARNESS))], 1), len(own)
+    )
+    distinct = chains.bincount(equal[0] == equal[1])[chains]
+    chains = torch.where(
+        (distinct >= _SMALLEST_CLUSTER) & _holds_a_class(chains, inspection), equal[1], chains
+    )
+    copies = torch.where(distinct <= _MOST_COPIES, chains, equal[1])
+    long_chains = torch.stack([own, chains])[:, chains != copies]
+    return copies, linked(
+        torch.cat([long_chains, torch.stack([own, _natural_groups(inspection)])], 1), len(own)
+    )

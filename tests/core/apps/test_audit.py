@@ -31,8 +31,8 @@ def test_the_posterior_reads_the_label_s_column_of_t():
 
 
 def test_a_noisy_posterior_is_not_taken_for_the_clean_one():
-    clean = torch.arange(200) // 100
-    labels = torch.tensor([0] * 80 + [1] * 20 + [0] * 30 + [1] * 70)
+    clean = torch.arange(2000) // 1000
+    labels = torch.tensor([0] * 800 + [1] * 200 + [0] * 300 + [1] * 700)
     found = from_probabilities(T0[clean], labels).out_of_fold
     assert found.matrix.numpy() == close(T0, 0.06)
     assert found.logits.exp()[[0, -1]].diagonal().min() > 0.88
@@ -208,3 +208,10 @@ def test_probabilities_may_be_headed_by_their_classes_as_floats(saved, tmp_path)
     probs.to_csv(tmp_path / "p.csv", index=False)
     found = nlcore.audit(None, labels, probs=tmp_path / "p.csv" if saved else probs)
     assert found.record["held_out_accuracy"] == 1
+
+
+def test_probabilities_of_a_model_that_trained_on_the_samples_are_not_trusted():
+    labels = np.arange(300) % 3
+    found = nlcore.audit(None, labels, probs=0.7 * np.eye(3)[labels] + 0.1)
+    assert (found.record["trusted"], found.record["estimated_noise_rate"]) == (False, None)
+    assert "trained on these samples" in found.warnings[0]

@@ -35,7 +35,10 @@ def test_the_result_has_the_kept_epoch_s_figures():
 
 def test_curves_score_every_epoch_and_change_nothing():
     job = {"data": blobs(), "noise": "pairflip:0.2", "utilizer": "ce", "epochs": 4, "lr": 0.01}
-    plain, curved = nlcore.run(**job), nlcore.run(**job, set={"validation.curves": True})
+    plain, curved = (
+        nlcore.run(**job, set={"validation.curves": on, "validation.calibrate": False})
+        for on in (False, True)
+    )
     assert same_weights(plain, curved)
     kept = curved.metrics[curved.record["chosen_epoch"] - 1]
     assert {name: kept[name] for name in SCORES} == {name: plain.record[name] for name in SCORES}

@@ -77,7 +77,7 @@ def test_overlap_is_not_taken_for_noise():
 
 def test_where_overlap_cannot_be_told_from_noise_it_says_so():
     inputs, labels, _ = flipped(blobs(600, 2, distance=1), 0.2)
-    assert said(nlcore.audit(inputs, labels).warnings, "cannot be told from noise")
+    assert said(nlcore.audit(inputs, labels).warnings, "neither can be told from noise")
 
 
 @pytest.mark.parametrize("model", [None, LogisticRegression()])

@@ -18,6 +18,7 @@ PATIENTS, VISITS = 60, 8
 GROUPS = np.arange(PATIENTS).repeat(VISITS)
 WRONG = GROUPS < 6
 LABELS = GROUPS % 2 ^ WRONG
+UNSEARCHED = {"validation.near_copies": False}
 
 
 @pytest.fixture(scope="module")
@@ -31,28 +32,32 @@ def frame_of(visits, **columns):
     return pd.DataFrame(visits).add_prefix("f").assign(**columns)
 
 
-def test_without_groups_a_patient_vouches_for_itself(visits):
-    assert nlcore.audit(visits, LABELS).flagged[WRONG].mean() < 0.3
+def test_patients_are_found_by_their_rows_alone(visits):
+    assert nlcore.audit(visits, LABELS, set=UNSEARCHED).flagged[WRONG].mean() < 0.3
+    assert nlcore.audit(visits, LABELS).flagged[WRONG].mean() > 0.8
 
 
 @pytest.mark.parametrize("way", ["array", "frame", "column", "noticed", "npz"])
 def test_an_audit_finds_wrongly_labelled_patients(way, visits, tmp_path):
     if way in ("array", "frame"):
         inputs = frame_of(visits, site=["a", "b"] * 240) if way == "frame" else visits
-        found = nlcore.audit(inputs, LABELS, groups=[f"P{group}" for group in GROUPS])
+        found = nlcore.audit(inputs, LABELS, groups=[f"P{group}" for group in GROUPS], set=UNSEARCHED)
     elif way == "column":
-        found = nlcore.audit(frame_of(visits, Ward=GROUPS, label=LABELS), group_column="ward")
+        found = nlcore.audit(frame_of(visits, Ward=GROUPS, label=LABELS), group_column="ward", set=UNSEARCHED)
     elif way == "noticed":
-        found = nlcore.audit(frame_of(visits, patient_id=GROUPS, label=LABELS))
+        found = nlcore.audit(frame_of(visits, patient_id=GROUPS, label=LABELS), set=UNSEARCHED)
         assert "Rows with one patient_id form a group" in " ".join(found.record["notes"])
     else:
         np.savez(tmp_path / "d.npz", x=visits, y=LABELS, patient=GROUPS)
-        found = nlcore.audit(tmp_path / "d.npz", group_column="patient")
+        found = nlcore.audit(tmp_path / "d.npz", group_column="patient", set=UNSEARCHED)
     assert WRONG[found.ranking[: WRONG.sum()]].mean() > 0.8
 
 
 def test_networks_in_folds_cannot_recognise_a_patient(visits):
-    mixed, apart = (nlcore.audit(visits, LABELS, groups=groups, backbone="mlp") for groups in (None, GROUPS))
+    mixed, apart = (
+        nlcore.audit(visits, LABELS, groups=groups, backbone="mlp", set=UNSEARCHED)
+        for groups in (None, GROUPS)
+    )
     assert apart.record["held_out_accuracy"] <= 0.9 < 0.98 < mixed.record["held_out_accuracy"]
 
 

@@ -24,7 +24,7 @@ def test_each_kind_of_column_becomes_features_by_the_training_rows_alone(tmp_pat
     data = Csv(path=path).load()
     assert data.train.inputs.tolist() == [
         [10, 0, 0, 1, 1, 2, 1, 0, 0],
-        [20, 1, 1, 0, 0, 31.5625, 2, 1, 13],
+        [20, 1, 1, 0, 0, 31.5625, 1, 1, 13],
         [30, 0, 1, 0, 1, 0, 1, 5, 0],
     ]
     assert data.test.inputs.tolist() == [[900, 0, 0, 0, 1, 2, 1, 1, 0]]

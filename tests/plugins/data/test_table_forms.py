@@ -15,6 +15,7 @@ from nlcore import UsageError
 from support import job_for
 
 WORDS = {"refund": "please return my money for", "bug": "the app crashes when I open"}
+BY_WORDS = {"run.freeze": False}
 
 
 def tickets(count=60):
@@ -56,7 +57,7 @@ WRITERS = {
 
 
 def read(data, **flags):
-    return job_for(data=data, **flags).prepared.original.data
+    return job_for(data=data, set=BY_WORDS, **flags).prepared.original.data
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -71,7 +72,7 @@ def test_each_form_gives_the_frame_s_features(name, tmp_path):
 
 
 def test_words_beside_other_columns_are_learned_and_the_model_reads_new_rows(tmp_path):
-    nlcore.run(data=tickets(), input_column=["body", "plan"], epochs=1, out=tmp_path / "r")
+    nlcore.run(data=tickets(), input_column=["body", "plan"], epochs=1, set=BY_WORDS, out=tmp_path / "r")
     new = pd.DataFrame({"Plan": ["gold", "pro"], "body": ["the app crashes", "return my money, please"]})
     assert nlcore.predict(tmp_path / "r", new).labels == ("bug", "refund")
 
@@ -80,10 +81,11 @@ def test_inputs_and_labels_may_be_apart():
     frame = tickets()
     inputs, labels = frame[["amount", "body"]], np.arange(60) % 2 + 5
     wrong = np.where(np.arange(60) == 7, 5, labels)
-    found = nlcore.audit(inputs, wrong)
+    found = nlcore.audit(inputs, wrong, set=BY_WORDS)
     assert (found.ranking[0], found.labels.tolist()) == (7, wrong.tolist())
     assert (
-        nlcore.NoisyLabelClassifier(epochs=1).fit(inputs, wrong).predict(inputs).tolist() == labels.tolist()
+        nlcore.NoisyLabelClassifier(epochs=1, settings=BY_WORDS).fit(inputs, wrong).predict(inputs).tolist()
+        == labels.tolist()
     )
 
 

@@ -5,8 +5,11 @@ import pytest
 import torch
 from hypothesis import given, settings, strategies
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
 
-from nl_plugins.ensemble.members.linear import Lda
+from nl_plugins.ensemble.members.linear import Lda, LinearBasis
+from nl_plugins.ensemble.members.logistic import Logistic
+from nl_plugins.ensemble.members.neighbours import leave_one_out_votes, log_shares
 from nl_plugins.ensemble.members.trees import forest
 from nl_plugins.ensemble.sampling import subsample
 from nl_plugins.maths import noise_rate, ridge
@@ -158,3 +161,39 @@ def test_whole_groups_do_not_swell_the_subsample():
     task = Task(inputs=None, labels=groups % 2, num_classes=2, groups=groups)
     rows = subsample(task, 400)
     assert (len(rows), len(groups[rows].unique())) == (400, 40)
+
+
+def test_ridge_leaves_out_a_group_of_copies_as_a_fit_without_it_does():
+    generator, groups = torch.Generator().manual_seed(0), torch.arange(90) % 30
+    features = torch.randn(30, 6, generator=generator)[groups]
+    features, labels = features - features.mean(0), torch.eye(2)[(features[:, 0] > 0).long()]
+    used = groups % 2 != torch.arange(3).unsqueeze(1)
+    ridge, others = Ridge(features, used, labels, groups), groups != 4
+    gram = features[others].T @ features[others] + ridge.penalty * torch.eye(6)
+    weights = torch.linalg.solve(gram, features[others].T @ (labels - labels.mean(0))[others])
+    assert ridge(labels * used.unsqueeze(2))[0][-1, 4].numpy() == close(features[4] @ weights, 1e-3)
+
+
+def test_a_sample_gets_no_vote_from_its_own_group():
+    positions, weights, targets = (
+        torch.zeros(3, 1, dtype=torch.long),
+        torch.ones(3, 1),
+        torch.eye(2)[[0, 0, 1]],
+    )
+    votes = leave_one_out_votes(positions, weights, targets, 1, torch.tensor([0, 0, 1]))[0]
+    assert votes.numpy() == close(log_shares(torch.tensor([[0.0, 1], [0, 1], [2, 0]])))
+
+
+def test_logistic_regression_reaches_scikit_learn_s_optimum():
+    train = blobs(300, distance=1.5).train
+    features, targets = train.inputs - train.inputs.mean(0), torch.eye(3)[train.labels]
+    folds = Folds(inputs=features, features=features, targets=targets, fold_of=torch.arange(300) % 2)
+    for _ in range(3):
+        model = Logistic().fit_chains(folds, targets * folds.used.unsqueeze(2))[1]
+    penalty = folds.shared(LinearBasis).ridge.penalty / 6
+    theirs = (
+        LogisticRegression(C=1 / penalty, tol=1e-8)
+        .fit(features.double(), train.labels)
+        .predict_proba(features.double())
+    )
+    assert (model(features) + targets.mean(0).log()).softmax(1).numpy() == close(theirs, 2e-3)

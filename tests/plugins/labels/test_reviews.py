@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score
 
 import nlcore
 from nl_plugins.labels.reviews import recalibrated_posterior
+from nl_plugins.utilizers.reweight import log_importance
 from nlcore import Batch, Data, Samples, Transition
 from support import P0, T0, blobs, close, job_for, rows_of
 
@@ -137,3 +138,21 @@ def test_decisions_remember_their_id_column_and_suggestions_are_no_review(tmp_pa
         nlcore.audit(frame, labels=tmp_path / "suggestions.csv")
     again = nlcore.audit(frame, id_column="Number", labels=tmp_path / "suggestions.csv")
     assert "confirms no label" in again.warnings[0]
+
+
+def test_reviews_bring_back_a_class_that_a_rule_always_misnames(tmp_path):
+    data = blobs(1200, 4, features=16, distance=5)
+    clean = data.train.labels
+    labels = torch.where((clean == 3) & (torch.arange(1200) >= 24), 0, clean)
+    data = Data(Samples(data.train.inputs, labels), range(4), test=data.test)
+    file = reviews(tmp_path / "r.csv", range(100, 160), clean[100:160].tolist())
+    assert nlcore.run(data=data, labels=file, epochs=1).test_accuracy > 0.95
+
+
+def test_a_reviewed_label_has_the_weight_of_a_clean_one():
+    known = torch.tensor([[0.0, 1], [1, 1]])
+    batch = Batch(torch.zeros(2, 1), torch.tensor([1, 1]), torch.arange(2), known=known)
+    # p = (0.75, 0.25) and q = (0.675, 0.325).
+    assert log_importance(P0.log().expand(2, 2), batch, Transition(T0)).exp().numpy() == close(
+        [1, 0.25 / 0.325]
+    )
