@@ -14,15 +14,13 @@ _MARGINS = torch.linspace(math.log(0.05), math.log(64), 72).exp()
 """The mean gaps between a sample's two largest logits that are tried."""
 _USUAL_MARGIN, _PRIOR_SPREAD = 4.0, 1.5  # a weak log-normal prior, for labels that are too few to decide
 _NOISE_LEVELS = 0.95 * torch.linspace(0, 1, 24).square()
-_MOST_FLOOR, _FLOOR_OF_RATE = 0.01, 0.2
+_MOST_FLOOR, _FLOOR_OF_RATE = 0.02, 0.3
 
 
-def fit_calibration(logits: Tensor, labels: Tensor, evidence: Tensor | None) -> Calibration:
+def fit_temperature(logits: Tensor, labels: Tensor, evidence: Tensor | None) -> float:
     """The posterior mean of ln temperature, on a grid.
 
     `evidence` is (N, K), each label's column of T. Without it, the noise is symmetric, and its rate is fitted too.
-    A confident prediction that disagrees with its label counts as noise, but some are the model's own mistakes, and
-    noisy labels cannot say how many. The floor keeps a little probability for those.
     """
     classes, (first, second) = logits.shape[1], logits.topk(2).values.T
     factors = _MARGINS / (first - second).mean().clamp_min(1e-6)
@@ -39,12 +37,17 @@ def fit_calibration(logits: Tensor, labels: Tensor, evidence: Tensor | None) -> 
     log_prior = -((_MARGINS / _USUAL_MARGIN).log() / _PRIOR_SPREAD).square() / 2
     joint = torch.stack([log_likelihood(factor) for factor in factors]) + log_prior.unsqueeze(1)
     posterior = (joint - joint.logsumexp((0, 1))).exp().float()
-    if evidence is None:
-        rate = float(posterior.sum(0) @ _NOISE_LEVELS) * (1 - 1 / classes)
-    else:
-        rate = 1 - float(evidence.gather(1, labels.unsqueeze(1)).mean())
-    temperature = math.exp(-float(posterior.sum(1) @ factors.log()))
-    return Calibration(temperature, min(_MOST_FLOOR, _FLOOR_OF_RATE * max(0, rate)))
+    return math.exp(-float(posterior.sum(1) @ factors.log()))
+
+
+def floor_for(matrix: Tensor, labels: Tensor) -> float:
+    """Mistakes that are not symmetric tend to follow the content, so the model makes some of them with confidence.
+
+    Noisy labels cannot say how many. The floor keeps a little probability for those.
+    """
+    if len(matrix.unique()) <= 2:
+        return 0.0
+    return min(_MOST_FLOOR, _FLOOR_OF_RATE * max(0, 1 - float(matrix.diagonal()[labels].mean())))
 
 
 def calibration_of(job: Job, matrix: Tensor | None) -> Calibration:
@@ -59,10 +62,10 @@ def calibration_of(job: Job, matrix: Tensor | None) -> Calibration:
     if not logits.isfinite().all():
         return Calibration()
     if matrix is None:
-        return fit_calibration(logits, splits.labels[rows], None)
+        return Calibration(fit_temperature(logits, splits.labels[rows], None))
     former, reviewed = before_review(splits.data, splits.labels)
     evidence = Transition(matrix).column(former[rows])
     if reviewed is not None:  # a reviewed sample's class is known
         known = reviewed[rows] >= 0
         evidence[known] = torch.eye(len(matrix))[reviewed[rows][known]]
-    return fit_calibration(logits, splits.labels[rows], evidence)
+    return Calibration(fit_temperature(logits, former[rows], evidence), floor_for(matrix, former[rows]))

@@ -22,7 +22,7 @@ _THUMBNAIL, _SMALLEST_PICTURE, _ALIKE_THUMBNAILS = 8, 16, 0.2
 _CHANCE_PAIRS = 0.1  # that may be expected in a whole data set
 _FEWEST_NEIGHBOURS = 8
 _SMALLEST_CLUSTER = 5  # so many samples are not near each other by chance, in however few dimensions
-_LOOSE, _NEARLY_COMPLETE, _SAME_LABELS = 0.7, 0.5, 0.98
+_LOOSE, _NEARLY_COMPLETE, _SELDOM = 0.7, 0.5, 1 / 3
 _MOST_OF_A_CLASS = 0.2  # a fold's share
 _MOST_COPIES = 17  # a sample and the neighbours that are searched
 _SHORTEST_BESIDE_COLUMNS = 30  # letters; a shorter text, such as "no comment", is shared by rows that differ
@@ -156,20 +156,21 @@ def _natural_groups(inspection: Inspection) -> Tensor:
     """(N,): the first row of each sample's group if the samples come in groups, as patients' rows do, and else its own.
 
     Samples are linked if they are clearly nearer than their other neighbours. They come in groups if most then lie in
-    cliques, which chance does not make, and nearly all links join equal labels.
+    cliques, which chance does not make, and the nearest link differs in label far less often than other neighbours.
     """
     labels, trained, own = inspection.labels, ~inspection.tested, torch.arange(len(inspection.labels))
     if inspection.features is None or len(labels) <= _FEWEST_NEIGHBOURS:
         return own
     rows, distances = inspection.neighbours()
-    links = _near(rows, distances, trained[rows] & trained.unsqueeze(1), _LOOSE).rows
+    both_trained = trained[rows] & trained.unsqueeze(1)
+    is_link = both_trained & (distances < _LOOSE * distances[:, -1:])
+    links = torch.stack([is_link.nonzero()[:, 0], rows[is_link]])
     groups = linked(links, len(own))
     sizes, link_counts = groups.bincount()[groups], groups[links[0]].bincount(minlength=len(own))[groups]
     in_cliques = (sizes > 1) & (link_counts >= _NEARLY_COMPLETE * sizes * (sizes - 1))
-    if (
-        in_cliques[trained].float().mean() <= 0.5
-        or (labels[links[0]] == labels[links[1]]).float().mean() < _SAME_LABELS
-    ):
+    differ = (labels[rows] != labels.unsqueeze(1)).float()
+    vouching = differ[:, 0][is_link[:, 0]].mean() <= _SELDOM * differ[both_trained & ~is_link].mean()
+    if not (vouching and in_cliques[trained].float().mean() > 0.5):
         return own
     return torch.where(_holds_a_class(groups, inspection), own, groups)
 

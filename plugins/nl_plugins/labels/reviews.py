@@ -15,6 +15,7 @@ _CERTAIN = 1e4
 _BANDS = (-8.0, -4.0, -2.0, 0.0, 2.0, 4.0, 8.0)  # of the log-odds that a label is wrong
 _FEWEST_PSEUDO_REVIEWS, _MOST_ROWS = 50, 4000
 _PENALTIES, _MOST_FOR_RIDGE = (0.1, 0.3, 1, 3, 10), 2000  # the first in units of a sample's squared length
+_MOST_DIRECTIONS = 256
 _SHARED_SPREAD, _OWN_SPREAD = 2.0, 1.0  # of the priors, on the weights of all classes and on those of one
 
 
@@ -39,8 +40,12 @@ def _pseudo_review_weights(posterior: Tensor, labels: Tensor, reviewed: Tensor, 
 def _scores_by_reviews(features: Tensor, reviewed: Tensor, clean: Tensor, classes: int) -> Tensor:
     """(N, K): ridge regression on the reviewed samples alone, each of which is left out of its own score.
 
-    It can see what the noisy labels never show, such as a class that a rule always gives another's name.
+    It can see what the noisy labels never show, such as a class that a rule always gives another's name. So few
+    labels can fit only the main directions, so it reads principal components, and the strongest most.
     """
+    some = features[:: 1 + len(features) // _MOST_ROWS]
+    _, strengths, directions = torch.svd_lowrank(some, min(_MOST_DIRECTIONS, *some.shape))
+    features = features @ (directions * strengths.sqrt())
     targets, known = one_hot(clean[reviewed], classes).float(), features[reviewed]
     targets, gram = targets - targets.mean(0), (known @ known.T).double()
     spectrum, basis = torch.linalg.eigh(gram)

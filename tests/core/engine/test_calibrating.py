@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import nlcore
 from nlcore import Data, Samples, Transition
 from nlcore.api import Calibration
-from nlcore.engine.calibrating import fit_calibration
+from nlcore.engine.calibrating import fit_temperature, floor_for
 from support import T0, blobs, close
 
 
@@ -32,15 +32,15 @@ def test_noisy_labels_give_back_the_clean_temperature(too_sharp, knows_t):
     matrix = T0 if knows_t else torch.tensor([[0.8, 0.2], [0.2, 0.8]])
     logits = 3 * torch.randn(30_000, 2)
     labels = torch.multinomial(logits.softmax(1) @ matrix, 1).squeeze(1)
-    found = fit_calibration(
+    found = fit_temperature(
         too_sharp * logits, labels, Transition(matrix).column(labels) if knows_t else None
     )
-    assert (found.temperature, found.floor) == (pytest.approx(too_sharp, rel=0.12), 0.01)
+    assert found == pytest.approx(too_sharp, rel=0.12)
 
 
-def test_clean_labels_need_no_floor():
-    labels = torch.arange(100) % 2
-    assert fit_calibration(torch.eye(2)[labels], labels, torch.eye(2)[labels]).floor == 0
+def test_only_mistakes_with_a_pattern_need_a_floor():
+    matrices = torch.eye(2), torch.tensor([[0.8, 0.2], [0.2, 0.8]]), torch.tensor([[0.98, 0.02], [0, 1]]), T0
+    assert [floor_for(each, torch.tensor([0, 1])) for each in matrices] == close([0, 0, 0.3 * 0.01, 0.02])
 
 
 @pytest.mark.parametrize("flags", [{}, {"estimator": "crossfit", "utilizer": "forward"}, {"utilizer": "ce"}])
