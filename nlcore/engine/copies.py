@@ -1,5 +1,6 @@
 """Which training samples are copies, or otherwise belong together. Across folds they would vouch for each other."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import attrs
@@ -9,6 +10,7 @@ from torch import Tensor
 from nlcore.api import FEATURES, Inspection, Samples, discover, groups_of, merged_groups, numbered
 from nlcore.store import digests
 
+_NOTABLY_FEWER = 0.75
 _SEARCH = "search for copies"
 
 
@@ -41,6 +43,15 @@ class Copies:
             if each is not None:
                 groups = merged_groups(numbered(each[rows].tolist()), groups)
         return groups
+
+    def notes(self) -> Iterator[str]:
+        """Where the search has joined many samples that are not equal."""
+        count, groups = len(self._train), self._found[1]
+        if groups is not None and (distinct := len(groups[:count].unique())) < _NOTABLY_FEWER * count:
+            yield (
+                f"The {count:,} samples form {distinct:,} groups of near copies, each of which stays in one fold and "
+                "split. If they are independent, --set validation.near_copies=false."
+            )
 
     def groups(self, rows: Tensor, labels: Tensor) -> Tensor:
         """Groups of every sort, for these rows with these labels."""

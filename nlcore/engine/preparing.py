@@ -109,6 +109,7 @@ def prepare(
     groups = None if data.train.groups is None else data.train.groups[rows].unique(return_inverse=True)[1]
     if fraction and data.validation_rows is None and settings.validation.near_copies and not dry:
         groups = copies.groups(rows, original.labels[rows])
+        encoded = attrs.evolve(encoded, notes=[*encoded.notes, *copies.notes()])
     original = with_validation(original, fraction, config.run.seed, groups)
     return Prepared(attrs.evolve(original, data=encoded), original, copies, frozen, supplement, seconds)
 

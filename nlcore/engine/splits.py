@@ -173,7 +173,7 @@ def with_validation(splits: Splits, fraction: float, seed: int, groups: Tensor |
     if data.validation_rows is not None:
         held_out = data.validation_rows[torch.isin(data.validation_rows, rows)]
     elif data.train.times is not None:
-        held_out = rows[_hold_out_latest(data.train.times[rows], groups, fraction)]
+        held_out = rows[_hold_out_latest(data.train.times[rows], labels, groups, fraction)]
     elif groups is None:
         held_out = rows[_hold_out(labels, fraction, generator)]
     else:
@@ -182,18 +182,14 @@ def with_validation(splits: Splits, fraction: float, seed: int, groups: Tensor |
     return attrs.evolve(splits, train_rows=trained, validation_rows=held_out if fraction else held_out[:0])
 
 
-def _hold_out_latest(times: Tensor, groups: Tensor | None, fraction: float) -> Tensor:
-    """Whole groups, each by its earliest row. Rows of one time stay together too."""
-    if groups is not None:
-        earliest = times.new_zeros(int(groups.max()) + 1).scatter_reduce(
-            0, groups, times, "amin", include_self=False
-        )
-        times = earliest[groups]
-    last_trained = times.kthvalue(max(1, len(times) - round(fraction * len(times)))).values
-    is_later = times > last_trained
-    if fraction and not is_later.any() and last_trained > times.min():
-        is_later = times == last_trained
-    return is_later.nonzero().squeeze(1)
+def _hold_out_latest(times: Tensor, labels: Tensor, groups: Tensor | None, fraction: float) -> Tensor:
+    """Whole groups, each by its earliest row; ties go by the rows' order. A label that no earlier row has trains."""
+    groups = torch.arange(len(times)) if groups is None else groups
+    places = times.argsort(stable=True).argsort()
+    starts = torch.zeros_like(places).scatter_reduce(0, groups, places, "amin", include_self=False)[groups]
+    is_later = starts > starts.kthvalue(max(1, len(times) - round(fraction * len(times)))).values
+    with_new_labels = groups[~torch.isin(labels, labels[~is_later])]
+    return (is_later & ~torch.isin(groups, with_new_labels)).nonzero().squeeze(1)
 
 
 def _hold_out_groups(labels: Tensor, groups: Tensor, fraction: float, generator: torch.Generator) -> Tensor:

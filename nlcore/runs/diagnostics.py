@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 from torch import Tensor
 
-from nlcore.api import Data, Transition, before_review
+from nlcore.api import Data, Transition, before_review, independent_rows
 from nlcore.engine import TRUE_T, WARM_UP, Estimate, Job, Predictions, spread
 from nlcore.runs.error_scores import FEWEST_TO_SCORE, ErrorScores
 
@@ -32,8 +32,9 @@ def kappa(guesses: Tensor, labels: Tensor, classes: int) -> tuple[float, float]:
     )
 
 
-def beats_chance(guesses: Tensor, labels: Tensor, classes: int) -> bool:
-    value, error = kappa(guesses, labels, classes)
+def beats_chance(predictions: Predictions, labels: Tensor) -> bool:
+    rows = independent_rows(labels, predictions.groups)
+    value, error = kappa(predictions.out_of_fold.guesses[rows], labels[rows], len(predictions.class_sizes))
     # Folds that learn from each other vary more than blind guesses do.
     return value > min(0.02 + 3.5 * error, 0.1 + 2.5 * error)
 
@@ -42,9 +43,7 @@ def is_near_chance(job: Job, predictions: Predictions | None) -> bool:
     """By the out-of-fold predictions, or else by the model on the validation labels, if there are enough."""
     classes = job.context.num_classes
     if predictions:
-        return not beats_chance(
-            predictions.out_of_fold.guesses, job.splits.labels[job.predictor.rows], classes
-        )
+        return not beats_chance(predictions, job.splits.labels[job.predictor.rows])
     if len(job.validation) < _FEWEST_HELD_OUT:
         return False
     guesses = job.context.guesses(job.validation, job.strategy.predictors())
@@ -80,7 +79,7 @@ def about_labels(
     flagged, given = (
         chosen.bincount(minlength=len(classes)) for chosen in (labels[error_scores.flagged], labels)
     )
-    if not beats_chance(guesses, labels, len(classes)):
+    if not beats_chance(predictions, labels):
         yield _near_chance(agreement, outside)
     elif swapped := [*_swapped(guesses, labels, sizes, classes)]:
         yield from swapped

@@ -82,7 +82,7 @@ def score_labels(
     )
     small = () if data.answers else diagnostics.about_small_classes(predictions, data.classes)
     warnings = (*own, *small, *predicted.warnings, *diagnostics.about_reviews(data))
-    trusted = diagnostics.beats_chance(out_of_fold.guesses, labels, len(classes))
+    trusted = diagnostics.beats_chance(predictions, labels)
     if predicted.in_sample:
         trusted, warnings = False, (diagnostics.IN_SAMPLE, *warnings)
     texts = isinstance(classes[0], str)

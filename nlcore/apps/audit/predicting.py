@@ -64,7 +64,7 @@ def by_own_predictor(
         observer.noted(note)
     prepared = prepare(config, data, hardware, observer, inspects_test=True)
     prepared = with_consensus(prepared, hardware, config.run.seed, None)
-    notes = prepared.splits.data.notes[len(data.notes) :]
+    notes = [*prepared.splits.data.notes[len(data.notes) :], *prepared.copies.notes()]
     for note in notes:
         observer.noted(note)
     asked = JobPredictor(lambda: predictor.plugin, prepared, hardware, config.run.seed)

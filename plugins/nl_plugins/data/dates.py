@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nlcore import Table, UsageError
 
 _TWO_YEARS = 700  # days, less a month
+_PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?(e[+-]?\d+)?", re.IGNORECASE)
 _ORDERS = ("dmy", "mdy")
 _DATE = re.compile(
     r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:[T ]+(\d\d?):(\d\d)[\d:.]*\s*([ap]m)?\s*(?:Z|UTC|[+-][\d:]+)?)?",
@@ -110,13 +111,38 @@ def without_season(bounds: list[list[float]]) -> list[list[float]]:
     return [[days, 1, weekday, hour] for days, _, weekday, hour in bounds]
 
 
+def with_season(bounds: list[list[float]]) -> list[list[float]]:
+    return [
+        [days, month, weekday, hour] for (days, _, weekday, hour), month in zip(bounds, (1, 12), strict=True)
+    ]
+
+
 def times_in(table: Table, name: str, rows: NDArray[np.int64]) -> NDArray[np.float64]:
-    """These rows' dates or numbers, as numbers that grow with time."""
-    remedy = "--time-column needs a date or a number in every row."
-    if len(blanks := rows[table.blanks(name)[rows]]):
-        raise UsageError(f"Column '{name}' in {table.place(int(blanks[0]))} is blank. {remedy}")
-    if table.holds_numbers(name, rows[:100]):
-        values = table.numbers_and_formats([name], remedy, blanks=True)[0]
-    else:
-        values = date_features(table, name, order_of(table.text(name), name, remedy), remedy)
-    return np.asarray(values[rows, 0], float)
+    """These rows' dates or numbers, as numbers that grow with time. Features would be too coarse, in float32."""
+    cells = table.text(name)
+    order = None if table.holds_numbers(name, rows[:100]) else order_of(cells, name, "") or _ORDERS[0]
+    times = np.empty(len(rows))
+    for index, row in enumerate(rows.tolist()):
+        if (time := _time_of(cells[row].strip(), order)) is None:
+            raise UsageError(
+                f"Column '{name}' in {table.place(row)} is {repr(cells[row]) if cells[row].strip() else 'blank'}. "
+                "--time-column needs a plain number, or a date such as 2024-12-31, in every row."
+            )
+        times[index] = time
+    if times.min() == times.max():
+        raise UsageError(
+            f"The column '{name}' has one value, so it cannot order the rows. Name another --time-column."
+        )
+    return times
+
+
+def _time_of(cell: str, order: str | None) -> float | None:
+    """Without an `order` of day and month, it is a number."""
+    if order is None:
+        return float(cell.replace(",", ".")) if _PLAIN_NUMBER.fullmatch(cell) else None
+    moment, seconds = _moment(cell, order), re.search(r"[T ]\d\d?:\d\d:(\d\d(\.\d+)?)", cell)
+    return (
+        None
+        if moment is None
+        else (moment - datetime(2000, 1, 1)).total_seconds() + float(seconds[1] if seconds else 0)
+    )

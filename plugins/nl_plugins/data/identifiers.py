@@ -7,10 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from nl_plugins.data.personal import heading_words, is_a_person_s_id
 from nlcore import Table
 
 _FEWEST_ROWS = 20
 _NAMED_AS_ONE = r"(?i:(^|[\W_])(id|uuid|no|nr|key|idx))\.?$|[a-z]I[Dd]$"
+_OF_A_GROUP = re.compile(
+    r"\b(subject|participant|speaker|household|session|video|recording|conversation) ?(id|uuid|no|nr|number)$"
+    r"|^(patient|participant|speaker)$"
+)
 
 
 def is_identifier(table: Table, name: str, rows: NDArray[np.int64]) -> bool:
@@ -25,6 +30,10 @@ def is_identifier(table: Table, name: str, rows: NDArray[np.int64]) -> bool:
         ):
             return False
     return bool(named) or max(map(int, cells)) - min(map(int, cells)) < 1.5 * len(cells)
+
+
+def is_named_like_groups(name: str) -> bool:
+    return is_a_person_s_id(name) or bool(_OF_A_GROUP.search(heading_words(name)))
 
 
 def are_groups(cells: Sequence[str]) -> bool:

@@ -63,6 +63,8 @@ class Listing:
     notes: Sequence[str] = ()
     checksums: Sequence[str] | None = None
     groups: NDArray[Any] | None = None
+    group_name: str | None = None
+    """The column that was taken for the groups unasked. It is no input."""
     times: NDArray[np.float64] | None = None
 
     def with_inputs(

@@ -15,7 +15,7 @@ from nl_plugins.data.column_learning import ColumnLearner, Found
 from nl_plugins.data.columns import Blocks, of_kind
 from nl_plugins.data.dates import times_in
 from nl_plugins.data.free_text import joined_texts
-from nl_plugins.data.identifiers import are_groups, is_identifier
+from nl_plugins.data.identifiers import are_groups, is_identifier, is_named_like_groups
 from nl_plugins.data.image_source import ImageSource
 from nl_plugins.data.images import is_image
 from nl_plugins.data.label_leaks import Leaks, LeakSearch
@@ -72,7 +72,9 @@ class TableSource(ImageSource):
     clean_column: str | None = option(None, "The right labels. They score the run, and label the test split.")
     annotator_column: str | None = option(None, "Who gave the label, where each answer has a row.")
     group_column: str | None = option(None, GROUPS_HELP + " It is no input.")
-    find_groups: bool = option(True, "Without it, take a column of people's ids that repeat.", formerly=False)
+    find_groups: bool = option(
+        True, "Without it, take a column of people's or sessions' ids that repeat.", formerly=False
+    )
     time_column: str | None = option(None, "Dates or numbers that order the rows. The latest are held out.")
     id_column: str | None = option(None, "The samples' ids; id if there is such a column.")
     input_column: str | tuple[str, ...] | None = option(None, "The columns to learn from, if not all.")
@@ -163,7 +165,13 @@ class TableSource(ImageSource):
             column_names(self.label_column, table.find), self.clean_column, self.no_label
         )
         if self.time_column:
-            listing = attrs.evolve(listing, times=times_in(table, self.time_column, rows))
+            if table.find(self.time_column) in column_names(self.label_column, table.find):
+                raise UsageError(
+                    f"--time-column names '{self.time_column}', which holds the labels. Name another."
+                )
+            times, ordered = np.zeros(len(rows)), listing.splits != "test"
+            times[ordered] = times_in(table, self.time_column, rows[ordered])
+            listing = attrs.evolve(listing, times=times)
         return self._with_groups(table, listing, rows), rows
 
     def _with_groups(self, table: Table, listing: Listing, rows: Rows) -> Listing:
@@ -176,14 +184,15 @@ class TableSource(ImageSource):
             *column_names(self.categories, table.find),
         }
         spoken_for |= {*filter(None, self._taken(table.find)), *column_names(self.ignore, table.find)}
-        for name in filter(is_a_person_s_id, table.names):
+        for name in filter(is_named_like_groups, table.names):
             groups = np.array(table.text(name), object)[rows]
             if name not in spoken_for and are_groups(groups[listing.splits != "test"].tolist()):
                 note = (
                     f"Rows with one {name} form a group, which stays in one fold and on one side of the validation "
-                    f"split. Name another with --group-column, or --set {self.section}.find_groups=false."
+                    f"split, and the column is no feature. Name another with --group-column, or "
+                    f"--set {self.section}.find_groups=false."
                 )
-                return attrs.evolve(listing, groups=groups, notes=[*listing.notes, note])
+                return attrs.evolve(listing, groups=groups, group_name=name, notes=[*listing.notes, note])
         return listing
 
     def _taken(self, find: Callable[[str], str | None]) -> set[str | None]:
@@ -276,7 +285,9 @@ class TableSource(ImageSource):
         if self.labels_only:
             return listing.with_inputs(no_inputs(len(rows)), reading=self._remembered(), **facts)
         shown, notes = self._without_identifiers(table, rows)
-        names, about_people = self._without_personal(table, shown)
+        names, about_people = self._without_personal(
+            table, [name for name in shown if name != listing.group_name]
+        )
         trained = listing.splits == "train"
         typed = {name for name in names if self.typed_categories and table.is_categorical(name)}
         learner = ColumnLearner(

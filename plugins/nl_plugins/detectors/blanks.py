@@ -6,6 +6,7 @@ import attrs
 import torch
 from torch import Tensor
 
+from nl_plugins.inputs.text import columns_of
 from nlcore import Detector, Finding, Inspection
 
 _PLAIN = 0.06  # of a typical picture's spread
@@ -16,6 +17,8 @@ _found: WeakKeyDictionary[Inspection, Tensor] = WeakKeyDictionary()
 def _blank(inspection: Inspection) -> Tensor:
     kind, parts = inspection.kind, inspection.stored()
     if kind.name == "text":
+        if columns_of(next(inspection.stored())) is not None:
+            return torch.zeros_like(inspection.tested)  # the row's other columns are its content
         texts = (str(kind.shown(row)) for part in parts for row in part)
         return torch.tensor(
             [re.fullmatch(r"(?i)[\s.,?_-]*(n/?a|nan|null)?\s*", text) is not None for text in texts]

@@ -22,7 +22,16 @@ _THUMBNAIL, _SMALLEST_PICTURE, _ALIKE_THUMBNAILS = 8, 16, 0.2
 _CHANCE_PAIRS = 0.1  # that may be expected in a whole data set
 _FEWEST_NEIGHBOURS = 8
 _SMALLEST_CLUSTER = 5  # so many samples are not near each other by chance, in however few dimensions
-_LOOSE, _NEARLY_COMPLETE, _SELDOM = 0.7, 0.5, 1 / 3
+_LOOSE, _NEARLY_COMPLETE = (
+    0.7,
+    0.5,
+)  # shares of the last neighbour's distance, and of a clique's possible links
+_HARDLY_EVER, _SELDOM, _BETTER = (
+    0.02,
+    1 / 3,
+    0.9,
+)  # how often labels differ: outright, and beside others' or chance
+_MOST_LINKS = 10_000
 _MOST_OF_A_CLASS = 0.2  # a fold's share
 _MOST_COPIES = 17  # a sample and the neighbours that are searched
 _SHORTEST_BESIDE_COLUMNS = 30  # letters; a shorter text, such as "no comment", is shared by rows that differ
@@ -110,11 +119,39 @@ def _clusters(inspection: Inspection, nearness: float) -> Tensor:
 def _holds_a_class(clusters: Tensor, inspection: Inspection) -> Tensor:
     """(N,): whether a sample's cluster is so much of some label's samples that it may be the class itself."""
     labels = inspection.labels.masked_fill(inspection.tested, -1) + 1
-    places, counts = (clusters * (labels.max() + 1) + labels).unique(return_inverse=True, return_counts=True)[
-        1:
-    ]
+    pairs = clusters * (labels.max() + 1) + labels
+    _, places, counts = pairs.unique(return_inverse=True, return_counts=True)
     too_large = (labels > 0) & (counts[places] > (_MOST_OF_A_CLASS * labels.bincount()[labels]).clamp_min(1))
     return torch.isin(clusters, clusters[too_large])
+
+
+def _vouch_for_each_other(inspection: Inspection, is_link: Tensor, most_differing: float) -> bool:
+    """Whether these links among neighbours, (N, k), join samples that were labelled as one.
+
+    Samples that are only of one kind were labelled apart, and are each other's best evidence. So the nearest links must
+    seldom differ in label, be near in more than a category, and leave something to learn from the other neighbours.
+    """
+    features, rows, labels = inspection.features, inspection.neighbours()[0], inspection.labels
+    assert features is not None
+    known = ~inspection.tested & (labels >= 0)
+    both_known, differ = known[rows] & known.unsqueeze(1), (labels[rows] != labels.unsqueeze(1)).float()
+    linked_rows = (is_link & both_known)[:, 0].nonzero().squeeze(1)
+    others, by_chance = (
+        differ[both_known & ~is_link].mean(),
+        1 - (labels[known].bincount() / known.sum()).square().sum(),
+    )
+    if not (
+        differ[linked_rows, 0].mean() <= min(most_differing, _SELDOM * float(others))
+        and others < _BETTER * by_chance
+    ):
+        return False
+    if inspection.kind.name != "features":
+        return True
+    least, greatest = features.aminmax(dim=0)
+    measured = features[:, ((features != least) & (features != greatest)).any(0)]
+    starts, places = is_link.nonzero()[:: 1 + int(is_link.sum()) // _MOST_LINKS].T
+    gaps = (measured[starts] - measured[rows[starts, places]]).square().sum(1)
+    return bool(gaps.mean() < _LOOSE**2 * measured.var(0).sum()) if measured.shape[1] else False
 
 
 def _near(rows: Tensor, distances: Tensor, plausible: Tensor, nearness: float) -> Pairs:
@@ -138,9 +175,9 @@ def near_pairs(inspection: Inspection, nearness: float) -> Iterator[Pairs]:
     by_chance = distances.numel() * (distances / distances[:, -1:]) ** (_dimensions(distances) / 2)
     # Many copies of one sample make its surroundings look low-dimensional, so those are found as a cluster.
     clusters = _clusters(inspection, nearness)
-    clustered = (clusters[rows] == clusters.unsqueeze(1)) & (
-        clusters.bincount()[clusters] >= _SMALLEST_CLUSTER
-    ).unsqueeze(1)
+    is_large = clusters.bincount()[clusters] >= _SMALLEST_CLUSTER
+    clustered = (clusters[rows] == clusters.unsqueeze(1)) & is_large.unsqueeze(1)
+    clustered &= _vouch_for_each_other(inspection, clustered, _HARDLY_EVER)
     unlikely = by_chance < _CHANCE_PAIRS * math.sqrt(len(rows))
     yield _near(rows, distances, (unlikely | clustered) & (distances > 0), nearness)
 
@@ -156,10 +193,10 @@ def _natural_groups(inspection: Inspection) -> Tensor:
     """(N,): the first row of each sample's group if the samples come in groups, as patients' rows do, and else its own.
 
     Samples are linked if they are clearly nearer than their other neighbours. They come in groups if most then lie in
-    cliques, which chance does not make, and the nearest link differs in label far less often than other neighbours.
+    cliques, which chance does not make, and those vouch for each other.
     """
-    labels, trained, own = inspection.labels, ~inspection.tested, torch.arange(len(inspection.labels))
-    if inspection.features is None or len(labels) <= _FEWEST_NEIGHBOURS:
+    trained, own = ~inspection.tested, torch.arange(len(inspection.labels))
+    if inspection.features is None or len(own) <= _FEWEST_NEIGHBOURS:
         return own
     rows, distances = inspection.neighbours()
     both_trained = trained[rows] & trained.unsqueeze(1)
@@ -168,9 +205,11 @@ def _natural_groups(inspection: Inspection) -> Tensor:
     groups = linked(links, len(own))
     sizes, link_counts = groups.bincount()[groups], groups[links[0]].bincount(minlength=len(own))[groups]
     in_cliques = (sizes > 1) & (link_counts >= _NEARLY_COMPLETE * sizes * (sizes - 1))
-    differ = (labels[rows] != labels.unsqueeze(1)).float()
-    vouching = differ[:, 0][is_link[:, 0]].mean() <= _SELDOM * differ[both_trained & ~is_link].mean()
-    if not (vouching and in_cliques[trained].float().mean() > 0.5):
+    if in_cliques[trained].float().mean() <= 0.5:
+        return own
+    # Small cliques are mixed with chance neighbours, and little is lost if one is taken for a group.
+    most_differing = _HARDLY_EVER if sizes[in_cliques].median() >= _SMALLEST_CLUSTER else 1
+    if not _vouch_for_each_other(inspection, is_link, most_differing):
         return own
     return torch.where(_holds_a_class(groups, inspection), own, groups)
 

@@ -87,9 +87,11 @@ class StackedEnsemble(Predictor):
         fitted = with_other_members(in_rounds, self.members, sample.folds)
         if not fitted.models:
             return class_prior(task)
+        labels = sample.folds.labels
         if fit is None or fitted is not in_rounds:
-            fit = fit_stacking(fitted.scores, sample.folds.labels, self.may_be_symmetric)
-        noise = self.identified(fitted, sample.folds.labels, fit)
+            fit = fit_stacking(fitted.scores, labels, self.may_be_symmetric)
+        fit = attrs.evolve(fit, independent_rows=sample.folds.independent_rows)
+        noise = self.identified(fitted, labels, fit)
         present = sample.present
         matrix = torch.eye(task.num_classes).index_put((present.unsqueeze(1), present), noise.matrix)
         found = self._predictions(task, sample, fitted, noise.stacking)

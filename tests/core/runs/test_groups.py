@@ -103,3 +103,14 @@ def test_a_blank_is_a_group_of_its_own_and_1_0_is_1():
 def test_groups_that_cannot_serve_are_refused(flags, message, visits):
     with pytest.raises(UsageError, match=message):
         job_for(data=frame_of(visits, ward=GROUPS, site=GROUPS % 2, label=LABELS), **flags)
+
+
+def test_labels_that_no_other_group_predicts_are_not_all_flagged(visits):
+    labels = np.random.default_rng(0).integers(3, size=PATIENTS)[GROUPS]
+    found = nlcore.audit(visits, labels, groups=GROUPS)
+    assert (found.flagged.sum(), found.record["trusted"]) == (0, False)
+
+
+def test_a_session_s_id_gives_the_groups_and_is_no_feature(visits):
+    data = job_for(data=frame_of(visits, session_id=GROUPS, label=LABELS)).splits.data
+    assert (len(data.train.groups.unique()), "session_id" in data.columns) == (PATIENTS, False)

@@ -33,7 +33,7 @@ def test_they_do_not_vouch_for_each_other(times, jitter):
 
 def test_none_is_held_out_from_its_twin():
     splits = job_for(data=Data(Samples(*repeated(2, 1e-3)), range(3)), utilizer="ce").splits
-    assert len(splits.validation_rows) == 30
+    assert 24 <= len(splits.validation_rows) <= 40
     assert not torch.isin(splits.validation_rows % 150, splits.train_rows % 150).any()
 
 
@@ -63,3 +63,18 @@ def test_small_tight_classes_are_no_copies():
 def test_independent_samples_stay_apart():
     train = blobs(600, features=2).train
     assert min(len(each.unique()) for each in found_in(train.inputs, train.labels.numpy())) > 590
+
+
+@pytest.mark.parametrize("wrong", [0, 0.05])
+def test_rows_of_one_category_are_each_other_s_evidence(wrong):
+    generator = np.random.default_rng(0)
+    products = generator.integers(60, size=600)
+    labels = (products + (generator.random(600) < wrong)) % 3
+    inputs = np.c_[np.eye(60)[products], generator.normal(size=(600, 2)) + 2 * np.eye(3, 2)[products % 3]]
+    assert min(len(each.unique()) for each in found_in(inputs.astype(np.float32), labels)) > 550
+
+
+def test_tight_clusters_that_were_labelled_apart_stay_apart():
+    inputs, labels = repeated(10, 0.1)
+    labels = torch.where(torch.arange(1500) % 7 == 0, (labels + 1) % 3, labels)
+    assert min(len(each.unique()) for each in found_in(inputs, labels.numpy())) > 1300

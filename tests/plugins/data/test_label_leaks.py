@@ -108,7 +108,7 @@ def test_chance_makes_no_stretch(rate, seed):
     assert worst_stretch(np.arange(500.0), np.random.default_rng(seed).random(500) < rate) is None
 
 
-@pytest.mark.parametrize("column", [DAYS, DAYS.strftime("%d.%m.%Y"), ROWS])
+@pytest.mark.parametrize("column", [DAYS, DAYS.strftime("%d.%m.%Y"), ROWS, 1_700_000_000_000 + ROWS])
 def test_the_latest_rows_are_held_out(column):
     frame = frame_of(RIGHT, when=column).sample(frac=1, random_state=0)
     splits = job_for(data=frame.reset_index(drop=True), time_column="When").splits
@@ -120,15 +120,69 @@ def test_the_latest_are_predicted_from_the_earlier_alone():
     assert result.record["validation_accuracy"] == pytest.approx((RIGHT[540:] == 2).mean(), abs=0.04)
 
 
-def test_a_blank_time_is_refused():
-    with pytest.raises(UsageError, match=r"blank.*--time-column needs"):
-        job_for(data=frame_of(RIGHT, when=np.where(ROWS == 7, np.nan, ROWS)), time_column="when")
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (np.where(ROWS == 7, np.nan, ROWS), "is blank"),
+        (["Q1", "Q2"] * 300, "'Q1'.*plain number"),
+        (2024, "one value"),
+    ],
+)
+def test_a_column_that_cannot_order_the_rows_is_refused(column, message):
+    with pytest.raises(UsageError, match=message):
+        job_for(data=frame_of(RIGHT, when=column), time_column="when")
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)
-@given(st.lists(st.integers(0, 9), min_size=20, max_size=60), st.floats(0.05, 0.9))
-def test_no_training_row_is_as_late_as_a_held_out_one(times, fraction):
-    samples = Samples(torch.zeros(len(times), 1), torch.arange(len(times)) % 2, times=times)
-    splits = with_validation(corrupted(Data(samples, range(2)), None, 0), fraction, 0)
-    assert (samples.times[splits.validation_rows] > samples.times[splits.train_rows].max()).all()
-    assert len(splits.validation_rows) or len(set(times)) == 1
+@given(
+    st.lists(st.tuples(st.integers(0, 9), st.integers(0, 3)), min_size=20, max_size=60), st.floats(0.05, 0.9)
+)
+def test_the_held_out_rows_are_the_latest_whose_labels_also_train(pairs, fraction):
+    times, labels = torch.tensor([(0, 0), (0, 1), *pairs]).T
+    data = Data(Samples(torch.zeros(len(times), 1), labels, times=times), range(4))
+    splits = with_validation(corrupted(data, None, 0), fraction, 0)
+    held_out, trained = splits.validation_rows, splits.train_rows
+    assert len(held_out) <= round(fraction * len(times))
+    assert torch.isin(labels[held_out], labels[trained]).all()
+    comparable = trained[torch.isin(labels[trained], labels[held_out])]
+    assert (times[held_out, None] >= times[comparable]).all()
+
+
+@pytest.mark.parametrize("kind", ["partly blank", "one-hot"])
+def test_a_part_of_the_label_is_left_out_of_an_audit(kind):
+    labels = np.where(ROWS % 7 == 0, (RIGHT + 1) % 3, RIGHT)
+    columns = {f"is_{name}": labels == index for index, name in enumerate("abc")}
+    if kind == "partly blank":
+        columns = {"outcome": np.where(ROWS % 3 == 0, np.nan, labels)}
+    assert (nlcore.audit(frame_of(labels, **columns)).flagged == (labels != RIGHT)).mean() > 0.99
+
+
+@pytest.mark.parametrize("where", ["start", "careless end", "two dates"])
+def test_stretches_that_are_no_new_rule(where):
+    labels, columns = swapped(ROWS < 120), {"created": DAYS}
+    if where == "careless end":
+        labels = np.where(ROWS >= 500, np.random.default_rng(3).integers(3, size=600), RIGHT)
+    elif where == "two dates":
+        labels = swapped((ROWS >= 200) & (ROWS < 350))
+        columns["due"] = DAYS + pd.to_timedelta(ROWS * 7 % 19, "D")
+    found = nlcore.audit(frame_of(labels, **columns))
+    assert "new rule" not in notes_of(found)
+    assert (found.flagged == (labels != RIGHT)).mean() > 0.98
+
+
+def test_a_season_that_recurs_is_learned():
+    days = pd.Timestamp("2022-01-01") + pd.to_timedelta(ROWS * 690 // 600, "D")
+    frame = frame_of(np.where(days.month.isin([6, 7, 8]), 2, RIGHT), created=days)
+    result = nlcore.run(data=frame, epochs=2)
+    assert "badly labelled" not in notes_of(result)
+    new = frame[RIGHT == 0][:20].drop(columns="label")
+    assert [
+        set(nlcore.predict(result, new.assign(created=day)).labels) for day in ("2024-07-10", "2024-02-10")
+    ] == [{"c"}, {"a"}]
+
+
+def test_a_model_keeps_a_source():
+    sources = np.array([*"xyz"])[ROWS % 3]
+    data = job_for(data=frame_of(np.where(sources == "z", 2, RIGHT), source=sources)).splits.data
+    assert "source" in data.columns
+    assert "`nl audit` leaves the column out" in " ".join(data.notes)
