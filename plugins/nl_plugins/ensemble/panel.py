@@ -12,7 +12,7 @@ from nl_plugins.ensemble.members.linear import Lda
 from nl_plugins.ensemble.model import EnsembleModel
 from nl_plugins.ensemble.rounds import Fitted, fit_round, fits_worse, next_targets, with_other_members
 from nl_plugins.ensemble.sampling import MOST_SCORES, subsample, unlabelled_subsample
-from nl_plugins.maths.noise_rate import Identified, identify_noise
+from nl_plugins.maths.noise_rate import Identified, beats_class_prior, identify_noise
 from nl_plugins.maths.ranks import margins
 from nl_plugins.maths.scaling import fitted_scaling
 from nl_plugins.maths.stacking import NoiseFit, Stacking, fit_stacking, fit_stacking_to_targets
@@ -85,12 +85,11 @@ class StackedEnsemble(Predictor):
         sample = self._subsample(task)
         in_rounds, fit = self._fit_rounds(sample.folds)
         fitted = with_other_members(in_rounds, self.members, sample.folds)
-        if not fitted.models:
+        if not fitted.models or _only_repeats_seem_predictable(fitted, sample.folds):
             return class_prior(task)
         labels = sample.folds.labels
         if fit is None or fitted is not in_rounds:
             fit = fit_stacking(fitted.scores, labels, self.may_be_symmetric)
-        fit = attrs.evolve(fit, independent_rows=sample.folds.independent_rows)
         noise = self.identified(fitted, labels, fit)
         present = sample.present
         matrix = torch.eye(task.num_classes).index_put((present.unsqueeze(1), present), noise.matrix)
@@ -191,6 +190,14 @@ class StackedEnsemble(Predictor):
                 zip(fitted.models, (influence / influence.sum().clamp_min(1e-12)).tolist(), strict=True)
             ),
         )
+
+
+def _only_repeats_seem_predictable(fitted: Fitted, folds: Folds) -> bool:
+    """A label that a group repeats makes chance look significant, so the test is made with each counted once."""
+    if folds.groups is None:
+        return False
+    rows = folds.independent_rows
+    return not beats_class_prior(fit_stacking(fitted.scores[:, rows], folds.labels[rows]), folds.labels[rows])
 
 
 def class_prior(task: Task) -> OutOfFold:

@@ -66,7 +66,7 @@ def identify_noise(
 def beats_class_prior(fit: NoiseFit, labels: Tensor) -> bool:
     """Scores that say nothing would pass for a confident p under a T of equal rows."""
     log_prior = ((labels.bincount() + 1e-3) / len(labels)).log()
-    return bool((fit.log_likelihood - log_prior[labels])[fit.independent_rows].sum() >= _LEAST_GAIN)
+    return bool((fit.log_likelihood - log_prior[labels]).sum() >= _LEAST_GAIN)
 
 
 def _sharpened_to_rate(fit: NoiseFit, logits: Tensor, labels: Tensor, target: float) -> Identified:

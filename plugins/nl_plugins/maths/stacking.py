@@ -55,8 +55,6 @@ class NoiseFit:
     """Whether all mistakes are equally likely. Otherwise T is class-conditional."""
     least_rate: float
     """The noise rate that this fit finds. Assumptions may show more, so it is the least."""
-    independent_rows: Tensor | slice = attrs.Factory(lambda: slice(None))
-    """A label that a group repeats counts once, or chance would look significant."""
 
 
 def significantly_higher(own: Tensor, other: Tensor) -> bool:
