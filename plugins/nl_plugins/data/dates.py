@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from nlcore import Table, UsageError
 
 _TWO_YEARS = 700  # days, less a month
-_PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?(e[+-]?\d+)?", re.IGNORECASE)
 _ORDERS = ("dmy", "mdy")
 _DATE = re.compile(
     r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:[T ]+(\d\d?):(\d\d)[\d:.]*\s*([ap]m)?\s*(?:Z|UTC|[+-][\d:]+)?)?",
@@ -117,32 +116,9 @@ def with_season(bounds: list[list[float]]) -> list[list[float]]:
     ]
 
 
-def times_in(table: Table, name: str, rows: NDArray[np.int64]) -> NDArray[np.float64]:
-    """These rows' dates or numbers, as numbers that grow with time. Features would be too coarse, in float32."""
-    cells = table.text(name)
-    order = None if table.holds_numbers(name, rows[:100]) else order_of(cells, name, "") or _ORDERS[0]
-    times = np.empty(len(rows))
-    for index, row in enumerate(rows.tolist()):
-        if (time := _time_of(cells[row].strip(), order)) is None:
-            raise UsageError(
-                f"Column '{name}' in {table.place(row)} is {repr(cells[row]) if cells[row].strip() else 'blank'}. "
-                "--time-column needs a plain number, or a date such as 2024-12-31, in every row."
-            )
-        times[index] = time
-    if times.min() == times.max():
-        raise UsageError(
-            f"The column '{name}' has one value, so it cannot order the rows. Name another --time-column."
-        )
-    return times
-
-
-def _time_of(cell: str, order: str | None) -> float | None:
-    """Without an `order` of day and month, it is a number."""
-    if order is None:
-        return float(cell.replace(",", ".")) if _PLAIN_NUMBER.fullmatch(cell) else None
-    moment, seconds = _moment(cell, order), re.search(r"[T ]\d\d?:\d\d:(\d\d(\.\d+)?)", cell)
-    return (
-        None
-        if moment is None
-        else (moment - datetime(2000, 1, 1)).total_seconds() + float(seconds[1] if seconds else 0)
-    )
+def seconds_since_2000(cell: str, order: str | None) -> float:
+    """With the seconds, which the features drop. NaN if it is no date."""
+    if (moment := _moment(cell, order or _ORDERS[0])) is None:
+        return np.nan
+    seconds = re.search(r"[T ]\d\d?:\d\d:(\d\d(\.\d+)?)", cell)
+    return (moment - datetime(2000, 1, 1)).total_seconds() + float(seconds[1] if seconds else 0)

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from nl_plugins.data.checksums import row_checksums
 from nl_plugins.data.column_learning import ColumnLearner, Found
 from nl_plugins.data.columns import Blocks, of_kind
-from nl_plugins.data.dates import times_in
 from nl_plugins.data.free_text import joined_texts
 from nl_plugins.data.identifiers import are_groups, is_identifier, is_named_like_groups
 from nl_plugins.data.image_source import ImageSource
@@ -32,6 +31,7 @@ from nl_plugins.data.messages import listed
 from nl_plugins.data.novelty import novelty_warnings
 from nl_plugins.data.personal import identifies_people, is_a_person_s_id
 from nl_plugins.data.table_inputs import TableInputs
+from nl_plugins.data.times import times_in
 from nlcore import Data, InputKind, Labels, Table, Unlabelled, UsageError, option, suggestion
 
 _MOST_SHOWN = 40
@@ -170,7 +170,7 @@ class TableSource(ImageSource):
                     f"--time-column names '{self.time_column}', which holds the labels. Name another."
                 )
             times, ordered = np.zeros(len(rows)), listing.splits != "test"
-            times[ordered] = times_in(table, self.time_column, rows[ordered])
+            times[ordered] = times_in(table, self.time_column, rows[ordered], _DECIMAL_MARKS[self.decimal])
             listing = attrs.evolve(listing, times=times)
         return self._with_groups(table, listing, rows), rows
 

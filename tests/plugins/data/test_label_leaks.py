@@ -108,7 +108,10 @@ def test_chance_makes_no_stretch(rate, seed):
     assert worst_stretch(np.arange(500.0), np.random.default_rng(seed).random(500) < rate) is None
 
 
-@pytest.mark.parametrize("column", [DAYS, DAYS.strftime("%d.%m.%Y"), ROWS, 1_700_000_000_000 + ROWS])
+@pytest.mark.parametrize(
+    "column",
+    [DAYS, DAYS.strftime("%d.%m.%Y"), ROWS, 1_700_000_000_000 + ROWS, [f"{4.5 * row:,}" for row in ROWS]],
+)
 def test_the_latest_rows_are_held_out(column):
     frame = frame_of(RIGHT, when=column).sample(frac=1, random_state=0)
     splits = job_for(data=frame.reset_index(drop=True), time_column="When").splits
@@ -124,7 +127,7 @@ def test_the_latest_are_predicted_from_the_earlier_alone():
     ("column", "message"),
     [
         (np.where(ROWS == 7, np.nan, ROWS), "is blank"),
-        (["Q1", "Q2"] * 300, "'Q1'.*plain number"),
+        (["Q1", "Q2"] * 300, "'Q1'.*a number"),
         (2024, "one value"),
     ],
 )
