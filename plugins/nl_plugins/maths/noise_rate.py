@@ -57,10 +57,9 @@ def identify_noise(
     if conservative:
         fit = zero_rate_if_insignificant(fit, scores, labels)
     logits = fit.stacking(scores)
-    by_mixture = 0 if linear_scores is None else mixture_rate(linear_scores, logits, labels)
     evident = max(fit.least_rate, confident_rate(logits, labels, conservative))
-    target = max(evident, min(by_mixture, _MOST_FOR_EVIDENT * evident))
-    return _sharpened_to_rate(fit, logits, labels, target)
+    by_mixture = 0 if linear_scores is None else mixture_rate(linear_scores, logits, labels, evident)
+    return _sharpened_to_rate(fit, logits, labels, max(evident, by_mixture))
 
 
 def beats_class_prior(fit: NoiseFit, labels: Tensor) -> bool:
@@ -144,8 +143,12 @@ def confident_rate(logits: Tensor, labels: Tensor, conservative: bool = False) -
     return min(float(disagrees.mean()), rate)
 
 
-def mixture_rate(linear_scores: Tensor, logits: Tensor, labels: Tensor) -> float:
-    """The noise rate under a Gaussian mixture of the scores, less a penalty if it fits the labels worse than p."""
+def mixture_rate(linear_scores: Tensor, logits: Tensor, labels: Tensor, evident: float) -> float:
+    """The noise rate under a Gaussian mixture of the scores, less a penalty if it fits the labels worse than p.
+
+    It is capped by a multiple of the `evident` rate, or of the mixture's own: p is unsure of a region where labellers
+    often err, so its confident predictions show none of those mistakes.
+    """
     mixture = mixture_logits(linear_scores, logits.softmax(1), _MIXTURE_STEPS)  # without the labels
     p = mixture.softmax(1)
     for _ in range(_MIXTURE_T_STEPS):  # EM for T, with the mixture fixed
@@ -153,4 +156,5 @@ def mixture_rate(linear_scores: Tensor, logits: Tensor, labels: Tensor) -> float
     own_disagreement = float((logits.argmax(1) != labels).float().mean())
     mixture_disagreement = float((mixture.argmax(1) != labels).float().mean())
     penalty = _MIXTURE_PENALTY * max(0, mixture_disagreement - own_disagreement)
-    return min(own_disagreement, noise_rate_of(p, labels) - penalty)
+    cap = _MOST_FOR_EVIDENT * max(evident, confident_rate(mixture, labels))
+    return min(own_disagreement, cap, noise_rate_of(p, labels) - penalty)

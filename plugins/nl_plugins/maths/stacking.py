@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
 from nl_plugins.maths.minimising import minimise
-from nl_plugins.maths.ranks import margins, median_margin, ranks_within
+from nl_plugins.maths.ranks import margins, median_margin
 from nlcore import Transition
 
 CONFIDENT_MARGIN = 8.0
@@ -112,9 +112,14 @@ def zero_rate_if_insignificant(fit: NoiseFit, scores: Tensor, labels: Tensor) ->
 
 
 def margin_bands(logits: Tensor) -> Tensor:
-    """(N,): within each predicted class, 0 for the samples with the largest margins, 1 for as many next, and so on."""
-    predicted = logits.argmax(1)
-    rank_in_class = ranks_within(predicted, margins(logits).argsort(descending=True, stable=True))
+    """(N,): within each predicted class, 0 for the samples with the largest margins, 1 for as many next, and so on.
+
+    Equal margins, which trees and repeated rows give, share a band.
+    """
+    predicted, levels = logits.argmax(1), (-margins(logits)).unique(return_inverse=True)[1]
+    keys = predicted * len(logits) + levels
+    in_order = keys.sort().values
+    rank_in_class = torch.searchsorted(in_order, keys) - torch.searchsorted(in_order, keys - levels)
     band_share = min(0.25, 10 / len(logits) ** 0.5)  # a smaller band has fewer errors, but is harder to count
     bands: Tensor = rank_in_class // (band_share * predicted.bincount()[predicted])
     return bands

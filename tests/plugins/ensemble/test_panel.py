@@ -15,6 +15,7 @@ from nl_plugins.ensemble.sampling import subsample
 from nl_plugins.maths import noise_rate, ridge
 from nl_plugins.maths.ridge import Ridge
 from nl_plugins.maths.scaling import fitted_scaling
+from nl_plugins.maths.stacking import margin_bands
 from nlcore import Folds, Task
 from nlcore.api import groups_of
 from nlcore.runs import diagnostics
@@ -197,3 +198,8 @@ def test_logistic_regression_reaches_scikit_learn_s_optimum():
         .predict_proba(features.double())
     )
     assert (model(features) + targets.mean(0).log()).softmax(1).numpy() == close(theirs, 2e-3)
+
+
+def test_equal_margins_share_a_band():
+    logits = torch.tensor([[3.0, 0]] * 6 + [[2.0, 0], [1.0, 0]] + [[0.0, margin] for margin in (1, 2, 3, 4)])
+    assert margin_bands(logits).tolist() == [0] * 6 + [3, 3] + [3, 2, 1, 0]
