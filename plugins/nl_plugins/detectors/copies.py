@@ -22,15 +22,10 @@ _THUMBNAIL, _SMALLEST_PICTURE, _ALIKE_THUMBNAILS = 8, 16, 0.2
 _CHANCE_PAIRS = 0.1  # that may be expected in a whole data set
 _FEWEST_NEIGHBOURS = 8
 _SMALLEST_CLUSTER = 5  # so many samples are not near each other by chance, in however few dimensions
-_LOOSE, _NEARLY_COMPLETE = (
-    0.7,
-    0.5,
-)  # shares of the last neighbour's distance, and of a clique's possible links
-_HARDLY_EVER, _SELDOM, _BETTER = (
-    0.02,
-    1 / 3,
-    0.9,
-)  # how often labels differ: outright, and beside others' or chance
+_LOOSE = 0.7  # of the last neighbour's distance
+_NEARLY_COMPLETE = 0.5  # of a clique's possible links
+_HARDLY_EVER = 0.02  # how often linked labels differ
+_SELDOM, _BETTER = 1 / 3, 0.9  # that, beside other neighbours' labels; and theirs, beside chance
 _MOST_LINKS = 10_000
 _MOST_OF_A_CLASS = 0.2  # a fold's share
 _MOST_COPIES = 17  # a sample and the neighbours that are searched
@@ -125,17 +120,20 @@ def _holds_a_class(clusters: Tensor, inspection: Inspection) -> Tensor:
     return torch.isin(clusters, clusters[too_large])
 
 
-def _vouch_for_each_other(inspection: Inspection, is_link: Tensor, most_differing: float) -> bool:
+def _vouch_for_each_other(
+    inspection: Inspection, is_link: Tensor, most_differing: float, judged: Tensor | bool = True
+) -> bool:
     """Whether these links among neighbours, (N, k), join samples that were labelled as one.
 
     Samples that are only of one kind were labelled apart, and are each other's best evidence. So the nearest links must
     seldom differ in label, be near in more than a category, and leave something to learn from the other neighbours.
+    Only the nearest links of the `judged` samples count.
     """
     features, rows, labels = inspection.features, inspection.neighbours()[0], inspection.labels
     assert features is not None
     known = ~inspection.tested & (labels >= 0)
     both_known, differ = known[rows] & known.unsqueeze(1), (labels[rows] != labels.unsqueeze(1)).float()
-    linked_rows = (is_link & both_known)[:, 0].nonzero().squeeze(1)
+    linked_rows = ((is_link & both_known)[:, 0] & judged).nonzero().squeeze(1)
     others, by_chance = (
         differ[both_known & ~is_link].mean(),
         1 - (labels[known].bincount() / known.sum()).square().sum(),
@@ -208,8 +206,11 @@ def _natural_groups(inspection: Inspection) -> Tensor:
     if in_cliques[trained].float().mean() <= 0.5:
         return own
     # Small cliques are mixed with chance neighbours, and little is lost if one is taken for a group.
-    most_differing = _HARDLY_EVER if sizes[in_cliques].median() >= _SMALLEST_CLUSTER else 1
-    if not _vouch_for_each_other(inspection, is_link, most_differing):
+    usual_size = sizes[in_cliques].median()
+    most_differing = _HARDLY_EVER if usual_size >= _SMALLEST_CLUSTER else 1
+    # A larger clique may be two groups that look alike, and a far smaller one a chance meeting.
+    is_usual = (sizes <= usual_size) & (2 * sizes >= usual_size)
+    if not _vouch_for_each_other(inspection, is_link, most_differing, is_usual):
         return own
     return torch.where(_holds_a_class(groups, inspection), own, groups)
 

@@ -114,3 +114,10 @@ def test_labels_that_no_other_group_predicts_are_not_all_flagged(visits):
 def test_a_session_s_id_gives_the_groups_and_is_no_feature(visits):
     data = job_for(data=frame_of(visits, session_id=GROUPS, label=LABELS)).splits.data
     assert (len(data.train.groups.unique()), "session_id" in data.columns) == (PATIENTS, False)
+
+
+def test_patients_are_found_though_some_strays_meet_and_differ_in_label(visits):
+    generator = np.random.default_rng(1)
+    strays = generator.normal(size=(12, 12)).repeat(2, 0) + 0.2 * generator.normal(size=(24, 12))
+    found = nlcore.audit(np.vstack([visits, strays]), np.append(LABELS, np.arange(24) % 2))
+    assert found.flagged[: len(WRONG)][WRONG].mean() > 0.8
