@@ -135,7 +135,7 @@ def _largest_confusions(labels: NDArray[Any], suggested: NDArray[Any]) -> str:
         (count, new, given) for (new, given), count in pairs.most_common() if new != given and count > 1
     ]
     return "\n".join(
-        f"{count / sizes[new]:.0%} of '{new}' is labelled '{given}' ({count:,} flags)"
+        f"{count / sizes[new]:.1%} of '{new}' is labelled '{given}' ({count:,} flags)"
         for count, new, given in mistakes[:5]
     )
 

@@ -36,6 +36,11 @@ class Context(ABC):
     def num_classes(self) -> int:
         return len(self.classes)
 
+    @property
+    def last_validation_accuracy(self) -> float | None:
+        """The model's agreement with the noisy validation labels after the latest epoch, if that was scored."""
+        return None
+
     def share_of_epochs(self, share: float) -> int:
         """That share of the main stage's epochs, and at least one."""
         return max(1, round(share * self.epochs))
@@ -56,6 +61,13 @@ class Context(ABC):
         """The logits of `outputs`, one row a sample."""
         return torch.cat([output.logits for _, output in self.outputs(network, ids)])
 
+    def running_logits(self) -> Tensor:
+        """(N, K): the running mean of ln p over the main stage's passes, for an estimator that `uses_dynamics`.
+
+        It costs no pass. Late epochs count most, and a sample that none has predicted has zeros.
+        """
+        raise NotImplementedError
+
     @abstractmethod
     def cross_fit(self, features: Tensor, predictor: Predictor | str | None = None) -> Tensor:
         """(N, K): ln p of each training sample's clean class, from models that did not train on its label.
@@ -69,8 +81,9 @@ class Context(ABC):
     def panel(self, network: Network) -> Panel:
         """What the run's `--predictor` finds in the training and validation samples, as an audit would.
 
-        It reads the inputs if `Panel.reads` them, and is then fitted once a run. Else it reads the network's
-        features. A method that calls this declares `uses_predictor`.
+        It reads the inputs if `Panel.reads` them, or the pretrained features if the strategy `starts_frozen`, and is
+        then fitted once a run. Else it reads the network's features. A method that calls this declares
+        `uses_predictor`.
         """
 
     @abstractmethod

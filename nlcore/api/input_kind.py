@@ -111,6 +111,14 @@ class InputKind:
         """Whether a run that leaves the network open takes `frozen_backbone`."""
         return False
 
+    def quick_backbone(self, samples: "Samples") -> str | None:
+        """What the default method trains from scratch in place of `backbone`'s, if these samples have such a one."""
+        return None
+
+    def may_suit_freezing(self, samples: "Samples") -> bool:
+        """Whether a trial should decide between `quick_backbone` and `frozen_backbone`."""
+        return False
+
     def length(self, shape: tuple[int, ...], large_backbone: bool) -> float:
         """Multiplies the default epochs."""
         return 1

@@ -2,7 +2,7 @@
 
 The engine calls, in this order: `setup`; the warm-up, if any part asks for one; `after_warm_up`; the stages
 of `stages_before`; the main stage, with `before_epoch` and `choose_samples` ahead of each epoch and
-`after_step` behind each step; the strategy's `after_training`; and the stages of `stages_after`. Random draws
+`after_step` behind each step; `after_training`; and the stages of `stages_after`. Random draws
 come from torch's global generator, which the engine seeds.
 """
 
@@ -61,6 +61,9 @@ class Method(Plugin):
     def after_step(self, batch: Batch) -> None:
         """Called after each step of the main stage, when the weights have moved, without gradients."""
 
+    def after_training(self) -> None:
+        """Called once, when the main stage has ended."""
+
 
 @attrs.define
 class Estimator(Method):
@@ -69,6 +72,8 @@ class Estimator(Method):
     kind: ClassVar[str] = "estimator"
     tolerance: ClassVar[float] = 0.3
     """The T error that it stays within on the contract's planted noise."""
+    uses_dynamics: ClassVar[bool] = False
+    """Whether its `held_out_logits` follow `Context.running_logits`, and so improve with each epoch."""
 
     learner: "Learner" = attrs.field(init=False, default=None, repr=False, eq=False)
 
@@ -184,14 +189,18 @@ class Strategy(Method):
     networks: ClassVar[int] = 1
     utilizer: ClassVar[Literal["required", "optional", "unused"]] = "required"
     """Whether it calls `Learner.loss`. With `optional`, a learner has a utilizer only if the user asks."""
+    starts_frozen: ClassVar[bool] = False
+    """Whether `Context.panel` reads the features of the pretrained backbone, as under `--freeze`. It then needs one."""
 
     learners: Sequence[Learner] = attrs.field(init=False, default=(), repr=False, eq=False)
 
-    def implies(self, named: Collection[str], predictable: bool) -> Mapping[str, object]:
+    def implies(self, facts: Collection[str]) -> Mapping[str, object]:
         """Settings that follow from the data, such as `{"run.strategy": "mine"}` for a method to run in its place.
 
-        `named` holds "utilizer" and "backbone" if the user chose a loss, and a network that trains. `predictable` says
-        whether a predictor can read the inputs. A plugin may go by its role. There is no `context` yet.
+        `facts` holds those that are true of these: "utilizer" and "backbone", if the user chose a loss, and a network
+        that trains; "features", if the inputs are or serve as features; "predictable", if a predictor can read them;
+        and "pretrained", if it can read the features of the network that trains. A plugin may go by its role. There
+        is no `context` yet.
         """
         return {}
 
@@ -209,9 +218,6 @@ class Strategy(Method):
             return self.learners[0].choose_samples(ids, shared=False)
         chosen = torch.cat([learner.choose_samples(ids, shared=True) for learner in self.learners])
         return ids[torch.isin(ids, chosen)]
-
-    def after_training(self) -> None:
-        """Called once, when the main stage has ended."""
 
     def predictors(self) -> Sequence[Network]:
         """The networks whose mean logits are the run's model. They may change between epochs, and after them."""

@@ -27,6 +27,8 @@ class InputSpec:
     std: Sequence[float] | None = attrs.field(default=None, kw_only=True)
     framing: Framing | None = attrs.field(default=None, kw_only=True)
     """Without one, images are stretched to the shape, bilinearly."""
+    robust: bool = attrs.field(default=False, kw_only=True)
+    """For features: a heavy-tailed column is standardised by its median and its median deviation."""
 
 
 class KeepsLayout(nn.Module):
@@ -82,6 +84,9 @@ class Network(Encoder):
     is that of its features.
     """
 
+    averages_flips: bool = False
+    """Whether, out of training, it takes the mean over a picture and its mirror image."""
+
     def __init__(self, backbone: nn.Module, shape: tuple[int, ...], outputs: int) -> None:
         super().__init__(backbone, shape)
         self.head = nn.Linear(self.width, outputs)
@@ -92,6 +97,8 @@ class Network(Encoder):
 
     def forward(self, inputs: Tensor) -> Output:
         features = self.features(inputs)
+        if self.averages_flips and not self.training:
+            features = (features + self.features(inputs.flip(3))) / 2
         return Output(self.head(features), features)
 
     @torch.no_grad()

@@ -40,7 +40,7 @@ class Task:
     """(N,): the class that a review gave each sample, or else -1."""
     train_network: Callable[[Tensor], OutOfFold] | None = None
     """For a predictor that declares `trains_networks`: runs the audit's method without the samples of a mask, and
-    predicts those."""
+    predicts those. If the mask is empty, it gives all samples' running means from training."""
 
     @property
     def class_sizes(self) -> Tensor:

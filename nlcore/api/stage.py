@@ -15,9 +15,12 @@ from nlcore.api.options import option
 
 @attrs.frozen
 class Optimiser:
-    algorithm: Literal["adamw", "adam", "sgd"] = option("adamw", "The optimiser.")
+    algorithm: Literal["adamw", "adam", "sgd", "muon"] = option(
+        "adamw",
+        "The optimiser. muon orthogonalises the hidden layers' updates, and takes AdamW for the rest.",
+    )
     lr: float = option(3e-3, "The peak learning rate.", gt(0))
-    momentum: float = option(0.9, "SGD's momentum, or Adam's first beta.", ge(0), lt(1))
+    momentum: float = option(0.9, "SGD's or Muon's momentum, or Adam's first beta.", ge(0), lt(1))
     weight_decay: float = option(0.0, "Weight decay.", ge(0))
     schedule: Literal["one-cycle", "constant", "cosine", "step", "linear"] = option(
         "one-cycle",

@@ -12,9 +12,18 @@ from .flags import (
     flags_of,
     require_keywords,
 )
+from .implied import is_pretrained
 from .objects import is_frame
 from .request import Layer, Request, Setting, read_config
-from .resolving import Config, an_audit_freezes, encodes_text, expected_spec, has_weights, resolve
+from .resolving import (
+    Config,
+    an_audit_freezes,
+    encodes_text,
+    expected_spec,
+    has_weights,
+    leaves_the_network_open,
+    resolve,
+)
 from .screening import screen
 from .settings import SECTIONS, Settings, Train
 from .values import build, options_of, refuse_unknown, storable, type_name
@@ -23,6 +32,7 @@ __all__ = [
     "AnyPath", "Arguments", "Choices", "Chosen", "Computing", "Config", "FLAGS", "Flag", "KINDS", "Labelling",
     "Layer", "Learning", "Reading", "Request", "SECTIONS", "Setting", "Settings", "Train", "an_audit_freezes",
     "build", "build_plugin", "built_predictor", "choose", "choose_plugin", "encodes_text", "expected_spec", "flags_of",
-    "has_weights", "is_frame", "options_of", "predictor_for", "read_config", "refuse_unknown",
+    "has_weights", "is_frame", "is_pretrained", "leaves_the_network_open", "options_of",
+    "predictor_for", "read_config", "refuse_unknown",
     "refuse_unused_sections", "require_keywords", "resolve", "screen", "storable", "type_name",
 ]  # fmt: skip

@@ -158,9 +158,9 @@ def _sections_of(request: Request, name: str, cls: type[Plugin]) -> list[str]:
 
 
 def refuse_unused_sections(
-    request: Request, chosen: Collection[Chosen], *, before_data: bool = False
+    request: Request, chosen: Collection[Chosen], *, still_open: Collection[str] | None = None
 ) -> None:
-    """`before_data`, the backbone and the predictor are still open."""
+    """Before the data is read, the backbone, the predictor and the plugins of `still_open` may yet be chosen."""
     known: dict[str, list[str]] = {}
     for each in chosen:
         for section in _sections_of(request, each.name, type(each.plugin)):
@@ -169,10 +169,12 @@ def refuse_unused_sections(
         installed = bool(discover().named(section)) or section.startswith(_UNREGISTERED)
         # A flag may swap out a plugin that the config file has options for.
         swapped_out = installed and all(setting.layer <= Layer.FILE for setting in values.values())
-        still_open = before_data and any(entry.kind in _CHOSEN_LATE for entry in discover().named(section))
+        may_be_chosen = still_open is not None and any(
+            entry.kind in _CHOSEN_LATE or entry.name in still_open for entry in discover().named(section)
+        )
         if section in known:
             refuse_unknown(section, values, known[section])
-        elif section in ("run", *SECTIONS) or swapped_out or still_open:
+        elif section in ("run", *SECTIONS) or swapped_out or may_be_chosen:
             continue
         elif installed:
             raise UsageError(

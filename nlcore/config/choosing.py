@@ -3,6 +3,7 @@
 import inspect
 import zlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from nlcore.config.values import build, options_of, refuse_unknown
 
 METHOD_KINDS = ("estimator", "utilizer", "strategy", "predictor")
 KINDS = ("data", "noise", *METHOD_KINDS, "backbone")
+_FACTS_OF_DATA = ((), ("features",), ("features", "predictable"), ("pretrained",))
 _DECLARED: dict[str, dict[str, tuple[object, ...]]] = {
     "estimator": {"per_sample": (True, False), "frozen": (True, False)},
     "utilizer": {"reads": ("nothing", "column", "matrix")},
@@ -40,6 +42,20 @@ class Choices:
 
     def label(self, kind: str) -> str | None:
         return self.chosen[kind].label if kind in self.chosen else None
+
+    def may_imply(self) -> set[str]:
+        """The plugins that its strategy may yet stand for, once the data is known."""
+        names, waiting = set[str](), [self.plugin("strategy")]
+        while waiting:
+            strategy = waiting.pop()
+            for key, role in (pair for facts in _FACTS_OF_DATA for pair in strategy.implies(facts).items()):
+                with suppress(UsageError):  # its plugin may be disabled
+                    if key.startswith("run.") and (name := discover().default(role)) not in names:
+                        names.add(name)
+                        waiting += (
+                            [discover().find("strategy", name)[0].load()()] if key == "run.strategy" else []
+                        )
+        return names
 
     @property
     def imbalance(self) -> float:
@@ -94,7 +110,7 @@ def choose(request: Request) -> Choices:
     if request.named("backbone"):
         chosen["backbone"] = choose_plugin(request, Backbone)
     choices = Choices(request, run, chosen, tuple(notes))
-    refuse_unused_sections(request, choices.with_parts(), before_data=True)
+    refuse_unused_sections(request, choices.with_parts(), still_open=choices.may_imply())
     return choices
 
 

@@ -2,7 +2,7 @@
 
 import attrs
 
-from nlcore.api import Data, Panel, UsageError, discover
+from nlcore.api import Backbone, Data, Panel, UsageError, discover
 from nlcore.config.building import Chosen
 from nlcore.config.choosing import METHOD_KINDS, Choices, choose_method, predictor_for, uses_predictor
 from nlcore.config.request import Layer, Request
@@ -10,28 +10,45 @@ from nlcore.config.request import Layer, Request
 
 def with_implied(choices: Choices, data: Data, frozen: bool, networks_only: bool) -> Choices:
     request, classes, asked = choices.request, len(data.classes), choices.chosen["strategy"]
-    readable = not networks_only and (frozen or Panel.reads(data.train.shape))
-    predictor = predictor_for(request, classes) if readable else None
-    named = {
-        *(["utilizer"] if "utilizer" in choices.chosen else []),
-        *(["backbone"] if request.named("head" if frozen else "backbone") else []),
+    readable = frozen or Panel.reads(data.train.shape)
+    pretrained = not frozen and is_pretrained(choices.chosen.get("backbone"))
+    predictor = predictor_for(request, classes) if (readable or pretrained) and not networks_only else None
+    truths = {
+        "utilizer": "utilizer" in choices.chosen,
+        "backbone": request.named("head" if frozen else "backbone"),
+        "features": readable,
+        "predictable": readable and predictor,
+        "pretrained": pretrained and predictor,
     }
+    facts = {fact for fact, holds in truths.items() if holds}
     method, applied = {kind: choices.chosen[kind] for kind in METHOD_KINDS if kind in choices.chosen}, []
-    while (implied := method["strategy"].plugin.implies(named, bool(predictor))) and implied not in applied:
+    while (implied := method["strategy"].plugin.implies(facts)) and implied not in applied:
         applied.append(implied)
         plugins = {key: discover().default(each) for key, each in implied.items() if key.startswith("run.")}
         request = request.offering(implied, Layer.DEFAULT).offering(plugins, Layer.SET)
         method = choose_method(request, choices.run.revise)
     # The consensus of several annotators takes its prior from the predictor, unless that is `none`.
     has_answers = data.answers or (choices.plugin("noise") and choices.plugin("noise").gives_answers)
-    if predictor and has_answers and not request.setting("run", "predictor"):
+    if "predictable" in facts and predictor and has_answers and not request.setting("run", "predictor"):
         method["predictor"] = predictor
     others = {kind: each for kind, each in choices.chosen.items() if kind not in METHOD_KINDS}
     choices = attrs.evolve(choices, request=request, chosen=others | method)
     if asked.section != method["strategy"].section:
         _refuse_ignored_options(request, asked, method["strategy"])
     _require_usable_predictor(choices, classes)
+    if method["strategy"].plugin.starts_frozen and not pretrained:
+        raise UsageError(
+            f"The strategy {method['strategy'].label} trains a pretrained backbone. Name one, with --pretrained if it "
+            "has that option, and leave out --freeze."
+        )
     return choices
+
+
+def is_pretrained(backbone: Chosen | None) -> bool:
+    """A caller's own module may be, but does not say so."""
+    if backbone is None or type(backbone.plugin).load_weights is Backbone.load_weights:
+        return False
+    return bool(backbone.options().get("pretrained", True))
 
 
 def _refuse_ignored_options(request: Request, asked: Chosen, instead: Chosen) -> None:

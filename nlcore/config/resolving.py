@@ -78,25 +78,22 @@ def resolve(
     own, kind, notes = own or {}, data.train.kind, choices.notes
     freeze = choices.run.freeze
     if not choices.request.setting("run", "freeze"):
-        suits = _leaves_the_network_open(choices.request) and kind.suits_freezing(data.train)
+        suits = leaves_the_network_open(choices.request) and kind.suits_freezing(data.train)
         freeze = bool(own.get("run.freeze", suits))
     if freeze and kind.name == FEATURES:
         raise UsageError("These inputs are features already, so there is nothing to --freeze. Leave it out.")
+    request = choices.request.offering(own, Layer.PRESET)
+    if "backbone" not in choices.chosen:
+        backbone, note = _default_backbone(request, data, freeze, on_cpu)
+        choices, notes = (
+            attrs.evolve(choices, chosen={**choices.chosen, "backbone": backbone}),
+            (*notes, note),
+        )
     choices = with_implied(choices, data, freeze, networks_only)
     request, chosen = choices.request.offering(own, Layer.PRESET), {}
     for role, each in choices.chosen.items():
         options = {name: own[key] for name in each.options() if (key := f"{each.section}.{name}") in own}
         chosen[role] = each.with_options({name: options[name] for name in options.keys() - each.given})
-    if "backbone" not in chosen:
-        role, reason = kind.backbone(data.train, on_cpu)
-        if freeze and kind.frozen_backbone:
-            role, reason = kind.frozen_backbone, "frozen, as a pretrained model knows more than labels teach"
-        chosen["backbone"] = choose_plugin(request, Backbone, role)
-        if kind.second_backbone and not chosen["backbone"].plugin.understands(data.train):
-            reason = f"as {discover().default(role)} was not made for such {kind.name}"
-            role = kind.second_backbone
-            chosen["backbone"] = choose_plugin(request, Backbone, role)
-        notes += (f"No --backbone was given, so this run uses {discover().default(role)}, {reason}.",)
     if freeze:
         chosen["backbone"] = _pretrained(chosen["backbone"])
         head = choices.run.head or discover().default("backbone for features")
@@ -104,6 +101,20 @@ def resolve(
     choices = Choices(request, attrs.evolve(choices.run, freeze=freeze), chosen, notes)
     refuse_unused_sections(request, choices.with_parts())
     return Config(request, choices.run, chosen, notes, _settings(choices, data, best_precision))
+
+
+def _default_backbone(request: Request, data: Data, freeze: bool, on_cpu: bool) -> tuple[Chosen, str]:
+    """With the note that says why."""
+    kind = data.train.kind
+    role, reason = kind.backbone(data.train, on_cpu)
+    if freeze and kind.frozen_backbone:
+        role, reason = kind.frozen_backbone, "frozen, as a pretrained model knows more than labels teach"
+    backbone = choose_plugin(request, Backbone, role)
+    if kind.second_backbone and not backbone.plugin.understands(data.train):
+        reason = f"as {discover().default(role)} was not made for such {kind.name}"
+        role = kind.second_backbone
+        backbone = choose_plugin(request, Backbone, role)
+    return backbone, f"No --backbone was given, so this run uses {discover().default(role)}, {reason}."
 
 
 def expected_spec(choices: Choices, auditing: bool, shape: tuple[int, ...]) -> InputSpec | None:
@@ -142,7 +153,7 @@ def _will_freeze(choices: Choices, auditing: bool, kind: InputKind) -> bool:
     """For inputs that suit freezing."""
     if choices.request.setting("run", "freeze"):
         return choices.run.freeze
-    return an_audit_freezes(choices, kind) if auditing else _leaves_the_network_open(choices.request)
+    return an_audit_freezes(choices, kind) if auditing else leaves_the_network_open(choices.request)
 
 
 def an_audit_freezes(choices: Choices, kind: InputKind) -> bool:
@@ -153,7 +164,7 @@ def an_audit_freezes(choices: Choices, kind: InputKind) -> bool:
     return has_weights(backbone) if backbone else kind.frozen_backbone is not None
 
 
-def _leaves_the_network_open(request: Request) -> bool:
+def leaves_the_network_open(request: Request) -> bool:
     """Asking for augmentation or fine-tuning is asking for a network that trains."""
     augmented = request.setting("data", "shift") or request.setting("data", "flip")
     return not (request.named("backbone") or augmented or "pretrained" in request.flags_for("backbone"))
@@ -180,6 +191,8 @@ def _settings(choices: Choices, data: Data, best_precision: str) -> Settings:
     trained = (each.plugin for each in choices.with_parts() if not (freeze and each.plugin is backbone))
     for plugin in sorted(trained, key=lambda plugin: plugin.kind not in ("data", "backbone")):
         suggested.update(plugin.recipe())
+    if suggested.get("train.algorithm") == "muon":  # its step costs the same for any batch
+        suggested["train.batch_size"] = 2 * int(str(suggested["train.batch_size"]))
     if freeze:
         suggested.pop("train.precision", None)  # it is the frozen backbone's; a head runs in fp32
     sections: dict[str, dict[str, object]] = {"train": {}, "data": {}, "validation": {}}

@@ -48,6 +48,7 @@ class Inputs:
     image_size: int | None = option(None, "The side that images are resized to.", ge(1), le(2048))
     shift: int = option(0, "Move training images by up to this many pixels, padding with zeros.", ge(0))
     flip: bool = option(False, "Mirror half the training images. The default follows the data.")
+    average_flips: bool = option(False, "With flip: predict by the mean over a picture and its mirror image.")
     imbalance: float = option(
         1.0, "Thin the training set to a long tail: the last class keeps one sample in this many.", ge(1)
     )

@@ -3,7 +3,7 @@
 from nlcore.engine.calibrating import calibration_of
 from nlcore.engine.consensus import consensus_of, logits_of_all, with_consensus
 from nlcore.engine.context import TRUE_T
-from nlcore.engine.frozen import FeatureExtractor
+from nlcore.engine.frozen import FeatureExtractor, FrozenNetwork
 from nlcore.engine.hardware import Hardware, seed_of
 from nlcore.engine.inspection import DataInspection
 from nlcore.engine.job import MAIN_STAGE, WARM_UP, Job
@@ -17,6 +17,6 @@ from nlcore.engine.preparing import Prepared, load_data, prepare
 from nlcore.engine.quantities import quantity_warnings
 from nlcore.engine.recorder import Recorder, require_trackers
 from nlcore.engine.scoring import Estimate, Scorer
-from nlcore.engine.splits import checksum_of, some_inputs, spread
+from nlcore.engine.splits import checksum_of, corrupted, some_inputs, spread
 from nlcore.engine.stores import open_store
 from nlcore.engine.warm_up import SharedWarmUp

@@ -54,11 +54,21 @@ class RunContext(Context):
         self.optimiser, self.unlabelled = self._settings.optimiser, self._trainable.ids()[len(self._train) :]
         self.logbook = Logbook(len(self._trainable))
 
+    @property
+    def last_validation_accuracy(self) -> float | None:
+        return self._progress.metrics[-1]["validation_accuracy"] if self._progress.metrics else None
+
     def new_network(self, outputs: int | None = None) -> Network:
         return self._maker.network(outputs or self.num_classes)
 
     def outputs(self, network: Network, ids: Tensor | None = None) -> Iterator[tuple[Batch, Output]]:
         return (self._train if ids is None else self._trainable).outputs(network, ids)
+
+    def running_logits(self) -> Tensor:
+        count = len(self.labels)
+        return self._dynamics.mean_logits(
+            slice(count), torch.zeros(count, self.num_classes, device=self.labels.device)
+        )
 
     def cross_fit(self, features: Tensor, predictor: Predictor | str | None = None) -> Tensor:
         if features.ndim != 2 or len(features) != len(self.labels):

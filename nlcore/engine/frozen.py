@@ -5,9 +5,23 @@ from functools import partial
 
 import attrs
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from nlcore.api import FEATURES, Data, Encoder, InputKind, Samples, Shape, Supplement, UsageError, evaluating
+from nlcore.api import (
+    FEATURES,
+    Data,
+    Encoder,
+    FittedNetwork,
+    InputKind,
+    Model,
+    Network,
+    Output,
+    Samples,
+    Shape,
+    Supplement,
+    UsageError,
+    evaluating,
+)
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.observer import Observer
 from nlcore.engine.stores import open_store
@@ -15,6 +29,17 @@ from nlcore.store import FeatureCache, digests
 
 _BATCH = 32
 _BATCH_OF_SEQUENCES = 1024  # which a backbone can sort by length
+
+
+class FrozenNetwork(Network):
+    """A predictor's model behind the frozen backbone whose features it reads, in a network's place."""
+
+    def __init__(self, fitted: FittedNetwork, frozen: Encoder, supplement: Supplement | None) -> None:
+        nn.Module.__init__(self)
+        self.fitted, self._whole = fitted, Model([fitted], frozen, supplement)
+
+    def forward(self, inputs: Tensor) -> Output:
+        return self.fitted(self._whole.encoded(inputs))
 
 
 @attrs.define(eq=False)

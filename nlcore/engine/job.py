@@ -26,6 +26,7 @@ from nlcore.config import Config, Layer, built_predictor
 from nlcore.engine.context import TRUE_T, RunContext, RunLearner
 from nlcore.engine.dynamics import Dynamics
 from nlcore.engine.feed import Feed, Reviews
+from nlcore.engine.frozen import FrozenNetwork
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.networks import NetworkMaker
 from nlcore.engine.observer import Observer
@@ -35,6 +36,7 @@ from nlcore.engine.stores import open_store
 from nlcore.store import Plan, Progress, snapshot
 
 WARM_UP, MAIN_STAGE = "warm-up", "train"
+_MOST_SCORES = 2**25  # N x K, for a list that the method did not ask for
 
 
 class Job:
@@ -130,13 +132,32 @@ class Job:
     @property
     def takes_the_predictors_t(self) -> bool:
         estimator = self.learners[0].estimator
-        return bool(estimator and estimator.uses_predictor)
+        return bool(estimator and estimator.uses_predictor) or self.stays_frozen
+
+    @property
+    def stays_frozen(self) -> bool:
+        """Whether the strategy's model is the predictor's on the frozen backbone, and no network that trained."""
+        return isinstance(self.strategy.predictors()[0], FrozenNetwork)
 
     def held_out_logits(self) -> Tensor | None:
         """The mean of the estimators' own out-of-fold p, if they have one."""
         offered = (learner.estimator.held_out_logits() for learner in self.learners if learner.estimator)
         held_out = [logits for logits in offered if logits is not None]
         return torch.stack(held_out).mean(0) if held_out else None
+
+    @property
+    def lists_by_dynamics_alone(self) -> bool:
+        """Without a T or a predictor. Where a predictor could read the inputs, `nl audit` is as quick and better."""
+        is_small = len(self.splits.labels) * self.context.num_classes <= _MOST_SCORES
+        return is_small and not (
+            self.gives_t or self.config.plugin("predictor") or self.predictor.reads_inputs
+        )
+
+    def _needs_dynamics(self) -> bool:
+        if any(learner.estimator and learner.estimator.uses_dynamics for learner in self.learners):
+            return True
+        has_better_p = self.config.plugin("predictor") or self.held_out_logits() is not None
+        return self.lists_by_dynamics_alone or (self.gives_t and not has_better_p)
 
     @property
     def transition_bytes(self) -> int:
@@ -228,8 +249,7 @@ class Job:
         def samples(epoch: Epoch) -> Tensor:
             for method in self.methods:
                 method.before_epoch(epoch)
-            has_better_p = self.config.plugin("predictor") or self.held_out_logits() is not None
-            self.dynamics.recording = self.gives_t and not has_better_p
+            self.dynamics.start_epoch(epoch.index, self._needs_dynamics())
             predictors[:] = self.strategy.predictors()
             return self.strategy.choose_samples(self.train.ids())
 
@@ -240,7 +260,9 @@ class Job:
         def finish() -> None:
             for learner in self.learners:
                 learner.leave_main_stage()
-            self.strategy.after_training()
+            for method in self.methods:
+                method.after_training()
+                snapshot.move_tensors(self.owners, self.hardware.device)
 
         networks = [Trainable(learner.network) for learner in self.learners]
         return Stage(

@@ -14,6 +14,8 @@ from nlcore.engine.hardware import Hardware
 from nlcore.engine.splits import spread
 
 E = TypeVar("E", bound=Encoder)
+_ROWS_FOR_MEDIANS, _SWOLLEN = 2000, 3
+_MAD_TO_STD = 1.4826  # for a Gaussian
 
 
 class NetworkMaker:
@@ -23,6 +25,7 @@ class NetworkMaker:
         self, backbone: Chosen, samples: Samples, rows: Tensor | None, settings: Settings, hardware: Hardware
     ) -> None:
         self._backbone, self._compile, self._hardware = backbone, settings.train.compile, hardware
+        self._averages_flips = settings.data.flip and settings.data.average_flips
         kind, shape, side = samples.kind, samples.shape, settings.data.image_size
         if side and "image_size" in kind.settings:
             shape = shaped(kind, (shape[0], side, side))
@@ -33,9 +36,13 @@ class NetworkMaker:
             self._mean, self._std = torch.tensor(spec.mean), torch.tensor(spec.std)
         elif rows is not None:
             self._mean, self._std = _statistics(samples, rows)
+            if spec.robust:
+                self._mean, self._std = _robust(samples, rows, self._mean, self._std)
 
     def network(self, outputs: int) -> Network:
-        return self.encoder(partial(Network, outputs=outputs))
+        network = self.encoder(partial(Network, outputs=outputs))
+        network.averages_flips = self._averages_flips
+        return network
 
     def encoder(self, wrap: Callable[[nn.Module, tuple[int, ...]], E]) -> E:
         module = self._backbone.plugin.build(self.shape)
@@ -78,3 +85,12 @@ def _statistics(samples: Samples, rows: Tensor) -> tuple[Tensor, Tensor]:
     std = (square - mean**2).clamp_min(0).sqrt()
     mean = mean + origin
     return mean.float(), torch.where(std > 1e-6 * mean.abs(), std, (1e-6 * mean.abs()).clamp_min(1)).float()
+
+
+def _robust(samples: Samples, rows: Tensor, mean: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
+    """A column keeps its mean and deviation unless outliers have swollen them. So does one that is mostly one value."""
+    values = samples.read(rows[spread(len(rows), _ROWS_FOR_MEDIANS)])
+    median = values.median(0).values
+    deviation = _MAD_TO_STD * (values - median).abs().median(0).values
+    is_heavy = (deviation > 0) & (std > _SWOLLEN * deviation)
+    return torch.where(is_heavy, median, mean), torch.where(is_heavy, deviation, std)

@@ -8,12 +8,17 @@ from torch import Tensor, nn
 
 from nlcore.api import Optimiser, PerSample, Trainable, descend
 from nlcore.engine.hardware import Hardware
+from nlcore.engine.muon import Muon
 from nlcore.engine.optimiser_state import state_by_name, stored_state
 from nlcore.migrations.checkpoints import optimiser_state_by_position
 from nlcore.store import Snapshot
 
 
-def _create(settings: Optimiser, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
+def _create(settings: Optimiser, module: nn.Module, hardware: Hardware) -> torch.optim.Optimizer:
+    if settings.algorithm == "muon":
+        # fp16 lacks the range for its iterations.
+        return Muon(module, settings, torch.bfloat16 if hardware.dtype == torch.bfloat16 else torch.float32)
+    parameters = list(module.parameters())
     shared: dict[str, Any] = {"lr": settings.lr, "weight_decay": settings.weight_decay, "fused": True}
     if settings.algorithm == "sgd":
         sgd = torch.optim.SGD(
@@ -46,7 +51,10 @@ class Optimisers:
         self._settings = [trainable.optimiser or default for trainable in trainables]
         self._modules = [trainable.module for trainable in trainables]
         self._parameters = [list(trainable.module.parameters()) for trainable in trainables]
-        self._optimisers = list(map(_create, self._settings, self._parameters))
+        self._optimisers = [
+            _create(settings, module, hardware)
+            for settings, module in zip(self._settings, self._modules, strict=True)
+        ]
         self._scaler = hardware.accelerator.scaler
 
     def step(self, loss: Tensor, progress: float) -> None:

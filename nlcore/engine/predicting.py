@@ -15,6 +15,7 @@ from nlcore.api import (
     OutOfFold,
     Panel,
     Predictor,
+    Samples,
     Task,
     UsageError,
     before_review,
@@ -25,6 +26,7 @@ from nlcore.api import (
     independent_rows,
     merged_groups,
 )
+from nlcore.engine.frozen import FrozenNetwork
 from nlcore.engine.hardware import Hardware, seed_of
 from nlcore.engine.preparing import Prepared
 from nlcore.engine.stores import open_store
@@ -101,7 +103,11 @@ class JobPredictor:
 
     @property
     def reads_inputs(self) -> bool:
-        return Panel.reads(self._prepared.splits.data.train.shape)
+        return Panel.reads(self._samples.shape)
+
+    @property
+    def _samples(self) -> Samples:
+        return self._prepared.features or self._prepared.splits.data.train
 
     @property
     def forecasts(self) -> bool:
@@ -118,10 +124,16 @@ class JobPredictor:
             self.on_inputs = self._fitted(self._inputs, self.rows)
             if model := self.on_inputs.out_of_fold.model:
                 require_storable(model, self._inputs(self.rows[:8]))
-                network = FittedNetwork(model, self._prepared.splits.data.train.shape).eval()
-                self._hardware.place(network)
-                self.on_inputs = attrs.evolve(self.on_inputs, network=network)
+                self.on_inputs = attrs.evolve(self.on_inputs, network=self._as_network(model))
         return self.on_inputs
+
+    def _as_network(self, model: FittedModel) -> Network:
+        prepared, fitted = self._prepared, FittedNetwork(model, self._samples.shape)
+        network: Network = fitted
+        if prepared.features and prepared.frozen:
+            network = FrozenNetwork(fitted, prepared.frozen, prepared.supplement)
+        self._hardware.place(network)
+        return network.eval()
 
     def logits_of(self, predictions: Predictions, rows: Tensor) -> Tensor:
         places = torch.searchsorted(self.rows, rows.cpu())
@@ -154,7 +166,7 @@ class JobPredictor:
         return counts & ~torch.isin(held_out, seen)
 
     def _inputs(self, rows: Tensor) -> Tensor:
-        samples = self._prepared.splits.data.train
+        samples = self._samples
         whole = isinstance(samples.inputs, Tensor) and rows.equal(torch.arange(len(samples)))
         return samples.kind.batched(samples.inputs if whole else samples.read(rows)).flatten(1)
 

@@ -6,7 +6,17 @@ from typing import Literal
 
 import attrs
 
-from nlcore.api import MOST_CLASSES, Consensus, Data, DataSource, Encoder, Supplement, UsageError, ids_of
+from nlcore.api import (
+    MOST_CLASSES,
+    Consensus,
+    Data,
+    DataSource,
+    Encoder,
+    Samples,
+    Supplement,
+    UsageError,
+    ids_of,
+)
 from nlcore.config import Choices, Config, encodes_text, expected_spec
 from nlcore.engine.copies import Copies
 from nlcore.engine.devices import choose_deterministic_kernels
@@ -29,6 +39,8 @@ class Prepared:
     frozen: Encoder | None = None
     supplement: Supplement | None = None
     seconds_for_features: float = 0.0
+    features: Samples | None = None
+    """For a strategy that `starts_frozen`: the training samples' features. `splits` has the inputs."""
     consensus: Consensus | None = None
     """Several annotators' answers, pooled. The labels of `splits` are then the consensus."""
 
@@ -94,14 +106,17 @@ def prepare(
     original = corrupted(data, config.plugin("noise"), config.run.seed)
     data = encoded = original.data
     frozen, supplement, seconds = None, None, 0.0
-    if config.run.freeze:
+    tunes = config.plugin("strategy").starts_frozen
+    if config.run.freeze or tunes:
         hardware.seed(config.run.seed, "encoder")
         frozen = NetworkMaker(config.chosen["backbone"], data.train, None, settings, hardware).encoder(
             Encoder
         )
         extractor = FeatureExtractor(frozen.requires_grad_(False), hardware, observer)
         extractor.supplement = supplement = config.plugin("backbone").supplement(frozen.backbone, data.train)
-        encoded, seconds = extractor.sketch(data) if dry else (extractor.of_data(data), 0)
+        read = attrs.evolve(data, test=None) if tunes else data
+        encoded, seconds = extractor.sketch(read) if dry else (extractor.of_data(read), 0)
+    if config.run.freeze:
         hardware.use_precision("fp32")
     inspection = _inspection(original, encoded, hardware, inspects_test)
     copies = Copies(inspection, data.train, settings.validation.near_copies and not dry)
@@ -111,7 +126,8 @@ def prepare(
         groups = copies.groups(rows, original.labels[rows])
         encoded = attrs.evolve(encoded, notes=[*encoded.notes, *copies.notes()])
     original = with_validation(original, fraction, config.run.seed, groups)
-    return Prepared(attrs.evolve(original, data=encoded), original, copies, frozen, supplement, seconds)
+    splits = attrs.evolve(original, data=attrs.evolve(data, notes=encoded.notes) if tunes else encoded)
+    return Prepared(splits, original, copies, frozen, supplement, seconds, encoded.train if tunes else None)
 
 
 def _inspection(original: Splits, encoded: Data, hardware: Hardware, with_test: bool) -> DataInspection:

@@ -116,6 +116,8 @@ class Scorer:
         """The method's T, averaged over the networks."""
         count = len(self._job.context.labels)
         ids = spread(count, most_samples or count)
+        if self._job.stays_frozen:
+            return self._constant(self._job.predictor.predictions().out_of_fold.matrix, ids)
         estimates = [self._estimate(learner, ids) for learner in self._job.learners if learner.estimator]
         if not estimates:
             own = self._job.strategy.transition()

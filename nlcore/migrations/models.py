@@ -23,7 +23,7 @@ def upgrade_model(body: dict[str, Any], tensors: dict[str, "Tensor"], version: i
     body.setdefault("input_kind", "images" if len(body["input_shape"]) == 3 else "features")
     for key in ("framing", "reading", "probe", "supplement"):
         body.setdefault(key, None)
-    body["calibration"] = {}
+    body |= {"calibration": {}, "averages_flips": False}
     body["fitted"] = {
         str(index): _upgrade_panel(tensors, f"networks.{index}.") for index in body.get("panels", ())
     }

@@ -18,6 +18,7 @@ from nlcore.engine.job import Job
 from nlcore.engine.observer import Observer, Silent
 from nlcore.engine.preparing import load_data, prepare
 from nlcore.engine.recorder import Recorder, require_trackers
+from nlcore.runs.backbone_trial import with_best_backbone
 from nlcore.runs.loading import load
 from nlcore.runs.training import Recording, train
 from nlcore.store import CONFIG, Checkpoint, Plan, Result, RunFolder, Snapshot, snapshot
@@ -80,12 +81,15 @@ def assemble(
     dry: bool = False,
     data: Data | None = None,
 ) -> Job:
-    """`data` is the chosen source's, if the caller has loaded it already."""
+    """`data` is the chosen source's, if a bench has loaded it. Its methods share a backbone, so none is tried."""
     if checkpoint and checkpoint.origin:
         # The backbone goes on with the revision and the settings that it read.
         state = Snapshot(values=checkpoint.origin.backbone_state)
         snapshot.restore({"backbone": choices.plugin("backbone")}, state, torch.device("cpu"))
-    data, observer = data or load_data(choices, hardware), observer if hardware.is_main else Silent()
+    observer = observer if hardware.is_main else Silent()
+    if data is None:
+        data = load_data(choices, hardware)
+        choices = with_best_backbone(choices, data, hardware, observer, dry)
     config = resolve(choices, data, hardware.on_cpu, hardware.best_precision)
     require_trackers(config.settings.train.trackers)
     prepared = prepare(config, data, hardware, observer, dry=dry)

@@ -14,6 +14,7 @@ from nlcore.engine import (
     SCORES,
     SELECTION,
     Estimate,
+    FrozenNetwork,
     Job,
     Loop,
     Predictions,
@@ -78,9 +79,12 @@ def train(
     scores, per_class, confusion = scorer.test_results(calibration)
     record, seconds = _record(job, scores["test_accuracy"], estimate), records.seconds
     record |= scores | scorer.of_training_labels() | _from_the_epochs(job)
-    transition, (report, predictions) = estimate.matrix if estimate else None, report_of(job, estimate)
+    transition, (report, predictions) = (
+        estimate.matrix if estimate else None,
+        report_of(job, estimate, calibration),
+    )
     warnings = [*diagnostics.about_t(job, estimate, record["validation_accuracy"])] if estimate else []
-    if report and (estimate or predictions or report.pooled):
+    if report and (estimate or predictions or report.pooled or job.lists_by_dynamics_alone):
         clean = job.splits.truth.right_labels if job.splits.truth else None
         trusted = bool(report.pooled) or not diagnostics.is_near_chance(job, predictions)
         record |= report.figures(trusted) | report.scores(clean)
@@ -153,9 +157,12 @@ def _estimators(job: Job) -> Estimators:
 
 
 def _portable_model(job: Job, calibration: Calibration) -> Model:
-    model = copy.deepcopy(
-        Model(job.strategy.predictors(), job.prepared.frozen, job.prepared.supplement, calibration)
-    )
+    networks, frozen, supplement = job.strategy.predictors(), job.prepared.frozen, job.prepared.supplement
+    if isinstance(networks[0], FrozenNetwork):  # it is stored as the model of `--freeze` is
+        networks = [networks[0].fitted]
+    elif not job.config.run.freeze:
+        frozen = supplement = None
+    model = copy.deepcopy(Model(networks, frozen, supplement, calibration))
     for module in model.modules():
         if isinstance(module, Encoder):
             module.runner = None

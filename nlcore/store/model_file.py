@@ -52,6 +52,7 @@ class ModelFile:
             "frozen_shape": frozen and list(frozen.shape),
             "backbone_state": snapshot.capture({"backbone": backbone}).values,
             "networks": len(self.model.networks),
+            "averages_flips": self.model.networks[0].averages_flips,
             "fitted": {
                 str(index): layout_of(each.model)
                 for index, each in enumerate(self.model.networks)
@@ -85,6 +86,8 @@ class ModelFile:
                 else Network((head or backbone).build(shape), shape, outputs)
                 for index in range(body["networks"])
             ]
+            for network in networks:
+                network.averages_flips = body["averages_flips"]
             frozen = Encoder(backbone.build(frozen_shape), frozen_shape) if frozen_shape else None
             supplement = body["supplement"] and rebuilt(body["supplement"], tensors, "supplement.")
             model = Model(networks, frozen, supplement, Calibration(**body["calibration"]))

@@ -113,6 +113,16 @@ class Hidden(Backbone):
         )
 
 
+@attrs.define
+class Pretrained(Hidden):
+    """For a strategy that starts from a frozen backbone."""
+
+    def load_weights(self, module: nn.Module) -> None:
+        generator = torch.Generator().manual_seed(0)
+        for parameter in module.parameters():
+            nn.init.normal_(parameter, std=0.3, generator=generator)
+
+
 def as_stripes(data: Data) -> Data:
     """Each feature as the brightness of two rows of a colour image, so that a mirror keeps the class."""
 

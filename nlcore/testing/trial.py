@@ -62,9 +62,10 @@ class Trial:
             parts["utilizer"] = discover().default("utilizer for an estimator")
         elif kind == "utilizer" and self.declared().reads != "nothing":
             parts["estimator"] = planted.Planted()
+        starts_frozen = getattr(self.subject.load(), "starts_frozen", False)
         parts |= {
             "data": planted.as_stripes(data) if self._images else data,
-            "backbone": planted.Hidden(),
+            "backbone": planted.Pretrained() if starts_frozen else planted.Hidden(),
             kind: self.plugin(),
         }
         return parts | arguments

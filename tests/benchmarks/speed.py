@@ -27,6 +27,7 @@ import nlcore
 from nl_cli.training import keep_freed_memory
 from nlcore.config.choosing import choose
 from nlcore.config.request import Request
+from nlcore.engine.muon import Muon
 from nlcore.engine.observer import Observer
 from nlcore.runs import train_new
 
@@ -112,6 +113,8 @@ def baseline(backbone, data):
 def limit(backbone, data, precision):
     model = bare_model(backbone, data).to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(model.parameters(), fused=True)
+    if backbone.recipe().get("train.algorithm") == "muon":
+        optimiser = Muon(model, nlcore.Optimiser(), torch.bfloat16 if precision == "bf16" else torch.float32)
     images = data.train.inputs[:BATCH].permute(0, 3, 1, 2).to(DEVICE) / 255
     batch = images.contiguous(memory_format=torch.channels_last), data.train.labels[:BATCH].to(DEVICE)
 

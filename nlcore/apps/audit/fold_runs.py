@@ -24,7 +24,7 @@ from nlcore.engine import (
     checksum_of,
     some_inputs,
 )
-from nlcore.runs import versions
+from nlcore.runs import training_logits, versions
 from nlcore.store import AuditFolder, Part
 
 
@@ -57,10 +57,10 @@ class FoldRuns:
     def __call__(self, held_out: Tensor) -> OutOfFold:
         """`held_out` is a mask over the labelled samples."""
         facts, tensors = self._kept_or_trained(held_out)
-        self._done += float(held_out.double().mean())
+        self._done += _share(held_out)
         self.warnings |= dict.fromkeys(facts["warnings"])
         self._test_logits += [tensors["test"]] if "test" in tensors else []
-        logits, unlabelled = tensors["unseen"].tensor_split([int(held_out.sum())])
+        logits, unlabelled = tensors["unseen"].tensor_split([int(held_out.sum()) or len(held_out)])
         transition = Transition(tensors["matrix"]) if "matrix" in tensors else None
         return OutOfFold(logits, transition, unlabelled=unlabelled if len(unlabelled) else None)
 
@@ -84,10 +84,13 @@ class FoldRuns:
         unseen = torch.cat([splits.train_rows[held_out], splits.unlabelled_rows])
         rest = attrs.evolve(splits, train_rows=splits.train_rows[~held_out], validation_rows=unseen[:0])
         job = Job(self._config, attrs.evolve(self._whole, splits=rest), self._hardware, Silent())
-        step = float(held_out.double().mean()) / sum(stage.epochs for stage in job.stages)
+        step = _share(held_out) / sum(stage.epochs for stage in job.stages)
         job.observer, scorer = _FoldProgress(self._observer, self._done, step), Scorer(job)
         Loop(job, scorer, Recorder(job, None, 0, time.perf_counter())).run(None)
-        tensors = {"unseen": torch.cat(list(job.feed_of(unseen).logits(job.strategy.predictors()))).cpu()}
+        logits = [*job.feed_of(unseen).logits(job.strategy.predictors())] if len(unseen) else []
+        if not held_out.any():
+            logits = [*(part for _, part in training_logits(job, job.held_out_logits())), *logits]
+        tensors = {"unseen": torch.cat(logits).cpu()}
         if "estimator" in self._config.chosen and (estimate := scorer.estimate()):
             tensors["matrix"] = estimate.matrix
         if (tested := scorer.test_logits()) is not None:
@@ -103,3 +106,8 @@ class FoldRuns:
         data = splits.fingerprint(), checksum_of(None, some_inputs(test) if test else None)
         causes = (tables, self._config.code_checksums(), data, splits.reviews_checksum(), versions())
         return hashlib.sha256(repr(causes).encode()).hexdigest()[:24]
+
+
+def _share(held_out: Tensor) -> float:
+    """Of the audit's work. A run that holds nothing out is the only one."""
+    return float(held_out.double().mean()) or 1

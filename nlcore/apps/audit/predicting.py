@@ -17,7 +17,17 @@ from nlcore.api import (
 )
 from nlcore.apps.audit.defaults import asks_for_networks, audit_defaults
 from nlcore.apps.audit.fold_runs import FoldRuns
-from nlcore.config import Choices, Chosen, Config, Layer, Setting, build_plugin, predictor_for, resolve
+from nlcore.config import (
+    Choices,
+    Chosen,
+    Config,
+    Layer,
+    Setting,
+    build_plugin,
+    is_pretrained,
+    predictor_for,
+    resolve,
+)
 from nlcore.engine import (
     Hardware,
     JobPredictor,
@@ -29,6 +39,7 @@ from nlcore.engine import (
     seed_of,
     with_consensus,
 )
+from nlcore.runs import with_quick_backbone
 from nlcore.store import AuditFolder
 
 _FEWEST_SAMPLES = 10
@@ -55,6 +66,8 @@ def by_own_predictor(
     networks = predictor.plugin.trains_networks
     if networks:  # the runs in its folds have no use for it
         choices = choices.without_predictor(predictor)
+        if not own["run.freeze"]:
+            choices = with_quick_backbone(choices, data, "as it trains from scratch")
     else:  # so that its options count as used, whatever the default strategy
         choices = attrs.evolve(
             choices, request=choices.request.offering({"run.predictor": predictor.label}, Layer.DEFAULT)
@@ -102,8 +115,10 @@ def _predictor(choices: Choices, data: Data, frozen: bool) -> Chosen:
         return named
     if readable and not networks and (default := predictor_for(request, len(data.classes))):
         return default
-    role = discover().default("predictor that trains networks")
-    return build_plugin(request, Predictor, Setting(role, Layer.DEFAULT), {})
+    has_method = any(map(request.named, ("estimator", "utilizer", "strategy")))
+    from_scratch = not (readable or has_method or is_pretrained(choices.chosen.get("backbone")))
+    role = "predictor of auto from scratch" if from_scratch else "predictor that trains networks"
+    return build_plugin(request, Predictor, Setting(discover().default(role), Layer.DEFAULT), {})
 
 
 def _on_features(asked: JobPredictor, prepared: Prepared, hardware: Hardware) -> Predicted:

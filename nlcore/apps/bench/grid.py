@@ -210,8 +210,9 @@ def _identity(choices: Choices) -> str:
 
 
 def _may_be_read(section: str, choices: Choices) -> bool:
-    """The default backbone and a head are chosen only once the data is read."""
+    """The default backbone, a head and what `auto` stands for are chosen only once the data is read."""
     names = [name for each in choices.with_parts() for name in (each.name, each.section)]
+    names += choices.may_imply()
     return any(entry.name in names or entry.kind == "backbone" for entry in discover().named(section))
 
 

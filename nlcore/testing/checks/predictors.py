@@ -48,9 +48,13 @@ def _random_task(copies: int) -> Task:
 
 
 def _with_network(task: Task) -> Task:
-    """Class means stand in for an audit's network."""
+    """Class means stand in for an audit's network, and their folds for training dynamics that memorise nothing."""
 
     def train_network(held_out: Tensor) -> OutOfFold:
+        if not held_out.any():
+            fold_of = stratified_folds(task.labels, 5, task.groups)
+            folds = [train_network(fold_of == fold).logits for fold in fold_of.unique()]
+            return OutOfFold(torch.cat(folds)[fold_of.argsort(stable=True).argsort()])
         classes = one_hot(task.labels[~held_out], task.num_classes).float()
         means = classes.T @ task.inputs[~held_out] / classes.sum(0).unsqueeze(1)
         return OutOfFold(-torch.cdist(task.inputs[held_out], means))

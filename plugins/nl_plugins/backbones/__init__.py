@@ -11,6 +11,9 @@ MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12
 def nl_backbones() -> list[Registration]:
     return [
         Registration(
+            "fast-cnn", "A small network that trains quickly on tiny pictures", f"{__name__}.fast_cnn:FastCnn"
+        ),
+        Registration(
             "hf", "A transformers vision or text model, as hf:ORG/MODEL", f"{__name__}.hf:HuggingFace"
         ),
         Registration("linear", "No hidden layer", f"{__name__}.linear:Linear"),
@@ -37,6 +40,7 @@ def nl_defaults() -> dict[str, str]:
     return {
         "backbone for features": "mlp",
         "backbone for tiny images": "small-cnn",
+        "backbone of auto for tiny images": "fast-cnn",
         "backbone for images": "resnet18",
         "backbone for photographs": "hf:facebook/dinov2-small",
         "backbone for text": f"hf:{SENTENCE_ENCODER}",

@@ -12,6 +12,11 @@ def nl_estimators() -> list[Registration]:
         Registration("fixed", "A T of your own, from a file", f"{__name__}.fixed:Fixed"),
         Registration("crossfit", "Fits T, or T(x), to held-out predictions", f"{__name__}.crossfit:Crossfit"),
         Registration("panel", "The T that an audit finds", f"{__name__}.panel:PanelEstimator"),
+        Registration(
+            "dynamics",
+            "Counts T from the training passes' running mean",
+            f"{__name__}.dynamics:DynamicsEstimator",
+        ),
         Registration("anchor", "Predictions at each class's anchor point", f"{__name__}.anchor:Anchor"),
         Registration("dual-t", "Anchor points, times counted confusions", f"{__name__}.dual_t:DualT"),
         Registration("tv", "Learns T while pushing predictions apart", f"{__name__}.tv:TotalVariation"),
@@ -44,4 +49,5 @@ def nl_defaults() -> dict[str, str]:
         "estimator of one T": "confident-joint",
         "revision": "revise",
         "estimator of auto": "panel",
+        "estimator of auto for a network": "dynamics",
     }

@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, interpolate, pad
 
 from nl_plugins.inputs.distortions import cut_out, rand_augmented
-from nlcore import InputKind, Samples, UsageError
+from nlcore import InputKind, Panel, Samples, UsageError
 
-_LARGEST_TINY_SIDE = 64
+_LARGEST_TINY_SIDE, _SMALLEST_PHOTOGRAPH = 64, 24
 
 
 class Images(InputKind):
@@ -92,9 +92,15 @@ class Images(InputKind):
 
     def suits_freezing(self, samples: Samples) -> bool:
         """Large images, as they were taken. A `Dataset` that normalises or augments them has a network in mind."""
-        if not self.is_large(samples.shape):
-            return False
-        return samples.read(torch.arange(1)).dtype == torch.uint8 and not _is_augmented(samples)
+        return self.is_large(samples.shape) and _is_as_taken(samples)
+
+    def quick_backbone(self, samples: Samples) -> str | None:
+        is_tiny = max(samples.shape[1:]) <= _LARGEST_TINY_SIDE
+        return "backbone of auto for tiny images" if is_tiny and not Panel.reads(samples.shape) else None
+
+    def may_suit_freezing(self, samples: Samples) -> bool:
+        channels, *sides = samples.shape
+        return channels in (1, 3) and min(sides) >= _SMALLEST_PHOTOGRAPH and _is_as_taken(samples)
 
     def length(self, shape: tuple[int, ...], large_backbone: bool) -> float:
         size = math.prod(shape) / 800
@@ -107,6 +113,10 @@ class Images(InputKind):
         side = min(samples.shape[1:])
         shift = max(side // 14, int(large_backbone and side >= 8))
         return {"data.shift": shift, "data.flip": _classes_survive_mirroring(samples)}
+
+
+def _is_as_taken(samples: Samples) -> bool:
+    return samples.read(torch.arange(1)).dtype == torch.uint8 and not _is_augmented(samples)
 
 
 def _is_augmented(samples: Samples) -> bool:

@@ -10,6 +10,9 @@ def nl_predictors() -> list[Registration]:
     return [
         Registration("k-fold", "A network trains in each fold of an audit", f"{__name__}.k_fold:KFold"),
         Registration(
+            "dynamics", "One training's running mean, in an audit", f"{__name__}.dynamics:DynamicsPredictor"
+        ),
+        Registration(
             "sklearn", "A scikit-learn classifier, as sklearn:CLASS", f"{__name__}.scikit_learn:Sklearn"
         ),
         Registration("given-probs", "Another model's probabilities", f"{__name__}.given_probs:GivenProbs"),
@@ -20,6 +23,7 @@ def nl_predictors() -> list[Registration]:
 def nl_defaults() -> dict[str, str]:
     return {
         "predictor that trains networks": "k-fold",
+        "predictor of auto from scratch": "dynamics",
         "predictor for a caller's model": "sklearn",
         "predictor for probabilities": "given-probs",
         "split into p and T": f"{__name__}.splitting:split",

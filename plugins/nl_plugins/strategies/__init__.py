@@ -8,11 +8,21 @@ NL_API_VERSION = 1
 @hookimpl
 def nl_strategies() -> list[Registration]:
     return [
-        Registration("auto", "The default: model-selection or recount", f"{__name__}.auto:Auto"),
+        Registration("auto", "The default: the method that suits the inputs", f"{__name__}.auto:Auto"),
         Registration(
             "model-selection",
             "Held-out labels choose among a few models",
             f"{__name__}.model_selection:ModelSelection",
+        ),
+        Registration(
+            "online-em",
+            "Trains towards the posterior of its own running mean",
+            f"{__name__}.online_em:OnlineEm",
+        ),
+        Registration(
+            "fine-tune",
+            "Tunes a pretrained network from the frozen model's answer",
+            f"{__name__}.fine_tune:FineTune",
         ),
         Registration(
             "recount", "Trains towards the posterior that a counted T gives", f"{__name__}.recount:Recount"
@@ -67,6 +77,8 @@ def nl_defaults() -> dict[str, str]:
     return {
         "strategy": "auto",
         "strategy of auto": "model-selection",
+        "strategy of auto from scratch": "online-em",
+        "strategy of auto for pretrained weights": "fine-tune",
         "strategy of auto without a predictor": "recount",
         "strategy for a pair": "standard",
         "setting for a strategy's start": "recount.start",

@@ -10,10 +10,15 @@ class Auto(ModelSelection):
     """The default. It stands for a named method, which the run prints and records.
 
     That is `model-selection`, whose options these are, on features, frozen backbones and tiny pictures, and wherever
-    an estimator or a utilizer is named. It is `recount` on other inputs, and on more classes than the predictor takes.
+    an estimator or a utilizer is named. It is `fine-tune` for a pretrained network that trains, and `online-em` for any
+    other that learns the inputs. It is `recount` on features with more classes than the predictor takes.
     """
 
-    def implies(self, named: Collection[str], predictable: bool) -> Mapping[str, object]:
-        if predictable or "utilizer" in named:
+    def implies(self, facts: Collection[str]) -> Mapping[str, object]:
+        if "predictable" in facts or "utilizer" in facts:
             return {"run.strategy": "strategy of auto"}
-        return {"run.strategy": "strategy of auto without a predictor"}
+        if "features" in facts:
+            return {"run.strategy": "strategy of auto without a predictor"}
+        if "pretrained" in facts:
+            return {"run.strategy": "strategy of auto for pretrained weights"}
+        return {"run.strategy": "strategy of auto from scratch"}

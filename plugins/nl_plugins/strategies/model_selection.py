@@ -57,9 +57,9 @@ class ModelSelection(Strategy):
     """The panel's ln p of the unlabelled samples."""
     winner: str = state(_NETWORK)
 
-    def implies(self, named: Collection[str], predictable: bool) -> Mapping[str, object]:
+    def implies(self, facts: Collection[str]) -> Mapping[str, object]:
         pair = {"run.estimator": "estimator of auto", "run.utilizer": "utilizer of auto"}
-        return ({} if "utilizer" in named else pair) | ({"auto.panel": False} if "backbone" in named else {})
+        return ({} if "utilizer" in facts else pair) | ({"auto.panel": False} if "backbone" in facts else {})
 
     def recipe(self) -> dict[str, object]:
         return {"validation.keep": "last", "train.lr": 3e-3, "train.weight_decay": 0.2}

@@ -1,11 +1,12 @@
 import attrs
 import torch
+from attrs.validators import ge, lt
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from nl_plugins.maths.stacking import noise_rate_of, posterior_of
 from nl_plugins.maths.temperature import least_sharpening
-from nlcore import Batch, Epoch, Transition, Utilizer, state
+from nlcore import Batch, Epoch, Transition, Utilizer, option, state
 
 _START = 0.15  # of the stage, before the network's own p is worth more than the first one
 _MOST_SHARPENING, _BISECTIONS = 16, 6
@@ -47,10 +48,14 @@ class Posterior(Utilizer):
     labels that it trains on, so p is sharpened until the posterior finds as many wrong labels as the held-out
     p did, or else as many as T expects. Labellers who favour a class let it grow at its neighbour's cost, so
     p leans towards classes of equal size wherever their mistakes could explain the differences.
+    An estimator that follows the training, as `dynamics` does, gives p in every epoch.
     """
 
     reads = "column"
 
+    smoothing: float = option(
+        0.0, "Label smoothing: the share of a target that all classes have alike.", ge(0), lt(1)
+    )
     logits: Tensor | None = state()
     """(N, K): ln p for this epoch."""
 
@@ -59,7 +64,7 @@ class Posterior(Utilizer):
         learner, labels = self.learner, self.context.labels
         assert learner.estimator
         self.logits = held_out = learner.estimator.held_out_logits()
-        if epoch.index < self.context.share_of_epochs(_START):
+        if learner.estimator.uses_dynamics or epoch.index < self.context.share_of_epochs(_START):
             return
         parts = []
         for batch, output in self.context.outputs(learner.network):
@@ -76,4 +81,5 @@ class Posterior(Utilizer):
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
         prior = logits.detach() if self.logits is None else self.logits[batch.ids]
-        return cross_entropy(logits, transition.posterior_logits(prior, batch).softmax(1))
+        targets = transition.posterior_logits(prior, batch).softmax(1)
+        return cross_entropy(logits, targets, label_smoothing=self.smoothing)

@@ -4,6 +4,7 @@ import pytest
 
 import nlcore
 from nlcore import UsageError
+from nlcore.testing import planted
 from support import blobs, picture_folder, same_weights
 
 PARTS = ("strategy", "estimator", "utilizer", "predictor")
@@ -15,7 +16,13 @@ def method_of(**arguments):
 
 def test_it_follows_the_inputs(tmp_path):
     assert method_of(data=blobs()) == ("model-selection", "panel", "posterior", "panel")
-    assert method_of(data=picture_folder(tmp_path, side=16)) == ("recount", "none", "none", "none")
+    assert method_of(data=picture_folder(tmp_path, side=16)) == ("online-em", "dynamics", "posterior", "none")
+    assert method_of(data=tmp_path, backbone=planted.Pretrained()) == (
+        "fine-tune",
+        "dynamics",
+        "posterior",
+        "panel",
+    )
     assert method_of(data=blobs(2002, 1001)) == ("recount", "none", "none", "none")
 
 
@@ -40,5 +47,13 @@ def test_the_record_names_a_method_that_repeats_the_run(tmp_path):
 def test_no_option_changes_which_method_it_is(tmp_path):
     with pytest.raises(UsageError, match="auto has no option 'start'"):
         method_of(data=blobs(), set={"auto.start": 0.3})
-    with pytest.raises(UsageError, match="auto stands for recount on this data"):
+    with pytest.raises(UsageError, match="auto stands for online-em on this data"):
         method_of(data=picture_folder(tmp_path, side=16), set={"auto.mixing": 0})
+
+
+def test_the_options_of_what_it_stands_for_apply_or_are_refused(tmp_path):
+    settings = {"dynamics.start": 0.5, "posterior.smoothing": 0.3}
+    config = nlcore.plan(data=picture_folder(tmp_path, side=16), set=settings).config
+    assert (config["dynamics"]["start"], config["posterior"]["smoothing"]) == (0.5, 0.3)
+    with pytest.raises(UsageError, match="start would be ignored"):
+        method_of(data=blobs(), set=settings)

@@ -1,0 +1,94 @@
+import math
+
+import attrs
+import torch
+from attrs.validators import gt, lt
+from torch import Tensor
+
+from nl_plugins.confidence import most_confident_of_each
+from nl_plugins.maths.ranks import margins
+from nl_plugins.predictors.splitting import split
+from nl_plugins.utilizers.posterior import balancing
+from nlcore import Batch, Epoch, Estimator, OutOfFold, Output, Task, Transition, option, state
+
+_CONFIDENT_SHARE = 0.25
+_MEMORISED_AT_POWER_ONE, _MOST_POWER = 0.1, 3
+_FACTORS = [math.pow(2, step / 4) for step in range(-8, 13)]  # 1/4 to 8
+
+
+def confident_transition(logits: Tensor, labels: Tensor) -> Transition:
+    """Counted on each class's most confident predictions. Elsewhere, the network's errors would pass for noise."""
+    guesses = logits.argmax(1)
+    rows = most_confident_of_each(guesses, margins(logits), _CONFIDENT_SHARE)
+    return Transition.counted(guesses[rows], labels[rows], logits.shape[1], smoothing=1, agreeing=1)
+
+
+def likeliest_factor(logits: Tensor, labels: Tensor, transition: Transition) -> float:
+    """The inverse temperature at which p @ T best explains the labels."""
+    return max(_FACTORS, key=lambda factor: float(transition.log_likelihood(factor * logits, labels).sum()))
+
+
+def power_for(seen: float, unseen: float, least: float) -> float:
+    """From the agreement with labels that trained and with others, whose gap is the share that was memorised."""
+    memorised = (seen - unseen) / max(1e-6, 1 - unseen)
+    return max(least, min(_MOST_POWER, memorised / _MEMORISED_AT_POWER_ONE))
+
+
+@attrs.define
+class DynamicsEstimator(Estimator):
+    """One T, and a p, from the running mean of the training passes' own predictions.
+
+    T is the identity at first. Before each later epoch it is counted on the most confident quarter of each predicted
+    class, and the mean's temperature is fitted by the likelihood p @ T. The mean shares the network's errors, which a
+    confident p would lock in, so p is raised to a power below 1. That power rises, up to 3, as the mean agrees
+    with more labels than the network does of the held-out ones, which keeps it from memorising.
+
+    At the end, the mean and one pass of the trained network are split into p and T, as any model's predictions are.
+    """
+
+    uses_dynamics = True
+
+    start: float = option(0.2, "The share of the epochs before the running mean is read.", gt(0), lt(1))
+    least_power: float = option(0.7, "The power of the calibrated p while nothing is memorised.", gt(0))
+    from_predictor: bool = option(False, "Start from the run's predictor, and not from the labels as given.")
+    matrix: Tensor = state()
+    logits: Tensor | None = state()
+    first_agreement: float | None = state()
+    """With the labels. It stands in for held-out agreement where there is none."""
+
+    def setup(self) -> None:
+        self.matrix = torch.eye(self.context.num_classes)
+
+    def after_warm_up(self) -> None:
+        if self.from_predictor:
+            self._estimate(self.context.panel(self.learner.network).logits)
+
+    def before_epoch(self, epoch: Epoch) -> None:
+        if epoch.index >= self.context.share_of_epochs(self.start):
+            self._estimate(self.context.running_logits())
+
+    def _estimate(self, logits: Tensor) -> None:
+        labels = self.context.labels
+        transition = confident_transition(logits, labels)
+        agreement = float((logits.argmax(1) == labels).float().mean())
+        self.first_agreement = self.first_agreement or agreement
+        power = power_for(
+            agreement, self.context.last_validation_accuracy or self.first_agreement, self.least_power
+        )
+        self.context.log("power", power)
+        logits = power * likeliest_factor(logits, labels, transition) * logits
+        self.matrix = transition.matrix
+        self.logits = logits + balancing(logits, transition.column(labels), labels)
+
+    def after_training(self) -> None:
+        context = self.context
+        logits = context.predict(self.learner.network).log_softmax(1).lerp(context.running_logits(), 0.5)
+        task = Task(inputs=None, labels=context.labels.cpu(), num_classes=context.num_classes)
+        found = split(OutOfFold(logits.cpu()), task)
+        self.matrix, self.logits = found.matrix, found.logits
+
+    def held_out_logits(self) -> Tensor | None:
+        return self.logits
+
+    def transition(self, batch: Batch, output: Output) -> Transition:
+        return Transition(self.matrix)
