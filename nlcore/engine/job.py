@@ -92,7 +92,7 @@ class Job:
         self.learners = [self._learner(index) for index in range(self.strategy.networks)]
         self.owners: snapshot.Owners = {
             "strategy": self.strategy,
-            "dynamics": self.dynamics,
+            "training_dynamics": self.dynamics,
             **{f"learner{index}": learner for index, learner in enumerate(self.learners)},
         }
         self.methods = [*(m for learner in self.learners for m in _methods_of(learner)), self.strategy]

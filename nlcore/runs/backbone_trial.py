@@ -1,6 +1,7 @@
 """The default method's backbone, where a pretrained model and a quick network from scratch may each win."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import attrs
@@ -53,13 +54,19 @@ def with_best_backbone(
 
 
 def _quick_role(choices: Choices, data: Data) -> str | None:
-    is_default = (
-        choices.label("strategy") == discover().default("strategy") and "utilizer" not in choices.chosen
-    )
     has_weights = choices.run.freeze or choices.request.flags_for("backbone").get("pretrained")
-    if not is_default or has_weights or "backbone" in choices.chosen:
+    if has_weights or choices.chosen.keys() & {"backbone", "utilizer"}:
+        return None
+    if choices.request.named("strategy") and choices.label("strategy") != _default_strategy():
         return None
     return data.train.kind.quick_backbone(data.train)
+
+
+def _default_strategy() -> str | None:
+    """None if packages clash over it, which must not stop a run that names its own."""
+    with suppress(UsageError):
+        return discover().default("strategy")
+    return None
 
 
 def _with(choices: Choices, role: str, reason: str) -> Choices:

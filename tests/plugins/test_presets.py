@@ -49,7 +49,14 @@ def test_the_bench_of_every_method_has_them_all():
         for e in discover().entries
         if e.kind in ("estimator", "utilizer", "strategy") and e.package == "nlcore"
     }
-    assert methods - named == {"fixed", "standard", "model-selection"}  # `auto` stands for the last
+    assert methods - named == {
+        "fixed",
+        "standard",
+        "model-selection",
+        "online-em",
+        "fine-tune",
+        "dynamics",
+    }  # the last four are `auto`'s
 
 
 def test_a_small_paper_s_grid_shows_the_published_figures_and_says_what_differs(tmp_path, no_needless_plots):

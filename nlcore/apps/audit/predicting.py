@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from nlcore.api import (
+    IMAGES,
     Data,
     Panel,
     Predictor,
@@ -43,6 +44,7 @@ from nlcore.runs import with_quick_backbone
 from nlcore.store import AuditFolder
 
 _FEWEST_SAMPLES = 10
+_FEWEST_FOR_ONE_TRAINING = 2000  # fewer pictures are soon memorised, and their five folds are quick
 
 
 @attrs.frozen(eq=False)
@@ -117,7 +119,12 @@ def _predictor(choices: Choices, data: Data, frozen: bool) -> Chosen:
         return default
     has_method = any(map(request.named, ("estimator", "utilizer", "strategy")))
     from_scratch = not (readable or has_method or is_pretrained(choices.chosen.get("backbone")))
-    role = "predictor of auto from scratch" if from_scratch else "predictor that trains networks"
+    memorises_slowly = data.train.kind.name == IMAGES and len(data.train) >= _FEWEST_FOR_ONE_TRAINING
+    role = (
+        "predictor of auto from scratch"
+        if from_scratch and memorises_slowly
+        else "predictor that trains networks"
+    )
     return build_plugin(request, Predictor, Setting(discover().default(role), Layer.DEFAULT), {})
 
 

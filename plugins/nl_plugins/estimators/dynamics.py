@@ -28,6 +28,10 @@ def likeliest_factor(logits: Tensor, labels: Tensor, transition: Transition) -> 
     return max(_FACTORS, key=lambda factor: float(transition.log_likelihood(factor * logits, labels).sum()))
 
 
+def agreement(logits: Tensor, labels: Tensor) -> float:
+    return float((logits.argmax(1) == labels).float().mean())
+
+
 def power_for(seen: float, unseen: float, least: float) -> float:
     """From the agreement with labels that trained and with others, whose gap is the share that was memorised."""
     memorised = (seen - unseen) / max(1e-6, 1 - unseen)
@@ -48,7 +52,12 @@ class DynamicsEstimator(Estimator):
 
     uses_dynamics = True
 
-    start: float = option(0.2, "The share of the epochs before the running mean is read.", gt(0), lt(1))
+    start: float = option(
+        0.2,
+        "The share of the epochs before the running mean is read, unless memorising starts sooner.",
+        gt(0),
+        lt(1),
+    )
     least_power: float = option(0.7, "The power of the calibrated p while nothing is memorised.", gt(0))
     from_predictor: bool = option(False, "Start from the run's predictor, and not from the labels as given.")
     matrix: Tensor = state()
@@ -64,17 +73,20 @@ class DynamicsEstimator(Estimator):
             self._estimate(self.context.panel(self.learner.network).logits)
 
     def before_epoch(self, epoch: Epoch) -> None:
-        if epoch.index >= self.context.share_of_epochs(self.start):
-            self._estimate(self.context.running_logits())
+        context, logits = self.context, self.context.running_logits()
+        unseen = context.last_validation_accuracy if epoch.index else None
+        memorises = unseen is not None and power_for(agreement(logits, context.labels), unseen, 0) > 1
+        has_begun = epoch.index > 0 and self.logits is not None
+        if memorises or has_begun or epoch.index >= context.share_of_epochs(self.start):
+            self._estimate(logits)
 
     def _estimate(self, logits: Tensor) -> None:
         labels = self.context.labels
         transition = confident_transition(logits, labels)
-        agreement = float((logits.argmax(1) == labels).float().mean())
-        self.first_agreement = self.first_agreement or agreement
-        power = power_for(
-            agreement, self.context.last_validation_accuracy or self.first_agreement, self.least_power
-        )
+        seen = agreement(logits, labels)
+        self.first_agreement = self.first_agreement or seen
+        unseen = self.context.last_validation_accuracy or self.first_agreement
+        power = power_for(seen, unseen, self.least_power)
         self.context.log("power", power)
         logits = power * likeliest_factor(logits, labels, transition) * logits
         self.matrix = transition.matrix

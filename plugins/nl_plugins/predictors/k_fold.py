@@ -9,7 +9,7 @@ from nlcore import OutOfFold, Predictor, Task, Transition, option, stratified_fo
 class KFold(Predictor):
     """An audit's method trains a network in each fold. With an estimator, T is the mean of the folds' estimates.
 
-    An audit takes it where a method or its training is named, unless that is the default method from scratch.
+    An audit takes it where a method or its training is named, and for other inputs that a network must learn itself.
     """
 
     trains_networks = True

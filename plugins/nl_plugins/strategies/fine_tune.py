@@ -6,8 +6,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.optim.swa_utils import update_bn
 
+from nl_plugins.estimators.dynamics import DynamicsEstimator
 from nl_plugins.maths.minimising import minimise
 from nl_plugins.strategies.model_selection import lead
+from nl_plugins.utilizers.posterior import Posterior
 from nlcore import Batch, Network, Strategy, option, state
 
 _MOST_FOR_HEAD, _FOR_BATCH_NORM = 20_000, 512  # samples
@@ -49,8 +51,8 @@ class FineTune(Strategy):
     stays_frozen: bool = state(False)
 
     def implies(self, facts: Collection[str]) -> Mapping[str, object]:
-        if "utilizer" in facts:  # were the frozen model kept, that would count for nothing
-            return {"fine-tune.may_stay_frozen": False}
+        if "utilizer" in facts:
+            return {}
         return {
             "run.estimator": "estimator of auto for a network",
             "run.utilizer": "utilizer of auto",
@@ -83,9 +85,13 @@ class FineTune(Strategy):
         return learner.loss(batch, learner.network(batch.inputs))
 
     def after_training(self) -> None:
-        context, network = self.context, self.learners[0].network
-        panel = context.panel(network)
-        if not (self.may_stay_frozen and panel.network):
+        context, (learner,) = self.context, self.learners
+        panel = context.panel(network := learner.network)
+        # Were the frozen model kept, an estimator or a utilizer that the user named would count for nothing.
+        own_pair = isinstance(learner.estimator, DynamicsEstimator) and isinstance(
+            learner.utilizer, Posterior
+        )
+        if not (self.may_stay_frozen and own_pair and panel.network):
             return
         tuned, frozen = (context.validation_hits([each])[panel.uncopied] for each in (network, panel.network))
         if not len(tuned):

@@ -132,7 +132,7 @@ def test_an_audit_freezes_a_pretrained_backbone(frozen):
     ("side", "given", "backbone"),
     [
         (65, {}, "hf"),
-        (64, {}, "small-cnn"),
+        (64, {}, "fast-cnn"),
         (65, {"freeze": False}, "resnet18"),
         (65, {"set": {"data.flip": True}}, "resnet18"),
         (65, {"backbone": "small-cnn"}, "small-cnn"),

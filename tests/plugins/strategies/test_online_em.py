@@ -66,7 +66,8 @@ def test_a_model_that_trained_on_flips_gives_both_sides_one_answer(tmp_path):
 
 
 @pytest.mark.parametrize(("method", "trainings"), [({}, 1), ({"utilizer": "ce"}, 5)], ids=str)
-def test_an_audit_from_scratch_trains_once_unless_a_method_is_named(method, trainings):
+def test_an_audit_from_scratch_trains_once_unless_a_method_is_named(method, trainings, monkeypatch):
+    monkeypatch.setattr("nlcore.apps.audit.predicting._FEWEST_FOR_ONE_TRAINING", 600)
     with mock.patch.object(Loop, "run", autospec=True, side_effect=Loop.run) as run:
         found = nlcore.audit(PICTURES, backbone="mlp", set={"train.epochs": 6}, **method)
     assert run.call_count == trainings
