@@ -5,11 +5,13 @@ import os
 from pathlib import Path
 from unittest import mock
 
+import attrs
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
+from nl_plugins.backbones.mlp import Mlp
 from nlcore import Batch, Data, Predictor, Samples
 from nlcore.config import choose, choose_plugin
 from nlcore.config.request import Request
@@ -134,3 +136,13 @@ def tiny_text_model(folder):
     words.pre_tokenizer = pre_tokenizers.Whitespace()
     transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
     return folder
+
+
+@attrs.define
+class PretrainedMlp(Mlp):
+    """For a strategy that needs weights."""
+
+    def load_weights(self, module):
+        generator = torch.Generator().manual_seed(0)
+        for parameter in module.parameters():
+            torch.nn.init.normal_(parameter, std=0.1, generator=generator)

@@ -72,8 +72,6 @@ class Estimator(Method):
     kind: ClassVar[str] = "estimator"
     tolerance: ClassVar[float] = 0.3
     """The T error that it stays within on the contract's planted noise."""
-    uses_dynamics: ClassVar[bool] = False
-    """Whether its `held_out_logits` follow `Context.running_logits`, and so improve with each epoch."""
 
     learner: "Learner" = attrs.field(init=False, default=None, repr=False, eq=False)
 
@@ -85,6 +83,11 @@ class Estimator(Method):
     @property
     def frozen(self) -> bool:
         """A promise that T stays fixed in the main stage and has no regulariser, so it may be cached."""
+        return False
+
+    @property
+    def uses_dynamics(self) -> bool:
+        """Whether its `held_out_logits` follow `Context.running_logits`, and so improve with each epoch."""
         return False
 
     def transition(self, batch: Batch, output: Output) -> Transition:

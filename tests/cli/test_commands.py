@@ -182,6 +182,7 @@ def test_a_signal_ends_with_the_resume_command(number, nl, tmp_path, monkeypatch
     assert "Traceback" not in err
 
 
+@pytest.mark.slow
 def test_a_process_that_dies_ends_the_other(tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
     process = started([*torchrun, "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"], tmp_path / "run")
@@ -194,6 +195,7 @@ def test_a_process_that_dies_ends_the_other(tmp_path):
     assert not any(worker.is_running() for worker in workers)
 
 
+@pytest.mark.slow
 def test_an_audit_under_a_launcher_equals_one_in_a_single_process(tmp_path):
     model = HuggingFace.example_options(tmp_path / "model", None)["model"]
     root = picture_folder(tmp_path / "in", each=21)
@@ -210,6 +212,7 @@ def test_an_audit_under_a_launcher_equals_one_in_a_single_process(tmp_path):
     assert [together[name] for name in alone.ids] == pytest.approx(alone.p_wrong, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_spawned_workers_serve_a_script_that_has_no_guard(tmp_path):
     picture_folder(tmp_path / "in")
     (tmp_path / "script.py").write_text("""

@@ -14,6 +14,7 @@ from support import blobs
 
 
 @pytest.mark.parametrize("kind", HOOKS)
+@pytest.mark.slow
 def test_each_kind_passes_the_contract_and_trains_as_it_is_written(kind, tmp_path, install, request):
     name = f"my-{kind}"
     folder = write_package(name, kind, tmp_path / "new")
@@ -35,6 +36,7 @@ def test_each_kind_passes_the_contract_and_trains_as_it_is_written(kind, tmp_pat
     assert nlcore.run(**arguments).record[kind].startswith(name)
 
 
+@pytest.mark.slow
 def test_the_package_s_own_test_passes(tmp_path, install):
     folder = write_package("noise", "noise", tmp_path)  # a name that the module also imports
     install(folder)

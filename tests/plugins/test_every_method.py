@@ -12,7 +12,7 @@ import nlcore
 from nlcore import UsageError
 from nlcore.api.registry import discover
 from nlcore.testing.planted import PLANTED
-from support import blobs
+from support import PretrainedMlp, blobs
 
 
 def entries(*kinds):
@@ -20,6 +20,8 @@ def entries(*kinds):
 
 
 def choice(entry, classes, folder):
+    if entry.name == "fine-tune":
+        return {"strategy": entry.name, "backbone": PretrainedMlp()}
     if entry.name != "fixed":
         return {entry.kind: entry.name}
     np.save(folder / "t.npy", 0.7 * np.eye(classes) + 0.3 * np.roll(np.eye(classes), 1, 1))
@@ -89,7 +91,7 @@ OTHER_PROMISES = {
 
 def on_five_gaussians(noise, **method):
     """The classes are far apart, and the samples few enough for the network to memorise their labels."""
-    return nlcore.run(data=blobs(1200, 5, 32, distance=6), noise=noise, backbone="mlp", **method)
+    return nlcore.run(data=blobs(1200, 5, 32, distance=6), noise=noise, **{"backbone": "mlp"} | method)
 
 
 def last_error(result):

@@ -91,7 +91,9 @@ class FoldRuns:
         if not held_out.any():
             logits = [*(part for _, part in training_logits(job, job.held_out_logits())), *logits]
         tensors = {"unseen": torch.cat(logits).cpu()}
-        if "estimator" in self._config.chosen and (estimate := scorer.estimate()):
+        estimator = self._config.plugin("estimator")
+        # Out-of-fold predictions show T better than training dynamics do.
+        if estimator and not (estimator.uses_dynamics and held_out.any()) and (estimate := scorer.estimate()):
             tensors["matrix"] = estimate.matrix
         if (tested := scorer.test_logits()) is not None:
             tensors["test"] = tested

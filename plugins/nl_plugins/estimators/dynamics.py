@@ -20,7 +20,12 @@ def confident_transition(logits: Tensor, labels: Tensor) -> Transition:
     """Counted on each class's most confident predictions. Elsewhere, the network's errors would pass for noise."""
     guesses = logits.argmax(1)
     rows = most_confident_of_each(guesses, margins(logits), _CONFIDENT_SHARE)
-    return Transition.counted(guesses[rows], labels[rows], logits.shape[1], smoothing=1, agreeing=1)
+    matrix = Transition.counted(guesses[rows], labels[rows], logits.shape[1], smoothing=1, agreeing=1).matrix
+    # Such a row would let the network keep two classes' names swapped.
+    outvoted = matrix.diagonal() < matrix.amax(1)
+    return Transition(
+        torch.where(outvoted.unsqueeze(1), torch.eye(len(matrix), device=matrix.device), matrix)
+    )
 
 
 def likeliest_factor(logits: Tensor, labels: Tensor, transition: Transition) -> float:

@@ -67,6 +67,10 @@ class Revise(Estimator):
     def frozen(self) -> bool:
         return self.base.frozen
 
+    @property
+    def uses_dynamics(self) -> bool:
+        return self.base.uses_dynamics
+
     def setup(self) -> None:
         self.base.setup()
         self.slack = Slack(self.context.num_classes)
@@ -90,6 +94,9 @@ class Revise(Estimator):
 
     def after_step(self, batch: Batch) -> None:
         self.base.after_step(batch)
+
+    def after_training(self) -> None:
+        self.base.after_training()
 
     def choose_samples(self, ids: Tensor) -> Tensor:
         return self.base.choose_samples(ids)

@@ -272,6 +272,7 @@ def test_shards_cover_each_run_once(count, shards, first):
     assert max(map(len, parts)) - min(map(len, parts)) <= 1
 
 
+@pytest.mark.slow
 def test_shards_and_workers_give_the_table_of_one_process(bench, monkeypatch):
     text = SMALL + 'methods = ["ce", "dmi", "decoupling"]\n'
     whole = bench(text, "whole")

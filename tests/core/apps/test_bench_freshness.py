@@ -70,6 +70,7 @@ class Dying(nlcore.Utilizer):
 """
 
 
+@pytest.mark.slow
 def test_the_command_goes_on_after_a_run_that_ends_its_process(tmp_path):
     (tmp_path / "dying.py").write_text(DYING)
     (info := tmp_path / "dying-1.dist-info").mkdir()

@@ -13,7 +13,7 @@ from nlcore.api.registry import discover
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.optimisers import Optimisers
 from simulated import DeviceError, simulated
-from support import blobs, interrupted, picture_folder, tiny_text_model
+from support import PretrainedMlp, blobs, interrupted, picture_folder, tiny_text_model
 
 METHODS = [
     {entry.kind: entry.name}
@@ -69,8 +69,11 @@ def test_the_simulation_catches_a_planted_fault_only_where_the_device_would(kind
 def test_every_method_trains(kind, data, method):
     """Features and images take turns, since MPS refuses all that CUDA does."""
     settings = {"validation.fraction": 0.25, "validation.curves": True}
+    backbone = PretrainedMlp() if method.get("strategy") == "fine-tune" else "mlp"
     with simulated(kind) as device:
-        result = nlcore.run(data=data, noise="instance:0.2", backbone="mlp", epochs=2, set=settings, **method)
+        result = nlcore.run(
+            data=data, noise="instance:0.2", backbone=backbone, epochs=2, set=settings, **method
+        )
     assert device.calls > 100
     assert result.test_accuracy > 0
 

@@ -26,6 +26,8 @@ def arguments(**parts):
 def test_two_processes_match_one_on_linear_with_default_settings(entry):
     trial = Trial(*subjects_of(entry.load(), {}))
     job = arguments(**{entry.kind: trial.plugin()}, set={"validation.fraction": 0.1})
+    if getattr(entry.load(), "starts_frozen", False):
+        job["backbone"] = planted.Pretrained()
     alone = watch(job)
     assert len(alone.job.context.labels) % 2 == 1
     for learned in workers.run_in_processes(2, job):

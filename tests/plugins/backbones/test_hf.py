@@ -113,6 +113,7 @@ def test_a_frozen_run_resumes_and_then_predicts_without_the_model_s_folder(froze
     assert result.classes[nlcore.load(result.out).model(red).argmax()] == "red"
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_features_and_match_one(frozen):
     frozen |= {"precision": "fp32", "utilizer": "ce"}
     together = workers.run_in_processes(2, frozen)
