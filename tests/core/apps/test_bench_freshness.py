@@ -6,6 +6,7 @@ import sys
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 import nlcore
 from nlcore.apps.bench import freshness
