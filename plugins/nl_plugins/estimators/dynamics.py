@@ -101,7 +101,8 @@ class DynamicsEstimator(Estimator):
         context = self.context
         logits = context.predict(self.learner.network).log_softmax(1).lerp(context.running_logits(), 0.5)
         task = Task(inputs=None, labels=context.labels.cpu(), num_classes=context.num_classes)
-        found = split(OutOfFold(logits.cpu()), task)
+        # Rounded, so that last digits, which the number of processes moves, cannot tip its choice of a T.
+        found = split(OutOfFold(logits.round(decimals=1).cpu()), task)
         self.matrix, self.logits = found.matrix, found.logits
 
     def held_out_logits(self) -> Tensor | None:
