@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
+from scipy.sparse import coo_matrix  # coo_array keeps 64-bit indices, which SciPy 1.11 cannot search
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
@@ -67,7 +67,7 @@ def merged_groups(groups: Tensor, others: Tensor | None) -> Tensor:
         return groups
     first, second = (each.unique(return_inverse=True)[1].numpy() for each in (groups, others))
     size = first.max() + second.max() + 2
-    links = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (size, size))
+    links = coo_matrix((np.ones(len(first)), (first, first.max() + 1 + second)), (size, size))
     return torch.from_numpy(connected_components(links, directed=False)[1][first]).long()
 
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import attrs
 import numpy as np
 import torch
-from scipy.sparse import coo_array
+from scipy.sparse import coo_matrix  # coo_array keeps 64-bit indices, which SciPy 1.11 cannot search
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize
@@ -182,7 +182,7 @@ def near_pairs(inspection: Inspection, nearness: float) -> Iterator[Pairs]:
 
 def linked(pairs: Tensor, count: int) -> Tensor:
     """(N,): the first row that a chain of these pairs leads to from each."""
-    links = coo_array((np.ones(pairs.shape[1]), pairs.numpy()), (count, count))
+    links = coo_matrix((np.ones(pairs.shape[1]), pairs.numpy()), (count, count))
     components = connected_components(links, directed=False)[1]
     return torch.from_numpy(np.unique(components, return_index=True)[1][components])
 
