@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from nl_cli.training import keep_freed_memory
 from nlcore.api import discover
+from nlcore.engine import keep_freed_memory
 
 # The tests' tensors are tiny, and a second thread only waits for the first. The variable reaches xdist's workers,
 # their scikit-learn and the commands that they start.
@@ -31,6 +31,12 @@ def _frozen_heap():
     """Or every collection, such as a bench's after each run, would walk all that was ever imported."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def _inline_benches(monkeypatch):
+    """A worker would import torch anew, and see no mock. The executors' own tests name theirs."""
+    monkeypatch.setattr("nlcore.apps.bench.workflow.DEFAULT_EXECUTOR", "inline")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-from nl_cli.supervising import main
+from nl_cli.app import main
 
 if __name__ == "__main__":
     main()

@@ -45,13 +45,14 @@ def run(
     """Train a classifier. With no method named, it uses auto. A method with a T also lists the wrong labels."""
     screen(flags)
     from nl_cli import summaries, training
+    from nlcore.engine import keep_freed_memory
     from nlcore.runs import starting
 
     flags["out"] = flags["out"] or _new_folder()
     if not dry_run:
         training.train(lambda observer: starting.train_new(flags, observer))
         return
-    training.keep_freed_memory()
+    keep_freed_memory()
     plan = starting.plan(**flags)
     if training.is_first_process():
         for note in plan.notes:
@@ -158,6 +159,27 @@ def bench(
         str, typer.Argument(metavar="NAME|FILE", help="A TOML file, or a bench that list-plugins names.")
     ],
     seeds: Annotated[int | None, option("Training", "Run the seeds 0 to N - 1.", metavar="N")] = None,
+    only: Annotated[
+        list[str] | None,
+        option(
+            "Run",
+            "Run only these methods or columns; * stands for anything. May be repeated.",
+            metavar="PATTERN",
+        ),
+    ] = None,
+    executor: Annotated[
+        str | None,
+        option(
+            "Run",
+            "local: a process for each GPU. slurm: a cluster's jobs. inline: this process.",
+            metavar="NAME",
+        ),
+    ] = None,
+    jobs: Annotated[int | None, option("Run", "The most Slurm jobs. Default: 20.", metavar="N")] = None,
+    slurm: Annotated[
+        list[str] | None,
+        option("Run", "An option of sbatch, such as gres=gpu:1. May be repeated.", metavar="KEY=VALUE"),
+    ] = None,
     shard: Annotated[
         str | None, option("Run", "Run only part I of N, as in a job array.", metavar="I/N")
     ] = None,
@@ -171,9 +193,14 @@ def bench(
 ) -> None:
     """Compare methods over data, noise and seeds. Flags override the file. Exits 1 if a run failed."""
     from nl_cli import benching
+    from nlcore.apps.bench.workflow import Call
 
     settings = flags.pop("set")
-    benching.show(source, flags | {"seeds": seeds} | settings, out, shard, dry_run)
+    sbatch = {key: value or True for key, _, value in (each.partition("=") for each in slurm or ())}
+    call = Call(
+        out=out, only=only or (), shard=shard, dry_run=dry_run, executor=executor, jobs=jobs, slurm=sbatch
+    )
+    benching.show(source, flags | {"seeds": seeds} | settings, call)
 
 
 @app.command()

@@ -2,18 +2,16 @@
 
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from rich.table import Table
 
 from nl_cli.display import Display
-from nl_cli.journal import Journal
 from nl_cli.terminal import duration, facts, out, say, text
 from nl_cli.training import watched
 from nlcore import Comparison
 from nlcore.apps.bench.sheets import Sheet
-from nlcore.apps.bench.workflow import compare
+from nlcore.apps.bench.workflow import Call, compare
 from nlcore.store import REPORT
 
 
@@ -25,13 +23,11 @@ class _BenchDisplay(Display):
     def run_started(self, name: str, number: int, count: int) -> None:
         super().run_started(name, number, count)
         self._last_line = time.monotonic()
-        Journal().mark(name)
 
     def bench_noted(self, message: str) -> None:
         say(message)
 
     def run_ended(self, outcome: str) -> None:
-        Journal().mark()
         for task in self._bars.task_ids:
             self._bars.remove_task(task)
         say(f"{self._run}: {outcome}")
@@ -46,21 +42,13 @@ class _BenchDisplay(Display):
         return "The same command goes on from here."
 
 
-def show(
-    source: str, overrides: Mapping[str, Any], folder: Path | None, shard: str | None, dry_run: bool
-) -> None:
-    try:
-        comparison, sheets = watched(
-            lambda display: compare(source, overrides, folder, shard, dry_run, display, Journal().crashed()),
-            _BenchDisplay(),
-        )
-    finally:
-        Journal().mark()  # an interruption is no run's fault
+def show(source: str, overrides: Mapping[str, Any], call: Call) -> None:
+    comparison, sheets = watched(lambda display: compare(source, overrides, call, display), _BenchDisplay())
     if sheets:
         out.print(_table(sheets[0]), crop=False)
         out.print(text("\n".join(sheets[0].notes) + "\n", "dim"))
-    out.print(_standing(comparison, dry_run))
-    if comparison.failed and not dry_run:
+    out.print(_standing(comparison, call.dry_run))
+    if comparison.failed and not call.dry_run:
         raise SystemExit(1)
 
 
@@ -91,5 +79,9 @@ def _standing(comparison: Comparison, dry_run: bool) -> Table:
     else:
         rows.append(
             ("Time", f"about {duration(seconds)} of plain steps on one device; methods' own work adds to it")
+        )
+    if comparison.not_downloaded:
+        rows.append(
+            ("Not timed", f"{comparison.not_downloaded:,} run(s), whose data or weights need a download")
         )
     return facts(rows + [("Cannot start", obstacle) for obstacle in comparison.obstacles])

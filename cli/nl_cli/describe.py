@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 import nlcore
-from nlcore.api import Entry, Method, discover
+from nlcore.api import Entry, Method, Plugin, discover
 from nlcore.config import options_of, storable, type_name
 
 
@@ -24,6 +24,9 @@ class Description:
     paper: str
     traits: list[str]
     options: list[Option]
+    published: list[str]
+    """What `--as-published` sets."""
+    departures: str
 
 
 def _option(section: str, field: "attrs.Attribute[Any]") -> Option:
@@ -60,4 +63,9 @@ def describe(entry: Entry) -> Description:
     paragraphs = (
         " ".join(paragraph.split()) for paragraph in inspect.cleandoc(cls.__doc__ or "").split("\n\n")
     )
-    return Description("\n\n".join(paragraphs), cls.paper, traits, options)
+    published = [] if cls.published is Plugin.published else _published(cls())
+    return Description("\n\n".join(paragraphs), cls.paper, traits, options, published, cls.departures)
+
+
+def _published(plugin: Plugin) -> list[str]:
+    return [f"{name} = {str(storable(value)).lower()}" for name, value in plugin.published().items()]

@@ -55,6 +55,7 @@ def show(name: str, as_json: bool) -> None:
         out.print(text(entry.name, "bold"), text(f"({entry.kind}, from {entry.package})"))
         out.print(text(f"\n{details.text}\n"))
         rows = [("Paper", details.paper), ("Traits", "; ".join(details.traits))]
+        rows += [("As published", ", ".join(details.published)), ("Still differs", details.departures)]
         rows += [
             (option.name, f"{option.help} [{option.type}; default {option.default}]")
             for option in details.options

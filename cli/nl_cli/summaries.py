@@ -12,7 +12,7 @@ from rich.table import Table
 from nl_cli.terminal import duration, facts, out, print_csv, text
 from nlcore import Audit, InputKind, Plan, Prediction, Result
 from nlcore.api import discover
-from nlcore.config import FLAGS
+from nlcore.config import FLAGS, marked
 from nlcore.runs import as_csv
 from nlcore.store import (
     ANNOTATORS,
@@ -38,7 +38,7 @@ def plan_table(plan: Plan) -> Table:
     shape = "text" if kind.name == "text" else " x ".join(map(str, plan.input_shape))
     wrong = "" if plan.noise_rate is None else f"; {plan.noise_rate:.1%} of the labels are wrong"
     parts = [
-        f"{kind} {run[kind]}"
+        f"{kind} {marked(run[kind], plan.changes)}"
         for kind in ("estimator", "utilizer", "strategy", "predictor")
         if run[kind] != "none"
     ]
@@ -83,6 +83,8 @@ def summary_table(result: Result) -> Table:
         rows.append(("Test accuracy", f"{result.test_accuracy:.2%}{_oracle_mark(record['oracles'])}"))
         if result.test_accuracy_last != result.test_accuracy:
             rows.append(("At the last epoch", f"{result.test_accuracy_last:.2%}"))
+        if best := record.get("test_accuracy_best"):
+            rows.append(("Best on test", f"{best:.2%}{_oracle_mark(['test labels chose that epoch'])}"))
     if record["validation_accuracy"] is not None:
         rows.append(("Validation", f"{record['validation_accuracy']:.2%} agree with their noisy labels"))
     rows.append(("Model", epoch))

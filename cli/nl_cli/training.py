@@ -1,8 +1,6 @@
 """Runs a workflow under the display, and turns an interruption into the command that resumes it."""
 
-import ctypes
 import os
-import platform
 import signal
 from collections.abc import Callable
 from types import FrameType
@@ -12,6 +10,7 @@ from nl_cli.display import Display
 from nl_cli.summaries import summary_table
 from nl_cli.terminal import out, say
 from nlcore import Result, TrainingError
+from nlcore.engine import keep_freed_memory
 
 T = TypeVar("T")
 
@@ -22,15 +21,6 @@ class _Terminated(KeyboardInterrupt):
 
 def _terminate(number: int, frame: FrameType | None) -> None:
     raise _Terminated
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, so every step would fault its activations in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 256 << 20)
-        libc.mallopt(trim_threshold, 1 << 30)
 
 
 def is_first_process() -> bool:

@@ -33,7 +33,8 @@ label, p the network's softmax, and l_k = -ln p_k. "The released code" is the co
 ## The papers' rows
 
 Each row of the RENT, BLTM and MEIDTM tables is `nl run` with these flags, plus the data, noise and backbone.
-They run on nl's default schedule; a [preset](benchmarks.md#the-papers-protocols) gives the paper's.
+They run with nl's changes, on nl's schedule. [`--as-published`](benchmarks.md#as-published) undoes the changes, and a
+[preset](benchmarks.md#the-papers-protocols) also gives the paper's schedule.
 The tables do not say which variant a plain
 PTD or PartT is; these take the one that PTD's released code runs.
 """
@@ -73,6 +74,10 @@ def render() -> str:
                 f"{fact[0].upper()}{fact[1:]}. " for fact in (details.paper, traits) if fact
             ).strip()
             blocks += [f"### {entry.name}\n", f"*{facts}*\n" if facts else "", escaped(details.text) + "\n"]
+            if details.published:
+                blocks.append(f"`--as-published` sets `{'`, `'.join(details.published)}`.\n")
+            if details.departures:
+                blocks.append(f"In every form it differs from its authors'. {escaped(details.departures)}\n")
             if options := [[f"`{o.name}`", o.type, f"`{o.default}`", o.help] for o in details.options]:
                 blocks.append(table(["Option", "Type", "Default", "Meaning"], options))
     settings = [

@@ -226,6 +226,11 @@ class Strategy(Method):
         """The networks whose mean logits are the run's model. They may change between epochs, and after them."""
         return [learner.network for learner in self.learners]
 
+    def delivered(self) -> str:
+        """What the run's model is, in a few words, once it has trained."""
+        count = len(self.predictors())
+        return "the network" if count == 1 else f"the mean of {count} networks"
+
     def transition(self) -> Transition | None:
         """Its own estimate of one T for all samples, once trained. The run then also ranks the wrong labels."""
         return None

@@ -20,6 +20,8 @@ class Plugin:
 
     kind: ClassVar[str]
     paper: ClassVar[str] = ""
+    departures: ClassVar[str] = ""
+    """From the authors' code, or else their paper, that no option undoes. `--as-published` prints them."""
     argument: ClassVar[str | None] = None
     """The option that `NAME:ARGUMENT` sets."""
     options_section: ClassVar[str | None] = None
@@ -34,6 +36,13 @@ class Plugin:
 
     def recipe(self) -> Mapping[str, object]:
         """Settings such as `{"train.lr": 1e-4}` that replace nl's defaults, and yield to the user's."""
+        return {}
+
+    def published(self) -> Mapping[str, object]:
+        """Its options as in the authors' code, or else their paper, where its defaults differ.
+
+        `--as-published` sets them. A run with other values marks the plugin's name.
+        """
         return {}
 
     @classmethod

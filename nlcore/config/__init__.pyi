@@ -14,6 +14,7 @@ from .flags import (
 )
 from .implied import is_pretrained
 from .objects import is_frame
+from .published import MARK, changes_of, marked
 from .request import Layer, Request, Setting, read_config
 from .resolving import (
     Config,
@@ -30,9 +31,9 @@ from .values import build, options_of, refuse_unknown, storable, type_name
 
 __all__ = [
     "AnyPath", "Arguments", "Choices", "Chosen", "Computing", "Config", "FLAGS", "Flag", "KINDS", "Labelling",
-    "Layer", "Learning", "Reading", "Request", "SECTIONS", "Setting", "Settings", "Train", "an_audit_freezes",
+    "Layer", "Learning", "MARK", "Reading", "Request", "SECTIONS", "Setting", "Settings", "Train", "an_audit_freezes",
     "build", "build_plugin", "built_predictor", "choose", "choose_plugin", "encodes_text", "expected_spec", "flags_of",
-    "has_weights", "is_frame", "is_pretrained", "leaves_the_network_open", "options_of",
+    "has_weights", "is_frame", "changes_of", "marked", "is_pretrained", "leaves_the_network_open", "options_of",
     "predictor_for", "read_config", "refuse_unknown",
     "refuse_unused_sections", "require_keywords", "resolve", "screen", "storable", "type_name",
 ]  # fmt: skip

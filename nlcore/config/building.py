@@ -15,7 +15,7 @@ from nlcore.api import Data, Plugin, Predictor, UsageError, suggestion
 from nlcore.api.registry import discover
 from nlcore.config.objects import Arrays, Module, is_frame
 from nlcore.config.request import Layer, Request, Setting
-from nlcore.config.settings import SECTIONS
+from nlcore.config.settings import SECTIONS, Run
 from nlcore.config.values import as_tuple, build, options_of, refuse_unknown, storable
 
 _UNREGISTERED = "python-"
@@ -111,6 +111,8 @@ def build_plugin(
             parts[key] = [inner or build_plugin(request, part_interface, _by_role(part), {})]
             options[key] = parts[key][0].plugin
     plugin = build(cls, cls.options_section or name, options)
+    if published := _published(request, plugin, values):
+        plugin = build(cls, cls.options_section or name, options | published)
     if isinstance(plugin, Arrays):
         plugin.data = named.value if isinstance(named.value, Data) else Data.from_datasets(named.value)
     elif isinstance(plugin, Module) and isinstance(named.value, nn.Module):
@@ -118,6 +120,16 @@ def build_plugin(
     elif is_frame(named.value):
         plugin.frame = named.value
     return Chosen(name, plugin, parts, frozenset(values))
+
+
+def _published(request: Request, plugin: Plugin, given: Mapping[str, Setting]) -> dict[str, object]:
+    """What `--as-published` sets. It yields to any option that was asked for."""
+    flag = request.setting("run", "as_published")
+    if not (flag and build(Run, "run", {"as_published": flag.value}).as_published):
+        return {}
+    if request.stored and flag.layer > Layer.FILE:  # a run's config lists every default too
+        given = {key: setting for key, setting in given.items() if setting.layer != Layer.FILE}
+    return {key: value for key, value in plugin.published().items() if key not in given}
 
 
 def built_predictor(named: object) -> Any:

@@ -99,11 +99,13 @@ def choose(request: Request) -> Choices:
     if not request.named("data"):
         noise = f" with {chosen['noise'].label} noise" if "noise" in chosen else ""
         notes.append(f"No --data was given, so this run uses the embedded {chosen['data'].label}{noise}.")
+    if not any(request.setting("run", kind) for kind in METHOD_KINDS):
+        method = {f"run.{kind}": name for kind, name in request.preset.method.items()}
+        request = request.offering(method, Layer.PRESET)
     chosen |= choose_method(request, run.revise)
-    names = {part.name for each in chosen.values() for part in each.with_parts()}
-    for name, settings in request.preset.when.items():
-        if name in names:
-            request = request.offering(settings, Layer.PRESET)
+    if request.preset.settings:
+        request, unpublished = _with_conditional_settings(request, chosen.values())
+        chosen, notes = chosen | choose_method(request, run.revise), notes + unpublished
     for section, cls in SECTIONS.items():
         refuse_unknown(section, request.values(section), options_of(cls))
         build(cls, section, {key: value for key, value in request.values(section).items() if value != "auto"})
@@ -112,6 +114,18 @@ def choose(request: Request) -> Choices:
     choices = Choices(request, run, chosen, tuple(notes))
     refuse_unused_sections(request, choices.with_parts(), still_open=choices.may_imply())
     return choices
+
+
+def _with_conditional_settings(request: Request, chosen: Iterable[Chosen]) -> tuple[Request, list[str]]:
+    """The preset's for these plugins, and its notes on those for which the authors give no value."""
+    used = {name for each in chosen for part in each.with_parts() for name in (part.name, part.label)}
+    request = request.offering(request.preset.settings_when(used), Layer.PRESET)
+    settings = {key: key.rpartition(".")[::2] for key in request.preset.unpublished}
+    return request, [
+        str(request.preset.unpublished[key])
+        for key, (section, name) in settings.items()
+        if section in used and not request.setting(section, name)
+    ]
 
 
 def choose_method(request: Request, revise: bool) -> dict[str, Chosen]:

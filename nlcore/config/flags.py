@@ -94,6 +94,8 @@ class Arguments(Learning, total=False):
     noise: Annotated["str | NoiseModel | None", Flag("Data", "NAME:RATE", "Noise to add.", "run", bench=True)]
     revise: Annotated[bool | None, Flag("Method", None, "Add a last stage that revises T.", "run")]
     strategy: Annotated["str | Strategy | None", Flag("Method", "S", "Which networks train on which samples.", "run")]
+    as_published: Annotated[bool | None, Flag(
+        "Method", None, "Every named method in the form that made its published figures.", "run", bench=True)]
     pretrained: Annotated[bool | None, Flag("Method", None, "Start from downloaded weights.", kind="backbone")]
     freeze: Annotated[bool | None, Flag("Method", None, "Train only a head, on a pretrained backbone.", "run")]
     epochs: Annotated[int | None, Flag(

@@ -10,7 +10,8 @@ import attrs
 from nlcore.api import UsageError
 from nlcore.api.registry import discover
 from nlcore.config.flags import FLAGS, Arguments, require_keywords
-from nlcore.io import flat, read_toml
+from nlcore.config.presets import Preset
+from nlcore.io import read_toml
 from nlcore.migrations.configs import upgrade_config
 
 Layer = IntEnum("Layer", ["DEFAULT", "PRESET", "FILE", "FLAG", "SET"])
@@ -20,23 +21,6 @@ Layer = IntEnum("Layer", ["DEFAULT", "PRESET", "FILE", "FLAG", "SET"])
 class Setting:
     value: object
     layer: Layer
-
-
-@attrs.frozen
-class Preset:
-    """A named protocol: a config whose `when.PLUGIN` tables hold only for runs that use that plugin."""
-
-    settings: dict[str, object] = attrs.Factory(dict)
-    when: dict[str, dict[str, object]] = attrs.Factory(dict)
-    differences: list[str] = attrs.Factory(list)
-    """From the protocol that it stands for."""
-
-    @classmethod
-    def read(cls, path: Path) -> "Preset":
-        tables, _ = read_toml(path)
-        tables.pop("about", None)
-        differences, when = tables.pop("differences", []), tables.pop("when", {})
-        return cls(flat(tables), {name: flat(table) for name, table in when.items()}, differences)
 
 
 @attrs.frozen

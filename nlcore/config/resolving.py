@@ -23,6 +23,7 @@ from nlcore.config.choosing import KINDS, Choices
 from nlcore.config.defaults import default_settings
 from nlcore.config.implied import with_implied
 from nlcore.config.objects import Module
+from nlcore.config.published import notes_on, preset_options
 from nlcore.config.request import Layer, Request, Setting
 from nlcore.config.settings import SECTIONS, Inputs, Settings, Train, Validation
 from nlcore.config.values import build, options_of, storable
@@ -47,6 +48,8 @@ class Config(Choices):
             run["head"] = self.label("head")
         if self.run.unlabelled is not None:
             run["unlabelled"] = self.run.unlabelled
+        if self.run.as_published:
+            run |= {"as_published": True, "preset_options": preset_options(self)}
         tables: dict[str, Any] = {"format_version": FORMAT_VERSION, "run": run}
         for section, values in attrs.asdict(self.settings).items():
             tables[section] = {key: storable(value) for key, value in values.items()}
@@ -100,6 +103,7 @@ def resolve(
         chosen["head"] = build_plugin(request, Backbone, Setting(head, Layer.FLAG), {})
     choices = Choices(request, attrs.evolve(choices.run, freeze=freeze), chosen, notes)
     refuse_unused_sections(request, choices.with_parts())
+    notes = (*notes, *notes_on(choices))
     return Config(request, choices.run, chosen, notes, _settings(choices, data, best_precision))
 
 

@@ -15,6 +15,9 @@ class Run:
 
     labels: Path | tuple[Path, ...] | None = None
     revise: bool = False
+    as_published: bool = False
+    preset_options: tuple[str, ...] = ()
+    """Stored by a run: where its preset has another paper's form of a method, which is no change of nl's."""
     freeze: bool = False
     head: str | None = None
     """With `freeze`: the backbone that reads the features."""
@@ -65,6 +68,9 @@ class Validation:
         True, "Look for near copies, and keep them in one fold and on one side of the split."
     )
     calibrate: bool = option(True, "Fit the model's temperature to the held-out labels, through T.")
+    best_on_test: bool = option(
+        False, "Test after every epoch, and also report the best, as some papers do. It chooses nothing."
+    )
     curves: bool = option(False, "Also record all that the truth scores after every epoch; slower.")
 
 

@@ -1,27 +1,28 @@
 """Devices, precision, seeds and processes: all that a plugin never sees."""
 
+import atexit
 import hashlib
 import os
 import platform
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 
-import psutil
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState, PartialState
 from accelerate.utils import (
     GradientAccumulationPlugin,
     InitProcessGroupKwargs,
-    broadcast_object_list,
     get_mixed_precision_context_manager,
 )
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
 from nlcore.api import KeepsLayout, TrainingError, UsageError
 from nlcore.engine.devices import device_named, own_kernel_choice
+from nlcore.engine.memory import memory_limit
 
 T = TypeVar("T")
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -29,6 +30,24 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 def seed_of(*key: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=7).digest())
+
+
+def is_launched() -> bool:
+    """As one of several processes that Accelerate would join: by torchrun, or by MPI or srun."""
+    sizes = ("WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
+    return any(int(os.environ.get(name, 1)) > 1 for name in sizes)
+
+
+@cache
+def _patient_group() -> Any:
+    """For waiting while one process works, which may take hours. Gloo still notices at once if that one dies."""
+    atexit.register(_leave_the_group)
+    return distributed.new_group(backend="gloo", timeout=timedelta(days=7))
+
+
+def _leave_the_group() -> None:
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 def _only_cpu() -> bool:
@@ -120,7 +139,7 @@ class Hardware:
     def memory(self) -> int:
         if self.device.type == "cuda":
             return int(torch.cuda.get_device_properties(self.device).total_memory)
-        return int(psutil.virtual_memory().total)
+        return memory_limit()
 
     def describe(self) -> dict[str, object]:
         cuda = self.device.type == "cuda"
@@ -210,16 +229,31 @@ class Hardware:
         if self.processes == 1:
             return action()
         outcome: list[Any] = [None]
+        group = _patient_group()
         if self.is_main:
             try:
                 outcome = [action()]
             except (UsageError, TrainingError) as error:
                 outcome = [error]
         with self._together():
-            (answer,) = broadcast_object_list(outcome)
+            distributed.broadcast_object_list(outcome, src=0, group=group)
+        (answer,) = outcome
         if isinstance(answer, Exception):
             raise answer
         return answer  # type: ignore[no-any-return]
+
+    @contextmanager
+    def first_of_each_machine_first(self) -> Iterator[None]:
+        """So that a machine downloads once."""
+        group = _patient_group() if self.processes > 1 else None
+        is_first = self.accelerator.is_local_main_process
+        if group and not is_first:
+            with self._together():
+                distributed.barrier(group)
+        yield
+        if group and is_first:
+            with self._together():
+                distributed.barrier(group)
 
     @contextmanager
     def _together(self) -> Iterator[None]:

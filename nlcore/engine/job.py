@@ -22,7 +22,7 @@ from nlcore.api import (
     before_review,
     discover,
 )
-from nlcore.config import Config, Layer, built_predictor
+from nlcore.config import Config, Layer, built_predictor, changes_of
 from nlcore.engine.context import TRUE_T, RunContext, RunLearner
 from nlcore.engine.dynamics import Dynamics
 from nlcore.engine.feed import Feed, Reviews
@@ -52,7 +52,7 @@ class Job:
         self.config, self.prepared, self.hardware, self.observer = config, prepared, hardware, observer
         self.settings, self.splits, self.seed = config.settings, prepared.splits, config.run.seed
         settings, splits, data, device = self.settings, self.splits, self.splits.data, hardware.device
-        self.progress = progress or Progress(notes=list(data.notes))
+        self.progress = progress or Progress(notes=[*config.notes, *data.notes])
         maker = NetworkMaker(config.trained_backbone, data.train, splits.train_rows, settings, hardware)
         # Small inputs go in larger batches, unless K is so large that a T for each would not fit.
         roomy = min(2**18 // math.prod(maker.shape), 2**24 // len(data.classes) ** 2, 2048)
@@ -138,6 +138,12 @@ class Job:
     def stays_frozen(self) -> bool:
         """Whether the strategy's model is the predictor's on the frozen backbone, and no network that trained."""
         return isinstance(self.strategy.predictors()[0], FrozenNetwork)
+
+    @property
+    def learns_from_validation(self) -> bool:
+        """A predictor's folds cover the validation samples too, and so their labels reach a method that asks it."""
+        parts = (part for method in self.methods for part in _with_parts(method))
+        return len(self.validation) > 0 and any(part.uses_predictor for part in parts)
 
     def held_out_logits(self) -> Tensor | None:
         """The mean of the estimators' own out-of-fold p, if they have one."""
@@ -295,6 +301,7 @@ class Job:
             notes=(*self.config.notes, *data.notes),
             device=str(self.hardware.describe()["device"]),
             processes=self.hardware.processes,
+            changes=changes_of(self.config),
         )
 
 

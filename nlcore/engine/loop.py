@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 import torch
@@ -54,7 +54,7 @@ class Loop:
                 )
         else:
             progress.stage, progress.epochs_done = stage.name, 0
-            job.call(stage.start, stage.name, "start")
+            self._between_stages(stage, "start")
         job.observer.stage_started(stage.name, stage.epochs, progress.epochs_done)
         for index in range(progress.epochs_done, stage.epochs):
             started = time.perf_counter()
@@ -69,7 +69,12 @@ class Loop:
                 state = snapshot.capture(job.owners)
                 self._recorder.save({"state": state, "optimisers": optimisers.capture(), **selection.parts()})
         self._keep(stage, selection)
-        job.call(stage.finish, stage.name, "finish")
+        self._between_stages(stage, "finish")
+
+    def _between_stages(self, stage: Stage, hook: Literal["start", "finish"]) -> None:
+        work = self._job.hardware.work
+        self._job.call(getattr(stage, hook), stage.name, hook)
+        self._progress.work_between_stages += self._job.hardware.work - work
 
     def _run_epoch(self, stage: Stage, epoch: Epoch, optimisers: Optimisers) -> dict[str, Any]:
         job, device = self._job, self._job.hardware.device
@@ -120,6 +125,8 @@ class Loop:
         job = self._job
         ids = stage.samples(epoch)
         snapshot.move_tensors(job.owners, job.hardware.device)
+        if ids is not None:  # GPUs' sums differ in their last digits, which can tip a choice
+            ids = job.hardware.on_main(ids.cpu) if job.hardware.processes > 1 else ids
         if ids is not None and not len(ids):
             job.context.warn(f"No sample was chosen for an epoch of '{stage.name}', so it trained on all.")
         return ids.to(job.hardware.device) if ids is not None and len(ids) else job.train.ids()
@@ -143,8 +150,12 @@ class Loop:
         return self._names.index(stage.name) >= self._names.index(MAIN_STAGE)
 
     def _curves(self, stage: Stage) -> dict[str, float | None]:
-        wanted = self._job.settings.validation.curves and self._shapes_the_model(stage)
-        return self._scorer.curves() if wanted else {}
+        wanted = self._job.settings.validation
+        if not self._shapes_the_model(stage):
+            return {}
+        if wanted.curves:
+            return self._scorer.curves()
+        return {"test_accuracy": self._scorer.test_accuracy()} if wanted.best_on_test else {}
 
     def _validate(self, stage: Stage, selection: Selection) -> float | None:
         if not (stage.scored and len(self._job.validation)):

@@ -19,7 +19,7 @@ from nlcore.api import (
 )
 from nlcore.config import Choices, Config, encodes_text, expected_spec
 from nlcore.engine.copies import Copies
-from nlcore.engine.devices import choose_deterministic_kernels
+from nlcore.engine.devices import choose_kernels
 from nlcore.engine.frozen import FeatureExtractor
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.inspection import DataInspection
@@ -53,7 +53,7 @@ def load_data(
     purpose: Literal["run", "audit", "labels"] = "run",
 ) -> Data:
     """Without `reviewed`, the files of `--labels` are not read. For the `labels` alone, no backbone is asked."""
-    with hardware.accelerator.local_main_process_first():  # one download a machine
+    with hardware.first_of_each_machine_first():
         hardware.seed(choices.run.seed, "data")
         choices.plugin("data").no_label = choices.run.unlabelled
         choices.plugin("data").spec_for = (
@@ -100,8 +100,7 @@ def prepare(
     settings = config.settings
     hardware.use_precision(settings.train.precision)
     hardware.workers = settings.data.workers
-    if settings.train.deterministic:
-        choose_deterministic_kernels()
+    choose_kernels(hardware.device, settings.train.deterministic)
     data = attrs.evolve(data, notes=[*data.notes, *config.plugin("backbone").notes_on(data.train)])
     original = corrupted(data, config.plugin("noise"), config.run.seed)
     data = encoded = original.data

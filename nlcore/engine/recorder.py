@@ -3,25 +3,12 @@
 import time
 from typing import Any
 
-from accelerate import Accelerator
-from accelerate.tracking import get_available_trackers
-
-from nlcore.api import UsageError
 from nlcore.engine.job import Job
+from nlcore.engine.trackers import Trackers
 from nlcore.store import Checkpoint, Origin, RunFolder, Snapshot
 
 SAVING_SHARE = 0.03
 """A checkpoint is due when the last one's cost is this share of the time that has passed since."""
-
-
-def require_trackers(names: tuple[str, ...]) -> None:
-    available = [str(tracker) for tracker in get_available_trackers()] if names else []
-    for name in names:
-        if name not in available:
-            raise UsageError(
-                f"The tracker '{name}' is unknown to Accelerate, or its package is not installed. "
-                f"Installed: {', '.join(available) or 'none'}. For TensorBoard: pip install tensorboard."
-            )
 
 
 class Recorder:
@@ -40,11 +27,8 @@ class Recorder:
         self._progress = job.progress
         self._started = started - self._progress.seconds
         self._next_save = 0.0
-        self._trackers: Accelerator | None = None
-        if (names := job.settings.train.trackers) and job.hardware.is_main:
-            where = str(folder.path if folder else ".")
-            self._trackers = job.hardware.new_accelerator(log_with=list(names), project_dir=where)
-            self._trackers.init_trackers("nl")
+        is_tracked = job.settings.train.trackers and job.hardware.is_main
+        self._trackers = Trackers(job, folder) if is_tracked else None
 
     @property
     def seconds(self) -> float:
@@ -55,12 +39,8 @@ class Recorder:
         if self._folder:
             self._folder.append_metrics(metrics)
         if self._trackers:
-            figures = {
-                f"{metrics['stage']}/{name}": value
-                for name, value in metrics.items()
-                if name not in ("stage", "epoch") and value is not None
-            }
-            self._trackers.log(figures, step=len(self._progress.metrics))
+            figures = {name: value for name, value in metrics.items() if name != "epoch"}
+            self._trackers.log(metrics["stage"], figures, len(self._progress.metrics))
         self._job.observer.epoch_ended(metrics)
 
     def replay(self, lines: list[dict[str, Any]]) -> None:
@@ -82,7 +62,10 @@ class Recorder:
         )
         self._next_save = started + (time.perf_counter() - started) / SAVING_SHARE
 
+    def run_ended(self, record: dict[str, Any]) -> None:
+        if self._trackers:
+            self._trackers.log("final", record, len(self._progress.metrics))
+
     def close(self) -> None:
-        # Not `end_training`, which would also end the process group that a second run needs.
-        for tracker in self._trackers.trackers if self._trackers else ():
-            tracker.finish()
+        if self._trackers:
+            self._trackers.close()

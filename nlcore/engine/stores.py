@@ -1,19 +1,21 @@
 """Stored inputs: resident on the device if they fit, else streamed through workers."""
 
 import multiprocessing
-import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from types import ModuleType
+from typing import Any
 
 import torch
+from joblib import cpu_count
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from nlcore.api import Samples, UsageError
 from nlcore.engine.hardware import Hardware
+from nlcore.engine.memory import has_little_shared_memory
 
 Store = Callable[[Sequence[Tensor]], Iterator[Tensor]]
 """Gives the stored inputs of each batch of rows, on the device."""
@@ -39,6 +41,11 @@ class _Reader(Dataset[Tensor | UsageError]):
             return self._samples.read(torch.tensor(rows))
         except UsageError as error:
             return error  # raised in a worker, it would come back wrapped in a traceback
+
+
+def _as_array(part: Any) -> Any:
+    """A tensor would come from its worker through shared memory; an array comes through a pipe."""
+    return part.numpy() if isinstance(part, Tensor) else part
 
 
 def _needs_the_script(samples: Samples) -> bool:
@@ -71,13 +78,14 @@ class _Streamed:
         )
         self._hides_script = spawned and not _needs_the_script(samples)
         if workers is None:
-            workers = 0 if spawned and not self._hides_script else min(8, os.cpu_count() or 1)
+            workers = 0 if spawned and not self._hides_script else min(8, cpu_count())
         self._queue: list[list[int]] = []
         self._busy = False
         self._loader = DataLoader(
             self._reader,
             batch_size=None,
             sampler=self._queue,
+            collate_fn=_as_array if workers and has_little_shared_memory() else None,
             num_workers=workers,
             persistent_workers=workers > 0,
             pin_memory=hardware.device.type == "cuda",
@@ -96,6 +104,7 @@ class _Streamed:
             for rows, part in zip(batches, parts, strict=True):
                 if isinstance(part, UsageError):
                     raise part
-                yield self._hardware.join(part.to(self._hardware.device, non_blocking=True), len(rows))
+                inputs = torch.as_tensor(part).to(self._hardware.device, non_blocking=True)
+                yield self._hardware.join(inputs, len(rows))
         finally:
             self._busy = nested

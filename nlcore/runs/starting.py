@@ -11,13 +11,12 @@ import torch
 
 from nlcore.api import Data
 from nlcore.config import AnyPath, Arguments, Choices, Request, choose, resolve
-from nlcore.engine import cost, quantity_warnings
+from nlcore.engine import Recorder, cost, quantity_warnings, require_trackers
 from nlcore.engine.consensus import with_consensus
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.job import Job
 from nlcore.engine.observer import Observer, Silent
 from nlcore.engine.preparing import load_data, prepare
-from nlcore.engine.recorder import Recorder, require_trackers
 from nlcore.runs.backbone_trial import with_best_backbone
 from nlcore.runs.loading import load
 from nlcore.runs.training import Recording, train

@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from nlcore.api import Calibration, Encoder, Model, discover
-from nlcore.config import KINDS
+from nlcore.config import KINDS, changes_of, marked
 from nlcore.engine import (
     OF_AN_EPOCH,
     SCORES,
@@ -70,10 +71,17 @@ def train(
         writable.reset_metrics(progress.metrics)
         job.observer.folder_opened(writable.path)
     scorer, records = Scorer(job), recorder(job, writable, fingerprint, started, origin)
-    try:
+    with closing(records):
         Loop(job, scorer, records).run(checkpoint, shared)
-    finally:
-        records.close()
+        identity = {"data_checksum": fingerprint or None, "code_checksums": code, **_about(origin)}
+        return _conclude(job, scorer, records, folder, identity)
+
+
+def _conclude(
+    job: Job, scorer: Scorer, records: Recorder, folder: RunFolder | None, identity: dict[str, Any]
+) -> Result:
+    """Scores the trained job, and writes its files."""
+    progress, writable = job.progress, folder if job.hardware.is_main else None
     estimate = scorer.estimate()
     calibration = calibration_of(job, estimate.matrix if estimate else None)
     scores, per_class, confusion = scorer.test_results(calibration)
@@ -100,9 +108,8 @@ def train(
     estimators = _estimators(job) if estimate and estimate.variation is not None else None
     if estimate and estimate.class_variation is not None:
         per_class["variation"] = estimate.class_variation.double().round(decimals=4).tolist()
-    record |= {"seconds": round(seconds, 2), "per_class": per_class}
-    record |= {"data_checksum": fingerprint or None, "code_checksums": code}
-    record |= _about(origin)
+    record |= {"seconds": round(seconds, 2), "per_class": per_class} | identity
+    records.run_ended(record)
     data = job.prepared.original.data
     saved = ModelFile(
         _portable_model(job, calibration),
@@ -120,8 +127,14 @@ def train(
             writable.write(ESTIMATOR, estimators.stored.write)
         if report:
             report.write(writable)
+        names = {kind: marked(record[kind], record["changes"]) for kind in KINDS if record[kind]}
         page = discover().function("view of a run")(
-            shareable(record), progress.metrics, saved.classes, transition, confusion, writable.tables()
+            shareable(record | names),
+            progress.metrics,
+            saved.classes,
+            transition,
+            confusion,
+            writable.tables(),
         )
         writable.write_text(REPORT, page)
         writable.finish(record)
@@ -171,12 +184,18 @@ def _portable_model(job: Job, calibration: Calibration) -> Model:
 
 def _record(job: Job, accuracy: float | None, estimate: Estimate | None) -> dict[str, Any]:
     progress, truth, last = job.progress, job.splits.truth, job.progress.test_accuracy_last
+    tested = [line["test_accuracy"] for line in progress.metrics if line.get("test_accuracy") is not None]
     return {
         "format_version": FORMAT_VERSION,
         **{kind: job.config.label(kind) for kind in (*KINDS, "head")},
         "seed": job.seed,
+        "changes": changes_of(job.config),
+        "delivered": job.strategy.delivered(),
+        "learned_from_validation": job.learns_from_validation,
+        "validation_samples": len(job.validation),
         "test_accuracy": accuracy,
         "test_accuracy_last": accuracy if last is None else last,
+        "test_accuracy_best": max(tested) if tested else None,
         "validation_accuracy": job.context.validation_accuracy(job.strategy.predictors()),
         "chosen_epoch": progress.chosen_epoch,
         "chosen_by": progress.chosen_by,
@@ -198,7 +217,7 @@ def _record(job: Job, accuracy: float | None, estimate: Estimate | None) -> dict
 def _from_the_epochs(job: Job) -> dict[str, Any]:
     lines = job.progress.metrics
     latest = at_the_kept_epoch(lines, job.progress.chosen_epoch)
-    costs = [line["compute"] for line in lines]
+    costs = [line["compute"] for line in lines] + [job.progress.work_between_stages / (3 * len(job.train))]
     return {name: latest[name] for name in SELECTION if name in latest} | {
         "compute": None if None in costs else round(sum(filter(None, costs)), 2),
         "logged": {name: value for name, value in latest.items() if name not in (*OF_AN_EPOCH, *SCORES)},

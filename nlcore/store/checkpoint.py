@@ -24,6 +24,9 @@ class Progress:
     chosen_epoch: int | None = None
     chosen_by: str | None = None
     test_accuracy_last: float | None = None
+    work_between_stages: int = 0
+    """As `Hardware.work` counts it. Each epoch's own is in `metrics`."""
+    tracker_ids: dict[str, str] = attrs.Factory(dict)
 
 
 @attrs.frozen

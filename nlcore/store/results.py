@@ -29,6 +29,8 @@ class Plan:
     notes: tuple[str, ...]
     device: str
     processes: int
+    changes: Mapping[str, Mapping[str, object]] = attrs.Factory(dict)
+    """By method: the options that are not as published, each with its published value."""
     seconds: float | None = None
     """A rough estimate. Only `nlcore.plan` makes it."""
     memory: int | None = None

@@ -1,13 +1,11 @@
 """Real runs, watched from the inside, and how two of them are compared."""
 
-import socket
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import attrs
 import torch
@@ -15,7 +13,7 @@ from torch import Tensor
 
 from nlcore.api import Batch, Stage, UsageError
 from nlcore.config import KINDS
-from nlcore.engine import MAIN_STAGE, Job, Recorder, Silent
+from nlcore.engine import MAIN_STAGE, Job, Recorder, Silent, offline
 from nlcore.runs import train_interrupted, train_new
 from nlcore.store import Result, Snapshot
 from nlcore.testing.promises import Unchecked, require
@@ -27,16 +25,12 @@ _PROBED_SAMPLES = 17
 @contextmanager
 def sandbox() -> Iterator[None]:
     """No downloads, one thread, and the caller's random state left as it was."""
-
-    def refuse(*arguments: object, **keywords: object) -> None:
-        raise Unchecked("It needs a download, which the contract never starts. Use it once, then check it.")
-
+    refusal = Unchecked("It needs a download, which the contract never starts. Use it once, then check it.")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         with (
-            patch.object(socket, "getaddrinfo", refuse),
-            patch.object(socket.socket, "connect", refuse),
+            offline(refusal),
             torch.random.fork_rng(devices=[]),
             torch.enable_grad(),
         ):

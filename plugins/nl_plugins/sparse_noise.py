@@ -10,6 +10,7 @@ from nlcore import Batch, Context, PerSample
 
 U_HELP = "The rate of u, as at batch 128. The paper has 10 on CIFAR-10, and 1 on CIFAR-100."
 V_HELP = "The rate of v, as at batch 128."
+HURRIED_HELP = "In a run shorter than the paper's 120 epochs, start u and v larger and let them learn faster."
 _FLOOR, _PAPER_START, _PAPER_EPOCHS, _PAPER_BATCH = 1e-4, 1e-8, 120, 128
 
 
@@ -24,10 +25,10 @@ def explained(logits: Tensor, labels: Tensor, u: Tensor, v: Tensor) -> tuple[Ten
 
 
 class SparseNoise(nn.Module):
-    def __init__(self, context: Context, lr_u: float, lr_v: float) -> None:
+    def __init__(self, context: Context, lr_u: float, lr_v: float, hurried: bool) -> None:
         super().__init__()
         # u and v grow by a factor in each epoch. A shorter run makes up half in the start, and half in the rate.
-        haste = math.sqrt(max(1, _PAPER_EPOCHS / context.epochs))
+        haste = math.sqrt(max(1, _PAPER_EPOCHS / context.epochs)) if hurried else 1
         start, scale = min(0.03, _PAPER_START ** (1 / haste)), haste * context.batch_size / _PAPER_BATCH
         self._context, count = context, len(context.labels)
         self.u = PerSample(torch.full((count, 1), start), scale * lr_u)

@@ -11,9 +11,8 @@ import torch
 from common import append_record, hardware
 
 import nlcore
-from nl_cli.training import keep_freed_memory
 from nlcore.config import Request, choose
-from nlcore.engine import Hardware, load_data
+from nlcore.engine import Hardware, keep_freed_memory, load_data
 
 MINILM = "hf:sentence-transformers/all-MiniLM-L6-v2"
 FIGURES = ("strategy", "backbone", "test_accuracy", "flag_f1", "calibration_error", "memorised", "compute")

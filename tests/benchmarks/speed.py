@@ -24,9 +24,9 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 import nlcore
-from nl_cli.training import keep_freed_memory
 from nlcore.config.choosing import choose
 from nlcore.config.request import Request
+from nlcore.engine import keep_freed_memory
 from nlcore.engine.muon import Muon
 from nlcore.engine.observer import Observer
 from nlcore.runs import train_new
@@ -156,6 +156,7 @@ def main():
     keep_freed_memory()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", default="cifar10")
+    parser.add_argument("--data-dir")
     parser.add_argument("--backbone", default="small-cnn")
     parser.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16"])
     parser.add_argument("--samples", type=int, default=50_000, help="use only the first so many")
@@ -163,7 +164,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=4, help="the length of a rival's turn")
     flags = parser.parse_args()
-    config = choose(Request.of({"data": flags.data, "backbone": flags.backbone}))
+    config = choose(Request.of({"data": flags.data, "data_dir": flags.data_dir, "backbone": flags.backbone}))
     whole = config.plugin("data").load()
     part = nlcore.Samples(whole.train.inputs[: flags.samples], whole.train.labels[: flags.samples])
     data = nlcore.Data(part, whole.classes)

@@ -104,7 +104,9 @@ def test_plugins_are_listed_and_described(nl):
     ]
     assert all(nl("list-plugins", plugin["name"])[0] == 0 for plugin in listed)
     (dws,) = json.loads(nl("list-plugins", "dws", "--json")[1])
-    assert [dws["options"][0][key] for key in ("name", "type", "default")] == ["dws.alpha", "float", "10.0"]
+    assert ("dws.alpha", "float", "10.0") in [
+        (each["name"], each["type"], each["default"]) for each in dws["options"]
+    ]
     assert "timm.stem" in nl("list-plugins", "resnet34")[1]
 
 

@@ -1,17 +1,13 @@
-"""What differs on Windows, simulated: the encoding and line ends of a pipe, signals, and files that are held open."""
+"""What differs on Windows, simulated: the encoding and line ends of a pipe, and files that are held open."""
 
 import io
-import signal
-import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 import pandas as pd
 import pytest
 
 import nlcore
-from nl_cli import supervising
 
 QUICK = ("--backbone", "linear", "--epochs", 1)
 
@@ -31,22 +27,6 @@ def test_redirected_output_takes_any_letter_and_a_table_is_utf8(nl, tmp_path, mo
     table = printed("predict", "run", "d.csv")
     assert table == (tmp_path / "猫.csv").read_bytes()
     assert table.startswith("id,label,confidence,é,猫\r\n0,".encode())
-
-
-@pytest.mark.parametrize(
-    ("platform", "number", "forwarded"),
-    [("win32", signal.SIGINT, False), ("win32", signal.SIGTERM, True), ("linux", signal.SIGINT, True)],
-)
-def test_ctrl_c_is_left_to_the_console_of_windows(platform, number, forwarded, monkeypatch):
-    handlers, child = {}, mock.Mock()
-    child.poll.side_effect = lambda: handlers[number](number, None)
-    child.wait.side_effect = [subprocess.TimeoutExpired("nl", 1), 130]
-    with monkeypatch.context() as patched:
-        patched.setattr(signal, "signal", handlers.__setitem__)
-        patched.setattr(subprocess, "Popen", lambda *_, **__: child)
-        patched.setattr(sys, "platform", platform)
-        assert supervising._run_child("journal") == (130, True)
-    assert child.send_signal.call_args_list == [mock.call(number)] * forwarded
 
 
 @pytest.fixture

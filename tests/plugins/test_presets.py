@@ -109,7 +109,7 @@ def test_bltm_warms_up_by_sgd_and_then_takes_its_tiny_rate():
     job = job_for(preset="bltm", data=blobs(), backbone="linear", estimator="bltm")
     assert [(stage.name, stage.epochs) for stage in job.stages] == [
         ("warm-up", 10),
-        ("transition", 5),
+        ("transition", 1),
         ("train", 20),
     ]
     warm_up = job.stages[0].trains[0].optimiser

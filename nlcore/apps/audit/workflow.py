@@ -10,7 +10,6 @@ from typing import Any, Unpack
 
 import attrs
 import numpy as np
-import psutil
 import torch
 from scipy.sparse import issparse
 from torch import Tensor
@@ -32,6 +31,7 @@ from nlcore.engine import (
     Silent,
     consensus_of,
     load_data,
+    memory_limit,
     quantity_warnings,
 )
 from nlcore.io import FORMAT_VERSION
@@ -205,7 +205,7 @@ def _audited(data: Data, outside: bool, observer: Observer) -> tuple[Data, Tenso
 
 
 def _require_room(data: Data) -> None:
-    needed, memory = _TABLES_HELD * 4 * len(data.train) * len(data.classes), psutil.virtual_memory().total
+    needed, memory = _TABLES_HELD * 4 * len(data.train) * len(data.classes), memory_limit()
     if needed > memory:
         raise UsageError(
             f"An audit of {len(data.train):,} samples in {len(data.classes):,} classes needs about "

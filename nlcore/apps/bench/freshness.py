@@ -64,8 +64,8 @@ def code_checksum(choices: Choices) -> int:
     return zlib.crc32(json.dumps(code, sort_keys=True).encode())
 
 
-def record(folder: RunFolder, choices: Choices, data: Data) -> None:
-    folder.write_text(_FILE, json.dumps({"code": code_checksum(choices), "data": data_checksum(data)}))
+def record(folder: RunFolder, code: int, data: Data) -> None:
+    folder.write_text(_FILE, json.dumps({"code": code, "data": data_checksum(data)}))
 
 
 def recorded(folder: RunFolder) -> dict[str, int] | None:

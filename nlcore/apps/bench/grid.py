@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import attrs
@@ -116,9 +116,10 @@ class Grid:
         plain = (discover().default("plain utilizer"),)
         return self.file.baseline or next((cell.method for cell in self.cells if cell.plugins == plain), None)
 
-    def runs(self) -> list[Run]:
+    def runs(self, cells: Sequence[Cell] | None = None) -> list[Run]:
         """Seed by seed, so that a stopped bench has whole comparisons. Equal cells run once."""
-        runs = (Run(trial, seed) for seed in self.file.seeds for cell in self.cells for trial in cell.trials)
+        cells = self.cells if cells is None else cells
+        runs = (Run(trial, seed) for seed in self.file.seeds for cell in cells for trial in cell.trials)
         return list({run.folder: run for run in runs}.values())
 
 

@@ -46,6 +46,16 @@ def rules_of(
         notes.append(f"Epoch kept{whose}: " + ("the last." if rule == "last epoch" else f"by {rule}."))
     if oracles := dict.fromkeys(oracle for outcome in outcomes for oracle in outcome.listed("oracles")):
         notes.append(f"† An oracle, which was told the {' or the '.join(oracles)}.")
+    if changes := dict.fromkeys(name for outcome in outcomes for name in outcome.changes):
+        notes.append(
+            f"* Not as published: {', '.join(changes)}. Each run lists the changes; see --as-published."
+        )
+    if any(row["learned_from_validation"] for row in rows):
+        notes.append(
+            "‡ It also learns from the validation labels, which the others only use to choose an epoch."
+        )
+    if seeds == 1 and len({row["method"] for row in rows}) > 1:
+        notes.append("One seed cannot tell a difference between methods from chance.")
     cells = (outcome.cell for outcome in outcomes)
     implied = discover().default("utilizer for an estimator")
     if any(implied in cell.plugins and cell.setting("run.utilizer") == "none" for cell in cells):
@@ -117,6 +127,24 @@ def _budget(grid: Grid, outcomes: Sequence[Outcome]) -> Iterator[str]:
     for outcome in outcomes:
         if reasons := outcome.failed_trials:
             yield f"{len(reasons)} trial(s) of {outcome.cell.method} failed: {reasons[0]}"
+        yield from _undecided(outcome)
+
+
+def _undecided(outcome: Outcome) -> Iterator[str]:
+    close = [records for seed in outcome.records if len(records := outcome.close_trials(seed)) > 1]
+    if not close:
+        return
+    tested = (
+        [each["test_accuracy"] for each in records if each["test_accuracy"] is not None] for records in close
+    )
+    widest = max(tested, key=lambda each: max(each, default=0) - min(each, default=0))
+    span = (
+        f" On the test set, such trials range from {min(widest):.1%} to {max(widest):.1%}." if widest else ""
+    )
+    yield (
+        f"For {outcome.cell.method} under {outcome.cell.column}, {close[0][0]['validation_samples']:,} validation "
+        f"labels cannot tell the chosen trial from another, in {len(close)} of {len(outcome.records)} seed(s).{span}"
+    )
 
 
 def _unequal_compute(outcomes: Sequence[Outcome]) -> Iterator[str]:

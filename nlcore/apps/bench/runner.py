@@ -8,14 +8,17 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import attrs
 import torch
 
 from nlcore.api import Data, TrainingError, UsageError
 from nlcore.apps.bench import freshness, peer
-from nlcore.apps.bench.grid import Run
+from nlcore.apps.bench.file import BenchFile
+from nlcore.apps.bench.grid import Grid, Run
 from nlcore.config import Choices, Request, choose, has_weights
-from nlcore.engine import Hardware, Job, Observer, Silent, cost, load_data
+from nlcore.engine import Hardware, Job, Observer, load_data
 from nlcore.runs import assemble, train
 from nlcore.store import CONFIG, Checkpoint, RunFolder
 
@@ -24,8 +27,44 @@ FAILURE = "failure.txt"
 """Its first paragraph is the reason; a traceback may follow."""
 
 
+@attrs.frozen
+class Order:
+    """Runs to be done, as another process or machine gets them."""
+
+    file: BenchFile
+    runs: Sequence[Run]
+    out: Path
+    device: object
+    code: dict[str, int]
+    """Each cell's `freshness.code_checksum` when the bench began, by its identity."""
+
+    def of(self, runs: Sequence[Run]) -> "Order":
+        return attrs.evolve(self, runs=runs)
+
+    def __reduce__(self) -> tuple[Callable[..., "Order"], tuple[object, ...]]:
+        """Runs travel by name, since their plugins may hold data by now."""
+        return self._named, (self.file, [run.folder for run in self.runs], self.out, self.device, self.code)
+
+    @classmethod
+    def _named(cls, file: BenchFile, folders: Sequence[str], *rest: Any) -> "Order":
+        runs = {run.folder: run for run in Grid.of(file).runs()}
+        return cls(file, [runs[folder] for folder in folders], *rest)
+
+
 def folder_of(run: Run, out: Path) -> RunFolder:
     return RunFolder(out / "runs" / run.folder)
+
+
+def failure_of(run: Run, out: Path) -> str | None:
+    path = folder_of(run, out).path / FAILURE
+    return path.read_text("utf-8").partition("\n")[0] if path.exists() else None
+
+
+def record_failure(run: Run, out: Path, reason: str) -> None:
+    """Of a run whose process is gone, unless another has taken it up."""
+    with (folder := folder_of(run, out)):
+        if folder.claim() and not folder.finished:
+            folder.write_text(FAILURE, f"{reason}\n")
 
 
 def _source_of(choices: Choices) -> str:
@@ -36,7 +75,7 @@ def _source_of(choices: Choices) -> str:
     return repr((chosen.label, chosen.options(), run.labels, run.unlabelled, choices.imbalance, framing))
 
 
-class _Jobs:
+class Jobs:
     """Makes jobs, and reads the data once for as many as follow each other on it."""
 
     def __init__(self, hardware: Hardware) -> None:
@@ -66,7 +105,7 @@ class _Jobs:
 
 def outdated(runs: Sequence[Run], out: Path, hardware: Hardware) -> Iterator[Run]:
     """Those whose data or code has changed. Where the data is not at hand, they stand."""
-    jobs, codes, checksums = _Jobs(hardware), dict[str, int](), dict[str, int]()
+    jobs, codes, checksums = Jobs(hardware), dict[str, int](), dict[str, int]()
     for run in runs:
         if not (made_from := freshness.recorded(folder_of(run, out))):
             continue
@@ -100,31 +139,26 @@ def set_aside(run: Run, out: Path) -> None:
     shutil.rmtree(out / _WARM_UPS, ignore_errors=True)
 
 
-def do_runs(
-    runs: Sequence[Run],
-    out: Path,
-    hardware: Hardware,
-    observer: Observer,
-    between: Callable[[], None],
-    with_peer: bool,
-) -> None:
-    jobs = _Jobs(hardware)
-    if runs:  # torch's first optimiser takes seconds to import, which is no method's time
-        torch.optim.SGD([torch.zeros(1)])
-    for number, run in enumerate(runs, 1):
-        folder = folder_of(run, out)
+def do_runs(order: Order, observer: Observer, between: Callable[[], None] = lambda: None) -> None:
+    """In this process."""
+    jobs = Jobs(hardware := Hardware(order.device))
+    torch.optim.SGD(
+        [torch.zeros(1)]
+    )  # torch's first optimiser takes seconds to import, which is no method's time
+    for number, run in enumerate(order.runs, 1):
+        folder = folder_of(run, order.out)
         if not folder.claim():
             continue
         with hardware.session(), folder:
-            if folder.finished or (folder.path / FAILURE).exists():
+            if folder.finished or failure_of(run, order.out):
                 continue
-            observer.run_started(str(run), number, len(runs))
-            observer.run_ended(_attempt(run, jobs, folder, out, observer, with_peer))
+            observer.run_started(str(run), number, len(order.runs))
+            observer.run_ended(_attempt(run, jobs, folder, order, observer))
         gc.collect()  # plugins and their context refer to each other, and hold whole networks
         between()
 
 
-def _attempt(run: Run, jobs: _Jobs, folder: RunFolder, out: Path, observer: Observer, with_peer: bool) -> str:
+def _attempt(run: Run, jobs: Jobs, folder: RunFolder, order: Order, observer: Observer) -> str:
     try:
         choices, checkpoint = run.choices, folder.read_checkpoint()
         if checkpoint:  # it goes on with the defaults that it began with, wherever the data is now
@@ -132,10 +166,10 @@ def _attempt(run: Run, jobs: _Jobs, folder: RunFolder, out: Path, observer: Obse
         job = jobs.make(choices, observer, checkpoint)
         if checkpoint is None:
             folder.write_config(job.config.tables())
-            freshness.record(folder, choices, jobs.data(choices))
-        if with_peer:
-            peer.measure(job, out)
-        result = train(job, folder, checkpoint, time.perf_counter(), out / _WARM_UPS)
+            freshness.record(folder, order.code[run.cell.identity], jobs.data(choices))
+        if order.file.peer:
+            peer.measure(job, order.out)
+        result = train(job, folder, checkpoint, time.perf_counter(), order.out / _WARM_UPS)
     except (
         Exception,
         SystemExit,
@@ -146,25 +180,3 @@ def _attempt(run: Run, jobs: _Jobs, folder: RunFolder, out: Path, observer: Obse
         return f"failed: {reason}"
     accuracy = "done" if result.test_accuracy is None else f"{result.test_accuracy:.2%}"
     return f"{accuracy} in {result.seconds:.0f} s"
-
-
-def estimate(runs: Sequence[Run], hardware: Hardware) -> tuple[float | None, list[str]]:
-    """Seconds on one device for the runs that can start, and why the others cannot."""
-    jobs, total, reasons = _Jobs(hardware), 0.0, []
-    seconds: dict[object, float] = {}
-    steps: dict[object, cost.Step] = {}
-    for run in runs:
-        shared = repr({key: value for key, value in run.cell.axes.items() if key != "run.noise"})
-        kind = (shared, run.cell.method)
-        if kind not in seconds:
-            try:
-                with hardware.session():
-                    job = jobs.make(run.choices, Silent(), dry=True)
-                    network = (shared, repr(job.config.trained_backbone.plugin), job.context.batch_size)
-                    steps[network] = steps.get(network) or cost.timed_step(job)
-                seconds[kind], _ = cost.estimate(job, steps[network])
-            except UsageError as error:
-                seconds[kind] = 0
-                reasons.append(str(error))
-        total += seconds[kind]
-    return None if reasons and not total else total, list(dict.fromkeys(reasons))

@@ -14,6 +14,7 @@ from nlcore.engine import SCORES
 
 Row = Mapping[str, Any]
 _ACCURACY, _LOWER_IS_BETTER = "test_accuracy", ("calibration_error", "transition_error", "memorised")
+_MARKS = {"not_as_published": "*", "oracles": "†", "learned_from_validation": "‡"}
 
 
 @attrs.frozen
@@ -188,7 +189,8 @@ def _beside_the_peer(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row
 
 
 def _name(*rows: Row) -> str:
-    return str(rows[0]["method"]) + (" †" if any(row["oracles"] for row in rows) else "")
+    marks = (mark for key, mark in _MARKS.items() if any(row[key] for row in rows))
+    return f"{rows[0]['method']} {''.join(marks)}".rstrip()
 
 
 def _spread(row: Row, key: str, digits: int = 2) -> str:
@@ -226,6 +228,8 @@ def _details(grid: Grid, column: str, outcomes: Sequence[Outcome], rows: Sequenc
         "Compute": [_number(row["compute"], 0) for row in rows],
         "Trials": [str(row["trials"]) for row in rows if grid.file.trials > 1],
         "Seconds": [_number(row["seconds"], 0) for row in rows],
+        "Model": [row["model"] for row in rows if {row["model"] for row in rows} - {"", "the network"}],
+        "Best on test †": [_spread(row, "best_on_test") for row in rows],
         "Published": [_spread(row, "published") for row in rows],
     }
     cells = {name: texts for name, texts in cells.items() if any(texts)}
@@ -235,7 +239,14 @@ def _details(grid: Grid, column: str, outcomes: Sequence[Outcome], rows: Sequenc
     if "T error" in cells:
         notes.append("T error is the mean L1 gap between a row of the estimate and the truth's, from 0 to 2.")
     if "Compute" in cells:
-        notes.append("Compute counts a run's passes through its networks, in epochs of plain training.")
+        notes.append(
+            "Compute counts a run's passes through its networks, in epochs of plain training. "
+            "Seconds also count its other work, such as fitting a panel."
+        )
+    if "Best on test †" in cells:
+        notes.append(
+            "† Best on test is an oracle: the test labels chose its epoch, as in some papers' tables."
+        )
     if "Published" in cells:
         notes += protocol(grid)
     notes += [

@@ -1,6 +1,7 @@
 """Figures for each cell, from the run folders alone."""
 
 import statistics
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from scipy.stats import t as student
 
 from nlcore.apps.bench import peer
 from nlcore.apps.bench.grid import Cell, Grid, Run, named
-from nlcore.apps.bench.runner import FAILURE, folder_of
+from nlcore.apps.bench.runner import FAILURE, failure_of, folder_of
 from nlcore.engine import SCORES
 from nlcore.store import REPORT
 
@@ -36,6 +37,13 @@ _BESIDE_THE_PEER = (
 
 
 @attrs.frozen
+class Trial:
+    run: Run
+    record: Record | None
+    failure: str | None = None
+
+
+@attrs.frozen
 class Outcome:
     """What a cell's runs have left so far, by seed."""
 
@@ -47,11 +55,12 @@ class Outcome:
     lines: dict[int, Sequence[Record]]
     """Of metrics.jsonl."""
     peers: dict[int, Record]
-    failed_trials: list[str]
+    trials: dict[int, list[Trial]]
+    """Of the seeds that have a record."""
 
     @classmethod
     def read(cls, cell: Cell, seeds: Sequence[int], out: Path) -> "Outcome":
-        outcome = cls(cell, {}, {}, {}, {}, {}, [])
+        outcome = cls(cell, {}, {}, {}, {}, {}, {})
         for seed in seeds:
             outcome._read_seed(seed, out)
         return outcome
@@ -61,8 +70,8 @@ class Outcome:
         for run in (Run(trial, seed) for trial in self.cell.trials):
             if (folder := folder_of(run, out)).finished:
                 finished.append((run, *folder.read_results()))
-            elif (folder.path / FAILURE).exists():
-                failed.append((run, (folder.path / FAILURE).read_text("utf-8").partition("\n")[0]))
+            elif reason := failure_of(run, out):
+                failed.append((run, reason))
             else:
                 return  # half a search is another budget
         if len(finished) > 1 and finished[0][1]["validation_accuracy"] is None:
@@ -73,11 +82,31 @@ class Outcome:
         if not finished:
             self.runs[seed], self.failures[seed] = failed[0]
             return
-        self.failed_trials.extend(reason for _, reason in failed)
+        self.trials[seed] = [Trial(run, record) for run, record, _ in finished]
+        self.trials[seed] += [Trial(run, None, reason) for run, reason in failed]
         best = max(finished, key=lambda each: each[1]["validation_accuracy"] or 0)
         self.runs[seed], self.records[seed], self.lines[seed] = best
         if record := peer.stored(out, self.records[seed].get("data_checksum") or 0, seed):
             self.peers[seed] = record
+
+    @property
+    def failed_trials(self) -> list[str]:
+        return [trial.failure for trials in self.trials.values() for trial in trials if trial.failure]
+
+    def close_trials(self, seed: int) -> list[Record]:
+        """Those that the validation labels cannot tell from the chosen one: within its standard error."""
+        best, count = self.records[seed]["validation_accuracy"], self.records[seed].get("validation_samples")
+        if not count:
+            return []
+        least = best - (best * (1 - best) / count) ** 0.5
+        records = (trial.record for trial in self.trials[seed] if trial.record)
+        return [record for record in records if record["validation_accuracy"] >= least]
+
+    @property
+    def changes(self) -> list[str]:
+        """The plugins that are not as published."""
+        found = [record.get("changes", ()) for record in self.records.values()]
+        return list(dict.fromkeys(name for each in found for name in each))
 
     @property
     def epochs(self) -> dict[str, int]:
@@ -170,6 +199,15 @@ def rows_of(grid: Grid, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
             row[name], row[f"{name}_std"] = mean_and_deviation([*outcome.values(key, scale).values()])
         row["compute"], _ = mean_and_deviation([*outcome.values("compute").values()])
         row["trials"] = len(cell.trials)
+        row["best_on_test"], row["best_on_test_std"] = mean_and_deviation(
+            [*outcome.values("test_accuracy_best", 100).values()]
+        )
+        row["not_as_published"] = "; ".join(outcome.changes)
+        row["learned_from_validation"] = any(outcome.values("learned_from_validation").values())
+        delivered = Counter(each["delivered"] for each in outcome.records.values() if "delivered" in each)
+        row["model"] = "; ".join(
+            name if len(delivered) == 1 else f"{name} ({count})" for name, count in delivered.most_common()
+        )
         for name in grid.file.tables:
             if name not in row:
                 row[name], row[f"{name}_std"] = mean_and_deviation([*outcome.metric(name).values()])
@@ -198,4 +236,20 @@ def records_of(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
         | {"seconds": record["seconds"], "run": outcome.runs[seed].folder}
         for outcome in outcomes
         for seed, record in outcome.records.items()
+    ]
+
+
+def trials_of(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
+    """The lines of trials.jsonl."""
+    kept = ("validation_accuracy", "validation_samples", "test_accuracy", "seconds")
+    return [
+        {"column": outcome.cell.column, "method": outcome.cell.method, "seed": seed}
+        | {"settings": trial.run.cell.drawn, "chosen": trial.run is outcome.runs[seed]}
+        | _rounded(
+            {key: trial.record.get(key) for key in kept} if trial.record else {"failure": trial.failure}
+        )
+        | {"run": trial.run.folder}
+        for outcome in outcomes
+        for seed, trials in outcome.trials.items()
+        for trial in trials
     ]

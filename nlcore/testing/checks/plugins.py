@@ -7,7 +7,7 @@ from pathlib import Path
 import attrs
 import tomli_w
 
-from nlcore.api import UsageError
+from nlcore.api import UsageError, suggestion
 from nlcore.config import build, options_of, storable
 from nlcore.testing.promises import Violation, promise, require
 from nlcore.testing.runs import unchecked
@@ -70,4 +70,16 @@ def options_survive_the_config(trial: Trial) -> None:
         )
 
 
-CHECKS = (can_be_built, is_documented, options_survive_the_config)
+@promise(after=can_be_built)
+def published_form_can_be_built(trial: Trial) -> None:
+    plugin = trial.plugin()
+    known = list(options_of(type(plugin)))
+    for name in plugin.published():
+        require(name in known, f"published() gives {name}, which is no option. {suggestion(name, known)}")
+    try:
+        build(type(plugin), trial.subject.name, {**trial.options, **plugin.published()})
+    except UsageError as error:
+        raise Violation(f"--as-published cannot set what published() gives: {error}") from None
+
+
+CHECKS = (can_be_built, is_documented, options_survive_the_config, published_form_can_be_built)

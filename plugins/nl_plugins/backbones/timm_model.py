@@ -18,6 +18,7 @@ from nl_plugins.backbones.small_cnn import require_images
 from nlcore import Backbone, Framing, InputSpec, UsageError, option, state
 
 _STRIDE = 32
+_SMALL_STEMS = ("small", "unpadded")
 
 
 @attrs.define
@@ -34,12 +35,15 @@ class Timm(Backbone):
 
     model: str = option("resnet18", "The model's name in timm, with or without a tag for its weights.")
     pretrained: bool = option(False, "Start from weights downloaded from the Hugging Face hub.")
-    stem: Literal["auto", "small", "native"] = option(
+    stem: Literal["auto", "small", "unpadded", "native"] = option(
         "auto",
         "small gives a ResNet a 3 x 3 stride-1 stem without max-pool; auto does so when it trains from "
-        "scratch on at most 64 px.",
+        "scratch on at most 64 px. unpadded is small without padding, as in the BLTM and MEIDTM codes.",
     )
-
+    init: Literal["timm", "he", "torch"] = option(
+        "timm",
+        "A ResNet's first weights. he is timm's with no BatchNorm at 0, as torchvision's; torch is each layer's own.",
+    )
     weights: Path | None = option(
         None, "A file with the model's weights, in place of a download. It implies --pretrained."
     )
@@ -54,7 +58,7 @@ class Timm(Backbone):
         self.pretrained |= self.weights is not None
         if not self.accepts(self.model):
             raise ValueError(f"there is no model '{self.model}'; timm.list_models() names them")
-        if self.pretrained and self.stem == "small":
+        if self.pretrained and self.stem in _SMALL_STEMS:
             raise ValueError("a small stem has no pretrained weights; leave out --pretrained or timm.stem")
 
     @classmethod
@@ -114,12 +118,22 @@ class Timm(Backbone):
                 f"{self.model} cannot be built for {shape[1]} px ({error}). Leave out --image-size."
             ) from error
         tiny = self.stem == "auto" and not self.pretrained and max(shape[1:]) <= 64
-        if isinstance(model, ResNet) and (tiny or self.stem == "small"):
+        if isinstance(model, ResNet) and (tiny or self.stem in _SMALL_STEMS):
             width = len(model.get_parameter("bn1.weight"))
-            model.add_module("conv1", nn.Conv2d(shape[0], width, 3, padding=1, bias=False))
+            model.add_module(
+                "conv1", nn.Conv2d(shape[0], width, 3, padding=int(self.stem != "unpadded"), bias=False)
+            )
             model.add_module("maxpool", nn.Identity())
-        elif self.stem == "small":
-            raise UsageError(f"timm.stem=small is for ResNets, and {self.model} is none. Use --image-size.")
+        elif self.stem in _SMALL_STEMS:
+            raise UsageError(
+                f"timm.stem={self.stem} is for ResNets, and {self.model} is none. Use --image-size."
+            )
+        if self.init != "timm" and isinstance(model, ResNet):
+            for layer in model.modules():
+                if isinstance(layer, nn.BatchNorm2d) or (
+                    self.init == "torch" and isinstance(layer, nn.Conv2d)
+                ):
+                    layer.reset_parameters()
         return model
 
     def _with_weights(self, **source: Any) -> nn.Module:

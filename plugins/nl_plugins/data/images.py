@@ -1,6 +1,5 @@
 """A set of image files as uint8 arrays of one shape, in memory or as a stream."""
 
-import os
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from typing import Any, Protocol
 
 import attrs
 import numpy as np
+from joblib import cpu_count
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -139,7 +139,7 @@ class Images:
                     faults[index] = self._fault(index, error)
             return faults
 
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        with ThreadPoolExecutor(min(8, cpu_count())) as pool:
             faults = {
                 k: v for found in pool.map(read, range(0, len(self), _FILES_A_TASK)) for k, v in found.items()
             }

@@ -104,6 +104,9 @@ class Anchor(SingleAnchor):
         formerly=None,
     )
 
+    def published(self) -> dict[str, object]:
+        return {"share": None}
+
     def after_warm_up(self) -> None:
         if self.share is None or self.percentile is not None or self.pool == "labelled":
             super().after_warm_up()

@@ -46,6 +46,9 @@ class ConfidentJoint(ConstantEstimator):
     fold_of: Tensor = state()
     held_out: Tensor | None = state()
 
+    def published(self) -> dict[str, object]:
+        return {"among": "all"}
+
     def setup(self) -> None:
         labels = self.context.labels
         if self.folds > len(labels):

@@ -6,9 +6,9 @@ from attrs.validators import gt, lt
 from torch import Tensor
 
 from nl_plugins.confidence import most_confident_of_each
+from nl_plugins.maths.balancing import balancing
 from nl_plugins.maths.ranks import margins
 from nl_plugins.predictors.splitting import split
-from nl_plugins.utilizers.posterior import balancing
 from nlcore import Batch, Epoch, Estimator, OutOfFold, Output, Task, Transition, option, state
 
 _CONFIDENT_SHARE = 0.25

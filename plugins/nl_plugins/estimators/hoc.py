@@ -32,14 +32,14 @@ def consensus(prior: Tensor, matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return joint.sum(1), joint @ matrix, (joint.unsqueeze(1) * matrix.T) @ matrix
 
 
-def fit_consensus(triples: Tensor, steps: int) -> Tensor:
+def fit_consensus(triples: Tensor, steps: int, decay: bool = True) -> Tensor:
     """The T whose consensus comes closest to these (K, K, K) shares."""
     observed = triples.sum((1, 2)), triples.sum(2), triples
     prior = observed[0].clamp_min(1e-12).log().requires_grad_()
     scores = (5 * torch.eye(len(triples), device=triples.device) - 1).requires_grad_()
     adam = torch.optim.Adam([prior, scores])
     for step in range(steps):
-        adam.param_groups[0]["lr"] = 0.1 * (1 - step / steps)
+        adam.param_groups[0]["lr"] = 0.1 * (1 - step / steps) if decay else 0.1
         adam.zero_grad()
         expected = consensus(prior.softmax(0), scores.softmax(1))
         torch.stack([torch.dist(*pair) for pair in zip(expected, observed, strict=True)]).sum().backward()
@@ -56,16 +56,21 @@ class Hoc(ConstantEstimator):
     neighbours often differ in class, that counts as noise too. It takes up to 256 classes: memory is K^3.
 
     The authors run 50 rounds and 1500 steps at a constant rate. Here the rate falls to 0, which settles in
-    fewer steps, and the class prior starts at the labels' shares. A label with fewer than three samples
+    fewer steps. A label with fewer than three samples
     can show no consensus, and keeps an identity row.
     """
 
     paper = "Zhu, Song and Liu, ICML 2021"
+    departures = "The class prior starts at the labels' shares."
     tolerance = 0.2
 
     samples: int = option(15_000, "Drawn in each round, to look for neighbours among.", ge(3))
     rounds: int | None = option(None, "By default, enough to draw each sample twice, up to 50.", ge(1))
     steps: int = option(300, "Of Adam, to fit T.", ge(1))
+    decay: bool = option(True, "Let Adam's rate fall to 0 over those steps.")
+
+    def published(self) -> dict[str, object]:
+        return {"rounds": 50, "steps": 1500, "decay": False}
 
     def setup(self) -> None:
         classes = self.context.num_classes
@@ -92,7 +97,7 @@ class Hoc(ConstantEstimator):
         for _ in range(rounds if len(labels) > self.samples else 1):
             ids = torch.randperm(len(labels), device=labels.device)[: self.samples]
             triples += count_triples(self._features(ids), labels[ids], classes)
-        self.matrix = fit_consensus(triples / triples.sum(), self.steps)
+        self.matrix = fit_consensus(triples / triples.sum(), self.steps, self.decay)
         rare = labels.bincount(minlength=classes) < 3
         if rare.any():
             self.context.warn(

@@ -1,12 +1,14 @@
 """What the estimators that learn one T beside the classifier share."""
 
+from typing import Literal
+
 import attrs
 import torch
 from attrs.validators import ge, le
 from torch import Tensor
 
 from nl_plugins.estimators.anchor import anchors
-from nlcore import Batch, Estimator, Transition, WarmUp, option
+from nlcore import Batch, Estimator, Optimiser, Transition, WarmUp, option
 
 
 @attrs.frozen(eq=False)
@@ -28,6 +30,17 @@ def started(matrix: Tensor, clean: Tensor, noisy: Tensor) -> Tensor:
     return torch.where(learned.unsqueeze(1), rows, matrix)
 
 
+def optimiser_of_t(run: Optimiser, algorithm: Literal["adam", "sgd"], lr: float) -> Optimiser:
+    """On the run's schedule, and without weight decay."""
+    return attrs.evolve(
+        run,
+        algorithm=algorithm,
+        lr=lr,
+        weight_decay=0.0,
+        momentum=0.9 if algorithm == "sgd" else run.momentum,
+    )
+
+
 @attrs.define
 class LearnedEstimator(Estimator):
     """The likelihood cannot tell a noisy T with a sure p from a clean T with an unsure p.
@@ -42,6 +55,9 @@ class LearnedEstimator(Estimator):
     sharpen: float = option(
         2.0, "T is fitted against p to this power. 1 is the paper's.", ge(1), le(100), formerly=1.0
     )
+
+    def published(self) -> dict[str, object]:
+        return {"warm_start": False, "sharpen": 1.0}
 
     @property
     def starts_warm(self) -> bool:

@@ -1,3 +1,4 @@
+import math
 from typing import Literal
 
 import attrs
@@ -7,6 +8,7 @@ from torch import Tensor, nn
 
 from nl_plugins.confidence import distil, most_confident
 from nl_plugins.estimators.bltm import start_at
+from nl_plugins.estimators.learned import optimiser_of_t
 from nl_plugins.held_out import (
     cross_fitted,
     inputs_show_classes,
@@ -32,6 +34,8 @@ from nlcore import (
     state,
 )
 
+_FLOOR = 1e-5
+
 
 def manifold_term(matrices: Tensor, affinity: Tensor) -> Tensor:
     """sum_ab S[a, b] ||T_a - T_b||^2, through the graph's Laplacian: nothing is B x B x K x K."""
@@ -45,9 +49,9 @@ class Meidtm(Estimator):
     """Learns T(x) beside the classifier, on a distilled set of confident samples.
 
     Neighbours with one noisy label are pulled to the same T(x), and neighbours with different ones apart.
-    This follows the paper: the most confident samples are kept (the released code keeps the least), T(x)
-    reads features (the code, p), and the graph links neighbours by noisy label (the code, all pairs by
-    predicted label). Neighbours are found within the batch, on features of unit length.
+    The released code contradicts the paper, which the defaults follow: the most confident samples are kept
+    (the code keeps the least), T(x) reads features (the code, p), and the graph links neighbours by noisy label
+    (the code, all pairs by predicted label). Neighbours are found within the batch, on features of unit length.
 
     T(x) is a linear head with a softmax on each row, trained by Adam. These defaults are nl's own:
 
@@ -62,6 +66,10 @@ class Meidtm(Estimator):
     """
 
     paper = "Cheng, Liu, Ning, Wang, Han, Niu, Gao and Sugiyama, CVPR 2022"
+    departures = (
+        "The least confident samples are taken from all at once, where the code takes them from each batch. The "
+        "code has no form without the kernel, so that is kMEIDTM's with every weight at 1."
+    )
     per_sample = True
 
     fit_to: Literal["held-out", "live"] = option(
@@ -73,7 +81,14 @@ class Meidtm(Estimator):
     )
     neighbours: int | None = option(7, "The paper's k1 and k2. none links all pairs.", ge(1))
     linked_by: Literal["label", "prediction"] = option("label", "What two samples must share to be pulled.")
-    reads: Literal["features", "p"] = option("features", "The transition head's input, always detached.")
+    reads: Literal["features", "p", "live-p"] = option(
+        "features",
+        "The transition head's input. live-p is the code's head: linear and clamped, and it sends p a gradient.",
+    )
+    keeps: Literal["most-confident", "least-confident"] = option(
+        "most-confident", "Which samples are distilled."
+    )
+    distil_every: int = option(1, "The epochs that a set from the live p serves for.", ge(1))
     share: float = option(0.9, "The share of each predicted class to distil.", gt(0), le(1))
     threshold: float | None = option(
         None, "Distil where max p passes this, in place of a share.", ge(0), lt(1)
@@ -81,9 +96,12 @@ class Meidtm(Estimator):
     start: Literal["counted", "diagonal"] = option(
         "counted", "T(x) starts as the distilled set's counts, or as the code's 0.9 I + 0.1 / K."
     )
+    algorithm: Literal["adam", "sgd"] = option(
+        "adam", "The transition head's optimiser. sgd is the code's: a constant rate, and no momentum."
+    )
     lr: float | None = option(
         None,
-        "Of the transition head's Adam: 0.03, or 3e-4 against the live p, where more collapses T(x).",
+        "Of the transition head: 0.03, or 3e-4 against the live p, where more collapses T(x).",
         gt(0),
     )
     confidence_penalty: float = option(0.0, "Of the warm-up; the released code uses 1.", ge(0))
@@ -91,13 +109,36 @@ class Meidtm(Estimator):
     head: nn.Linear = state()
     p: Tensor | None = state()
     distilled: Tensor | None = state()
-    """A mask, where p is held out."""
+    """A mask."""
+
+    def published(self) -> dict[str, object]:
+        return {
+            "fit_to": "live",
+            "mean_over": "pairs",
+            "neighbours": None,
+            "linked_by": "prediction",
+            "reads": "live-p",
+            "keeps": "least-confident",
+            "share": 0.8,
+            "distil_every": 10,
+            "start": "diagonal",
+            "algorithm": "sgd",
+            "lr": 0.005,
+            "confidence_penalty": 1.0,
+        }
 
     def setup(self) -> None:
         classes = self.context.num_classes
         width = self.learner.network.head.in_features if self.reads == "features" else classes
-        self.head = nn.Linear(width, classes**2)
-        start_at(self.head, 0.9 * torch.eye(classes) + 0.1 / classes)
+        self.head = nn.Linear(width, classes**2, bias=self.reads != "live-p")
+        self._start_at(0.9 * torch.eye(classes) + 0.1 / classes)
+
+    @torch.no_grad()
+    def _start_at(self, matrix: Tensor) -> None:
+        if self.reads == "live-p":  # p sums to 1
+            self.head.weight.copy_(matrix.reshape(-1, 1))
+        else:
+            start_at(self.head, matrix)
 
     def warm_up(self) -> WarmUp:
         return WarmUp(confidence_penalty=self.confidence_penalty)
@@ -106,16 +147,20 @@ class Meidtm(Estimator):
         if self.fit_to == "held-out":
             p, ids = self._hold_out()
             if self.start == "counted":
-                start_at(self.head, likeliest_matrix(p[ids], self.context.labels[ids]))
+                self._start_at(likeliest_matrix(p[ids], self.context.labels[ids]))
         elif self.start == "counted":
             ids, guesses = self._distil(self.context.predict(self.learner.network))
             counted = Transition.counted(guesses[ids], self.context.labels[ids], self.context.num_classes)
-            start_at(self.head, counted.matrix)
+            self._start_at(counted.matrix)
 
     def before_epoch(self, epoch: Epoch) -> None:
         # The features improve, and T(x) would take an outdated p's errors for noise and hold the network to them.
         if self.fit_to == "held-out" and epoch.index and not inputs_show_classes(self.context):
             self._hold_out()
+        takes_all = self.share == 1 and self.threshold is None
+        if self.fit_to == "live" and not takes_all and epoch.index % self.distil_every == 0:
+            ids, _ = self._distil(self.context.predict(self.learner.network))
+            self.distilled = ids.bincount(minlength=len(self.context.labels)) > 0
 
     def _hold_out(self) -> tuple[Tensor, Tensor]:
         """A new p and distilled set. Gives p, and the set's ids."""
@@ -126,22 +171,24 @@ class Meidtm(Estimator):
 
     def _distil(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         p = logits.softmax(1)
+        if self.keeps == "least-confident":
+            ids = p.amax(1).argsort(stable=True)[: math.ceil(self.share * len(p))]
+            return ids, p.argmax(1)
         kept = most_confident(p, self.share) if self.threshold is None else p.amax(1) > self.threshold
         return distil(self.context, p, kept)
 
     def choose_samples(self, ids: Tensor) -> Tensor:
-        if self.fit_to == "held-out" or (self.share == 1 and self.threshold is None):
-            return ids
-        return ids[torch.isin(ids, self._distil(self.context.predict(self.learner.network))[0])]
+        return ids if self.fit_to == "held-out" or self.distilled is None else ids[self.distilled[ids]]
 
     def trains(self) -> list[Trainable]:
-        if self.fit_to == "live":
-            adam = attrs.evolve(
-                self.context.optimiser, algorithm="adam", lr=self.lr or 3e-4, weight_decay=0.0
-            )
+        lr = self.lr or (3e-4 if self.fit_to == "live" else 0.03)
+        if self.algorithm == "sgd":
+            optimiser = Optimiser(algorithm="sgd", lr=lr, momentum=0, schedule="constant")
+        elif self.fit_to == "live":
+            optimiser = optimiser_of_t(self.context.optimiser, "adam", lr)
         else:
-            adam = Optimiser(algorithm="adam", lr=self.lr or 0.03)
-        return [Trainable(self.head, adam)]
+            optimiser = Optimiser(algorithm="adam", lr=lr)
+        return [Trainable(self.head, optimiser)]
 
     def held_out_logits(self) -> Tensor | None:
         return log_of(self.p)
@@ -151,8 +198,12 @@ class Meidtm(Estimator):
         return trusted(self._matrices(output), batch, output, self.p)
 
     def _matrices(self, output: Output) -> Tensor:
+        shape = (self.context.num_classes, -1)
+        if self.reads == "live-p":
+            entries = self.head(output.logits.softmax(1)).unflatten(1, shape).clamp(_FLOOR, 1 - _FLOOR)
+            return nn.functional.normalize(entries, p=1, dim=2)
         inputs = _unit(output.features) if self.reads == "features" else output.logits.detach().softmax(1)
-        matrices: Tensor = self.head(inputs).unflatten(1, (self.context.num_classes, -1)).softmax(2)
+        matrices: Tensor = self.head(inputs).unflatten(1, shape).softmax(2)
         return matrices
 
     def regulariser(self, batch: Batch, output: Output, transition: Transition) -> Tensor:
@@ -165,8 +216,12 @@ class Meidtm(Estimator):
     def _manifold(self, batch: Batch, output: Output, matrices: Tensor) -> Tensor:
         each = len(batch) if self.mean_over == "pairs" else min(self.neighbours or len(batch), len(batch))
         classes = batch.labels if self.linked_by == "label" else output.logits.argmax(1)
-        affinity = self.affinity(_unit(output.features), classes)
+        affinity = self.affinity(self.points(output), classes)
         return self.manifold_weight * manifold_term(matrices, affinity) / (len(batch) * each)
+
+    def points(self, output: Output) -> Tensor:
+        """Where the samples lie, for their distances."""
+        return _unit(output.features)
 
     def affinity(self, features: Tensor, classes: Tensor) -> Tensor:
         """S_I - S_B: positive between neighbours of one class, and negative between the others."""
@@ -188,10 +243,24 @@ class KernelMeidtm(Meidtm):
     It departs from the released code where `meidtm` does.
     """
 
-    sigma: float = option(1.1, "The kernel's width, on features of unit length.", gt(0))
+    departures = (
+        "The least confident samples are taken from all at once, where the code takes them from each batch."
+    )
+
+    sigma: float = option(1.1, "The kernel's width.", gt(0))
+    between: Literal["features", "p"] = option(
+        "features",
+        "What distances are taken between. With p, the kernel divides by 2 sigma^2, as the code's does.",
+    )
+
+    def published(self) -> dict[str, object]:
+        return super().published() | {"between": "p"}
+
+    def points(self, output: Output) -> Tensor:
+        return output.logits.detach().softmax(1) if self.between == "p" else super().points(output)
 
     def kernel(self, squared_distances: Tensor) -> Tensor:
-        return (-squared_distances / self.sigma**2).exp()
+        return (-squared_distances / ((2 if self.between == "p" else 1) * self.sigma**2)).exp()
 
 
 def _unit(features: Tensor) -> Tensor:

@@ -86,6 +86,10 @@ class Ptd(Estimator):
     """
 
     paper = "Xia, Liu, Han, Wang, Gong, Liu, Niu, Tao and Sugiyama, NeurIPS 2020"
+    departures = (
+        "The parts start at their anchors' mean and follow exponentiated gradient steps, where the code runs Adam"
+        " from a random start."
+    )
     per_sample = True
     frozen = True
 
@@ -101,6 +105,9 @@ class Ptd(Estimator):
     encoder: Network = state()
     """The network as the warm-up left it. With `basis`, it gives h for samples that did not train."""
     basis: Tensor | None = state()
+
+    def published(self) -> dict[str, object]:
+        return {"fit_to": "anchors"}
 
     def setup(self) -> None:
         self.encoder = self.context.new_network()

@@ -1,11 +1,13 @@
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import attrs
 import torch
 from attrs.validators import gt
 from torch import Tensor, nn
 
+from nl_plugins.estimators.bltm import Bltm
 from nlcore import (
     Batch,
     Epoch,
@@ -16,6 +18,7 @@ from nlcore import (
     Stage,
     Trainable,
     Transition,
+    UsageError,
     WarmUp,
     option,
     part,
@@ -41,8 +44,7 @@ class Revise(Estimator):
 
     `--revise` wraps the chosen estimator in this one: T-Revision is `anchor` with `reweight`, and PTD-R-V and
     BLTM-V follow likewise. D learns from Reweight's live weight, or with any other utilizer from the Forward
-    likelihood. It is added once, and the rows are normalised; the released codes skip that or use columns.
-    With two networks, each is revised in turn, on all samples.
+    likelihood. With two networks, each is revised in turn, on all samples.
 
     The authors' Adam at 5e-7 moves nothing in a short stage. By default the classifier keeps the run's
     optimiser at a tenth of its rate, and D's rate lets an entry move by 1 / K, or at most 0.1, over the
@@ -50,14 +52,24 @@ class Revise(Estimator):
     """
 
     paper = "Xia, Liu, Wang, Han, Gong, Niu and Sugiyama, NeurIPS 2019"
+    departures = (
+        "D is added once and the rows are normalised, where the codes add it for each sample, or normalise "
+        "columns."
+    )
 
     base: Estimator = part("anchor", "The estimator whose T is revised.")
     epochs: float = option(0.25, "The revision's length, as a share of the main stage's.", gt(0))
     lr: float | None = option(None, "Train both with the authors' Adam at this rate; theirs is 5e-7.", gt(0))
+    when: Literal["after", "throughout"] = option(
+        "after", "In a stage of its own, or in the main one by the run's optimiser, as in BLTM's code."
+    )
     slack: Slack = state()
     started: bool = state(False)
     unrevised: Network | None = state()
     """The classifier as the main stage left it, for a T(x) that reads it and would otherwise drift with it."""
+
+    def published(self) -> dict[str, object]:
+        return {"when": "throughout"} if isinstance(self.base, Bltm) else {"lr": 5e-7}
 
     @property
     def per_sample(self) -> bool:
@@ -65,7 +77,7 @@ class Revise(Estimator):
 
     @property
     def frozen(self) -> bool:
-        return self.base.frozen
+        return self.base.frozen and self.when == "after"
 
     @property
     def uses_dynamics(self) -> bool:
@@ -74,7 +86,11 @@ class Revise(Estimator):
     def setup(self) -> None:
         self.base.setup()
         self.slack = Slack(self.context.num_classes)
-        if self.per_sample and not self.frozen:
+        if self.when == "throughout" and not self.base.frozen:
+            raise UsageError(
+                "revise.when=throughout needs an estimator that fixes T first, such as anchor or bltm. Leave it out."
+            )
+        if self.per_sample and not self.base.frozen:
             self.unrevised = self.context.new_network()
 
     def warm_up(self) -> WarmUp | None:
@@ -87,7 +103,7 @@ class Revise(Estimator):
         return self.base.stages_before()
 
     def trains(self) -> Sequence[Trainable]:
-        return self.base.trains()
+        return [Trainable(self.slack)] if self.when == "throughout" else self.base.trains()
 
     def before_epoch(self, epoch: Epoch) -> None:
         self.base.before_epoch(epoch)
@@ -108,13 +124,15 @@ class Revise(Estimator):
         return self.base.regulariser(batch, output, transition)
 
     def transition(self, batch: Batch, output: Output) -> Transition:
-        if not self.started:
+        if self.when == "after" and not self.started:
             return self.base.transition(batch, output)
         with torch.no_grad():
             fixed = self.base.transition(batch, self.unrevised(batch.inputs) if self.unrevised else output)
         return Transition(self.slack(fixed.matrix.detach()))
 
     def stages_after(self) -> list[Stage]:
+        if self.when == "throughout":
+            return [*self.base.stages_after()]
         context, network = self.context, self.learner.network
         epochs = context.share_of_epochs(self.epochs)
         if self.lr:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from nl_plugins.estimators.learned import LearnedEstimator, Sharpened, started
-from nl_plugins.utilizers.dws import dirichlet
+from nl_plugins.formulas import dirichlet
 from nlcore import Batch, Optimiser, Output, Trainable, Transition, option, state
 
 _PAPER_STEPS, _PAPER_BATCH = 4000, 512
@@ -47,8 +47,8 @@ class TotalVariation(LearnedEstimator):
 
     T drifts towards the identity while the network is unsure, and the reward is too weak to bring it back.
     So by default T starts at the labels counted after a warm-up (`warm_start`), and learns from p squared
-    (`sharpen`). Where classes overlap widely, that counts some overlap as noise. The paper has `sharpen = 1`
-    and `warm_start = false`; the gradient variant then starts at a diagonal of 0.5, or of 2/3 for two classes.
+    (`sharpen`). Where classes overlap widely, that counts some overlap as noise. Without a warm start,
+    the gradient variant starts at a diagonal of 0.5, or of 2/3 for two classes.
     """
 
     paper = "Zhang, Niu and Sugiyama, ICML 2021"
@@ -61,8 +61,14 @@ class TotalVariation(LearnedEstimator):
         100.0, "The Dirichlet variant starts at this times its first T; 10 on MNIST.", gt(0)
     )
     rescale: bool = option(True, "Let T move as far in this run as in the paper's. false keeps its rates.")
+    schedule: Literal["one-cycle", "constant"] = option(
+        "one-cycle", "Of that rate. RENT's code keeps it constant."
+    )
     matrix: RowSoftmax = state()
     concentrations: Tensor = state()
+
+    def published(self) -> dict[str, object]:
+        return super().published() | {"rescale": False}
 
     def setup(self) -> None:
         if self.variant == "gradient":
@@ -86,7 +92,8 @@ class TotalVariation(LearnedEstimator):
     def trains(self) -> list[Trainable]:
         if self.variant == "dirichlet":
             return []
-        return [Trainable(self.matrix, Optimiser(algorithm="adam", lr=self.lr * self._pace()))]
+        adam = Optimiser(algorithm="adam", lr=self.lr * self._pace(), schedule=self.schedule)
+        return [Trainable(self.matrix, adam)]
 
     def transition(self, batch: Batch, output: Output) -> Transition:
         if self.variant == "gradient":

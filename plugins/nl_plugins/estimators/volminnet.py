@@ -1,11 +1,12 @@
 import math
+from typing import Literal
 
 import attrs
 import torch
 from attrs.validators import ge, gt
 from torch import Tensor, nn
 
-from nl_plugins.estimators.learned import LearnedEstimator, Sharpened, started
+from nl_plugins.estimators.learned import LearnedEstimator, Sharpened, optimiser_of_t, started
 from nlcore import Batch, Output, Trainable, Transition, option, state
 
 
@@ -36,10 +37,11 @@ class VolMinNet(LearnedEstimator):
     T drifts towards the identity while the network is unsure, and the paper's lambda cannot bring it back in
     a short run. So by default T starts at the labels counted after a warm-up (`warm_start`), is fitted against
     p squared (`sharpen`), and has a larger `volume_weight`. Where classes overlap widely, `sharpen` counts some
-    overlap as noise. The paper has `warm_start = false`, `sharpen = 1` and `volume_weight = 1e-4`.
+    overlap as noise.
 
     Without a warm start, W starts at -ln(K - 2) beyond ten classes, where RENT's code keeps -2 and so nearly
     loses the diagonal. T has its own Adam, as the authors use on MNIST and CIFAR-100, on the run's schedule.
+    On CIFAR-10 they use SGD.
     """
 
     paper = "Li, Liu, Han, Niu and Sugiyama, ICML 2021"
@@ -48,7 +50,11 @@ class VolMinNet(LearnedEstimator):
     volume_weight: float | None = option(None, "The paper's lambda, 1e-4 there. By default 0.02 / K.", ge(0))
     lr: float = option(0.01, "The learning rate of T.", gt(0))
     start: float | None = option(None, "The first value of W, in place of a warm start.")
+    algorithm: Literal["adam", "sgd"] = option("adam", "The optimiser of T. sgd has a momentum of 0.9.")
     matrix: DominantDiagonal = state()
+
+    def published(self) -> dict[str, object]:
+        return super().published() | {"volume_weight": 1e-4, "algorithm": "sgd"}
 
     def setup(self) -> None:
         self.matrix = DominantDiagonal(self.context.num_classes, self.start)
@@ -61,8 +67,7 @@ class VolMinNet(LearnedEstimator):
         self.matrix.start_at(clean, noisy)
 
     def trains(self) -> list[Trainable]:
-        adam = attrs.evolve(self.context.optimiser, algorithm="adam", lr=self.lr, weight_decay=0.0)
-        return [Trainable(self.matrix, adam)]
+        return [Trainable(self.matrix, optimiser_of_t(self.context.optimiser, self.algorithm, self.lr))]
 
     def transition(self, batch: Batch, output: Output) -> Transition:
         return Sharpened(self.matrix(), self.sharpen)

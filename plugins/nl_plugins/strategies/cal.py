@@ -6,6 +6,7 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from nl_plugins.formulas import bounded_losses, ramp
 from nl_plugins.strategies.shared import class_shares
+from nl_plugins.utilizers.shared import CAPPED_HELP
 from nlcore import Batch, Stage, Strategy, Trainable, Transition, option, state
 
 _SIEVE_SHARE = 0.65
@@ -39,6 +40,7 @@ class Cal(Strategy):
         "unequal. The code's CIFAR-100 run amounts to 10, which collapses a short run.",
         ge(0),
     )
+    capped: bool = option(True, CAPPED_HELP)
     sieve_beta: float = state()
     main_beta: float = state()
     sieve_prior: Tensor = state()
@@ -46,6 +48,9 @@ class Cal(Strategy):
     expected_labels: Tensor = state()
     """(K, K): the mean one-hot label of each class of y*."""
     bayes_labels: Tensor = state()
+
+    def published(self) -> dict[str, object]:
+        return {"capped": False}
 
     def setup(self) -> None:
         self.prior = class_shares(self.context.labels, self.context.num_classes)
@@ -58,7 +63,7 @@ class Cal(Strategy):
             return multiple * self.beta
         # The peer term takes beta x prior_k off each class's posterior, so a large gap would decide alone.
         gap = float(prior.max() - prior.min())
-        return min(multiple, _LARGEST_HANDICAP / max(gap, 1e-9))
+        return min(multiple, _LARGEST_HANDICAP / max(gap, 1e-9)) if self.capped else multiple
 
     def stages_before(self) -> list[Stage]:
         return [

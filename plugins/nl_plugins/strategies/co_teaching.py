@@ -32,6 +32,7 @@ class CoTeaching(SmallLossStrategy):
     """
 
     paper = "Han, Yao, Yu, Niu, Xu, Hu, Tsang and Sugiyama, NeurIPS 2018"
+    departures = "The loss is a plain mean, where the code divides by the number kept a second time."
     networks = 2
 
     def loss(self, batch: Batch) -> Tensor:

@@ -20,9 +20,16 @@ class CoTeachingPlus(CoTeaching):
     """
 
     paper = "Yu, Han, Yao, Niu, Tsang and Sugiyama, ICML 2019"
+    departures = (
+        "The loss is a plain mean on logits, where the code divides by the number kept a second time and passes "
+        "probabilities as logits."
+    )
 
     start: float = option(0.1, "The share of the stage that plain Co-teaching takes first.", ge(0), le(1))
     on_agreement: Literal["co-teach", "skip"] = option("co-teach", "What a batch with no disagreement does.")
+
+    def published(self) -> dict[str, object]:
+        return {"on_agreement": "skip"}
 
     def teach(self, batch: Batch, outputs: Sequence[Output]) -> Tensor:
         if batch.progress < self.start:

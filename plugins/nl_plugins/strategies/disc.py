@@ -32,13 +32,13 @@ class Disc(Strategy):
     An epoch costs three plain ones. So with the compute of 20 of those it is still underfitted, and trails `ce` on
     Fashion-MNIST under `small-cnn`, which memorises few wrong labels. Give it its full length.
 
-    Departures: the running mean's momentum follows the run's length, so that a short run gets as far as the
-    paper's 200 epochs do. Mixtures train by cross-entropy, as in the released code. The strong view
-    includes cut-out. With an estimator or a utilizer, that loss on the whole weak view is added, which the paper
-    does not do.
+    The running mean's momentum follows the run's length, so that a short run gets as far as the paper's
+    200 epochs do. Mixtures train by cross-entropy, as in the released code.
+    With an estimator or a utilizer, that loss on the whole weak view is added, which the paper does not do.
     """
 
     paper = "Li, Han, Shan and Chen, CVPR 2023"
+    departures = "The strong view is RandAugment with cut-out, and not the authors' own policy."
     utilizer = "optional"
 
     start: float = option(
@@ -58,6 +58,9 @@ class Disc(Strategy):
     thresholds: Tensor = state()
     passes: Tensor | None = state()
     classes: Tensor = state()
+
+    def published(self) -> dict[str, object]:
+        return {"start": 0.1, "memory": 0.5}
 
     def setup(self) -> None:
         require_mixable(self.context, "disc")

@@ -26,14 +26,12 @@ class DivideMix(MixMatch):
     Targets are averaged over two views, sharpened, and mixed along with the inputs. An epoch is one pass
     over the smaller labelled set, with as many unlabelled samples. The model is the mean of both logits.
 
-    **The defaults are not the paper's**, which assume a long run on equal classes; `--preset dividemix` has those.
+    **The defaults are not the paper's**, which assume a long run on equal classes.
     Each label has its own mixture, as a shared one drops rare classes. It reads the margin against the
     strongest rival class: on cross-entropies it splits off only the few absurd labels, and keeps those that
     go to one similar class. The mean prediction is held to the labelled set's class shares, not to equal
     ones. alpha is the paper's for Clothing1M, and the warm-up and the ramp take larger shares.
 
-    Under any options, both networks train in the same steps, where the code gives each its own half of the epoch;
-    the labelled set is cut to the smaller of the two; and the mixture's clean probability never rises with the loss.
     A class with no clean-looking label keeps its better half. An unlabelled set that is too small, or
     empty, is filled up with labelled samples; the released code repeats it.
 
@@ -44,6 +42,10 @@ class DivideMix(MixMatch):
     """
 
     paper = "Li, Socher and Hoi, ICLR 2020"
+    departures = (
+        "Both networks train in the same steps, where the code gives each its own half of the epoch. The labelled"
+        " set is cut to the smaller of the two, and the mixture's clean probability never rises with the loss."
+    )
 
     division: Literal["margin", "cross-entropy"] = option(
         "margin", "One mixture over each label's margins, or the paper's one over all cross-entropies."
@@ -54,6 +56,9 @@ class DivideMix(MixMatch):
     second_view: Literal["weak", "run"] = option(
         "weak", "With run, the two views are equal where the run has no augmentation.", formerly="run"
     )
+
+    def published(self) -> dict[str, object]:
+        return super().published() | {"division": "cross-entropy", "second_view": "run"}
 
     def views(self, batch: Batch) -> tuple[list[Tensor], list[Tensor]]:
         pair = [batch.inputs, batch.view("weak" if self.second_view == "weak" else None)]

@@ -110,3 +110,6 @@ class FineTune(Strategy):
     def predictors(self) -> list[Network]:
         network = self.learners[0].network
         return [(self.stays_frozen and self.context.panel(network).network) or network]
+
+    def delivered(self) -> str:
+        return "the panel on the frozen network" if self.stays_frozen else "the tuned network"

@@ -37,6 +37,9 @@ class JointOpt(Strategy):
     predictions: list[Tensor] = state()
     """(N, K) for each remembered epoch, oldest first."""
 
+    def published(self) -> dict[str, object]:
+        return {"prior": "uniform"}
+
     def setup(self) -> None:
         self._adopt(one_hot(self.context.labels, self.context.num_classes).float())
         self.predictions = []

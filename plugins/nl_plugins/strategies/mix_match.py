@@ -51,6 +51,9 @@ class MixMatch(Strategy):
     """(2, N): how far each network trusts each label."""
     priors: Tensor = state()
 
+    def published(self) -> dict[str, object]:
+        return {"alpha": 4.0, "prior": "uniform", "ramp": 0.055}
+
     def divide(self) -> None:
         """Set `clean` for the coming epoch."""
         raise NotImplementedError

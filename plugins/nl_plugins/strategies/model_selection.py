@@ -164,3 +164,6 @@ class ModelSelection(Strategy):
 
     def predictors(self) -> list[Network]:
         return [self.learners[0].network] if self.winner == _NETWORK else self._candidates()[self.winner]
+
+    def delivered(self) -> str:
+        return "the plain network" if self.winner == _PLAIN else self.winner

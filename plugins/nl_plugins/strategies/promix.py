@@ -42,13 +42,16 @@ class ProMix(Strategy):
     An epoch costs over six plain ones. So with the compute of 20 of those it is still underfitted, and trails `ce`
     on Fashion-MNIST under `small-cnn`, which memorises few wrong labels. Give it its full length.
 
-    Departures: schedules are shares of the run, and the warm-up's is larger. Both heads share the mixed inputs,
-    which the code draws for each. FMix's share is at most a half, and the second head starts as a copy
-    of the first. With an estimator or a utilizer, each
-    network adds that loss on the whole weak view, which the paper does not do.
+    Schedules are shares of the run, and the warm-up's is larger than the authors'.
+    With an estimator or a utilizer, that loss on the whole weak view is added, which the paper does not do.
     """
 
     paper = "Xiao, Dong, Wang, Feng, Wu, Chen and Zhao, IJCAI 2023"
+    departures = (
+        "Both heads share the mixed inputs, which the code draws for each. FMix's share is at most a half, and "
+        "the second head starts as a copy of the first. The strong view is RandAugment with cut-out, and not the "
+        "authors' own policy."
+    )
     networks = 2
     utilizer = "optional"
 
@@ -62,6 +65,9 @@ class ProMix(Strategy):
     ramp: float = option(
         0.085, "The share of the stage over which the further views' losses rise.", ge(0), le(1)
     )
+    ramp_start: float = option(
+        0.0, "How far that ramp has come. The code's counts the warm-up.", ge(0), le(1)
+    )
     guessing: float = option(0.58, "The share of the stage after which labels are guessed.", ge(0), le(1))
     unreliable_weight: float = option(0.1, "The paper's lambda_u, which acts during twice the ramp.", ge(0))
     alpha: float = option(4.0, "Mixup's weights come from Beta(alpha, alpha).", ge(0))
@@ -71,6 +77,9 @@ class ProMix(Strategy):
     """(2, N): each network's small losses."""
     biases: Tensor = state()
     """(2, 2, K): each network's mean prediction on its reliable set, and on the rest."""
+
+    def published(self) -> dict[str, object]:
+        return {"ramp_start": 0.2}
 
     def setup(self) -> None:
         require_mixable(self.context, "promix")
@@ -127,14 +136,15 @@ class ProMix(Strategy):
         network, head, classes = self.learners[index].network, self.heads[index], self.context.num_classes
         debiasing = by_class_count(classes, 0.8, 0.5) if self.debiasing is None else self.debiasing
         bias, other_bias = debiasing * self.biases[index].log()
-        rise, loss = ramp(batch.progress, 0, self.ramp), weak.logits.new_zeros(())
+        progress = batch.progress + self.ramp_start * self.ramp
+        rise, loss = ramp(progress, 0, self.ramp), weak.logits.new_zeros(())
 
         def both_heads(output: Output, targets: Tensor) -> Tensor:
             return cross_entropy(output.logits + bias, targets) + cross_entropy(
                 head(output.features) + bias, targets
             )
 
-        early = batch.progress < 2 * self.ramp and self.unreliable_weight > 0 and not reliable.all()
+        early = progress < 2 * self.ramp and self.unreliable_weight > 0 and not reliable.all()
         strong = network(views[1]) if early else None
         if strong:
             rows = ~reliable
@@ -142,7 +152,7 @@ class ProMix(Strategy):
             first, second = (
                 cross_entropy(head(each.features[rows]) + other_bias, guesses) for each in (weak, strong)
             )
-            loss = self.unreliable_weight * ramp(batch.progress, 0, 2 * self.ramp) * (first + rise * second)
+            loss = self.unreliable_weight * ramp(progress, 0, 2 * self.ramp) * (first + rise * second)
         if not reliable.any():
             return loss
         targets = one_hot(batch.labels.where(kept, (weak.logits - bias).argmax(1))[reliable], classes).float()

@@ -55,6 +55,10 @@ class S2e(Strategy):
     """
 
     paper = "Yao, Yang, Han, Niu and Kwok, ICML 2020"
+    departures = (
+        "Schedules are scored on the noisy validation labels, where the code uses the test set. A last trial "
+        "forgets nothing."
+    )
     networks = 2
 
     rounds: int = option(2, "Rounds of the search.", ge(1))
@@ -64,6 +68,9 @@ class S2e(Strategy):
     betas: Tensor = state()
     schedules: list[list[float]] = state()
     scores: list[float] = state()
+
+    def published(self) -> dict[str, object]:
+        return {"rounds": 10, "draws": 6, "trial_length": 1.0}
 
     def setup(self) -> None:
         if not self.context.has_validation:

@@ -43,24 +43,41 @@ class Unicon(MixMatch):
     An epoch costs seven to ten plain ones. So with the compute of 20 of those it is still underfitted, and trails
     `ce` on Fashion-MNIST under `small-cnn`, which memorises few wrong labels. Give it its full length.
 
-    Departures: both networks train in the same steps and on one division, where the code divides again between
-    them. Divergences are in bits, which the cutoff of 0.7 needs. The strong view is RandAugment with cut-out, and
-    not AutoAugment. The defaults for mixing, the prior, the warm-up and the ramp are those of nl's `dividemix`,
-    and it takes an estimator or a utilizer as that does. `--preset unicon` has the paper's.
+    Divergences are in bits, which the cutoff of 0.7 needs. The defaults for mixing, the prior, the warm-up and the
+    ramp are those of nl's `dividemix`, and it takes an estimator or a utilizer as that does.
     """
 
     paper = "Karim, Rizve, Rahnavard, Mian and Shah, CVPR 2022"
+    departures = (
+        "Both networks train in the same steps and on one division, where the code divides again between them. "
+        "The strong view is RandAugment with cut-out, and not the authors' own policy."
+    )
 
     high_divergence: float = option(0.7, "The paper's d_mu: from this mean on, fewer are kept.", ge(0), le(1))
     filtering: float = option(5.0, "The paper's tau: the cutoff then falls by (mean - least) / this.", ge(1))
     contrastive_weight: float = option(0.025, "The paper's lambda_C.", ge(0))
     contrastive_temperature: float = option(0.05, "The paper's kappa.", gt(0))
+    trusted_below: float = option(0.0, "A label with a smaller divergence is trusted wholly.", ge(0), le(1))
+    batch_norm: bool = option(False, "End the contrastive projection with BatchNorm.")
     kept: Tensor = state()
     projections: list[nn.Module] = state()
+
+    def published(self) -> dict[str, object]:
+        return super().published() | {
+            "ramp": 0.047,
+            "unlabelled_weight": 30.0,
+            "trusted_below": 0.5,
+            "batch_norm": True,
+        }
 
     def setup(self) -> None:
         super().setup()
         self.projections = [nn.Linear(learner.network.width, _PROJECTED_WIDTH) for learner in self.learners]
+        if self.batch_norm:
+            self.projections = [
+                nn.Sequential(linear, nn.BatchNorm1d(_PROJECTED_WIDTH, track_running_stats=False))
+                for linear in self.projections
+            ]
 
     def trains(self) -> list[Trainable]:
         return [Trainable(projection) for projection in self.projections]
@@ -75,7 +92,7 @@ class Unicon(MixMatch):
         self.kept = smallest_of_each_label(
             divergences, labels, max(1, round(share * len(labels) / p.shape[1]))
         )
-        self.clean = (1 - divergences).clamp(0, 1).repeat(2, 1)
+        self.clean = (1 - divergences * (divergences >= self.trusted_below)).clamp(0, 1).repeat(2, 1)
 
     def labelled(self) -> Tensor:
         return self.kept.expand(2, -1)

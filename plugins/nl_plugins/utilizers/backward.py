@@ -28,6 +28,9 @@ class Backward(Utilizer):
     shrinkage: float = option(0.0, "Invert (1 - s) T + s I in place of T.", ge(0), lt(1))
     largest_weight: float = option(20.0, "The most that a sample's |weights| may sum to.", ge(1))
 
+    def published(self) -> dict[str, object]:
+        return {"floor": 1e-30, "largest_weight": 1e6}
+
     def setup(self) -> None:
         estimator = self.learner.estimator
         if (

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from nl_plugins.formulas import bounded_losses, ramp
-from nl_plugins.utilizers.shared import PRIOR_WEIGHT_HELP, prior_weight
+from nl_plugins.utilizers.shared import CAPPED_HELP, PRIOR_WEIGHT_HELP, prior_weight
 from nlcore import Batch, Epoch, Transition, Utilizer, option, state
 
 
@@ -25,6 +25,7 @@ class Cores(Utilizer):
 
     beta: float | None = option(None, PRIOR_WEIGHT_HELP, ge(0))
     sieve_start: float = option(0.3, "The share of the stage that keeps every sample.", ge(0), le(1))
+    capped: bool = option(True, CAPPED_HELP)
     final_beta: float = state(0.0)
     prior: Tensor = state()
     kept_labels: Tensor = state()
@@ -32,9 +33,12 @@ class Cores(Utilizer):
     dropped_a_sample: Tensor | bool = state(False)
     emptied_a_batch: Tensor | bool = state(False)
 
+    def published(self) -> dict[str, object]:
+        return {"capped": False}
+
     def setup(self) -> None:
         labels, classes = self.context.labels, self.context.num_classes
-        self.final_beta = prior_weight(labels, classes) if self.beta is None else self.beta
+        self.final_beta = prior_weight(labels, classes, self.capped) if self.beta is None else self.beta
         self.prior = labels.bincount(minlength=classes) / len(labels)
         self.kept_labels = labels.new_zeros(classes)
 

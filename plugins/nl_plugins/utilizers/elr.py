@@ -4,7 +4,7 @@ from attrs.validators import ge, lt
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from nl_plugins.utilizers.shared import by_class_count, commonest_share
+from nl_plugins.utilizers.shared import CAPPED_HELP, by_class_count, commonest_share
 from nlcore import Batch, Context, Transition, Utilizer, option, state
 
 MOMENTUM_HELP = "The paper's beta. By default 0.7 up to 10 classes, rising to 0.9 at 100."
@@ -14,8 +14,9 @@ WEIGHT_HELP = (
 )
 
 
-def default_weight(context: Context) -> float:
-    return min(by_class_count(context.num_classes, 3, 7), 0.75 / commonest_share(context.labels))
+def default_weight(context: Context, capped: bool) -> float:
+    weight = by_class_count(context.num_classes, 3, 7)
+    return min(weight, 0.75 / commonest_share(context.labels)) if capped else weight
 
 
 def _clamped(logits: Tensor) -> Tensor:
@@ -55,12 +56,16 @@ class Elr(Utilizer):
 
     momentum: float | None = option(None, MOMENTUM_HELP, ge(0), lt(1))
     weight: float | None = option(None, WEIGHT_HELP, ge(0))
+    capped: bool = option(True, CAPPED_HELP)
     chosen_weight: float = state(0.0)
     targets: Tensor = state()
 
+    def published(self) -> dict[str, object]:
+        return {"capped": False}
+
     def setup(self) -> None:
         labels = self.context.labels
-        self.chosen_weight = default_weight(self.context) if self.weight is None else self.weight
+        self.chosen_weight = default_weight(self.context, self.capped) if self.weight is None else self.weight
         self.targets = torch.zeros(len(labels), self.context.num_classes, device=labels.device)
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:

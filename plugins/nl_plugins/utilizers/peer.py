@@ -4,7 +4,7 @@ from attrs.validators import ge
 from torch import Tensor
 
 from nl_plugins.formulas import bounded_losses, ramp
-from nl_plugins.utilizers.shared import PRIOR_WEIGHT_HELP, prior_weight
+from nl_plugins.utilizers.shared import CAPPED_HELP, PRIOR_WEIGHT_HELP, prior_weight
 from nlcore import Batch, Transition, Utilizer, option, state
 
 
@@ -22,10 +22,14 @@ class Peer(Utilizer):
     reads = "nothing"
 
     alpha: float | None = option(None, PRIOR_WEIGHT_HELP, ge(0))
+    capped: bool = option(True, CAPPED_HELP)
     final_alpha: float = state(0.0)
 
+    def published(self) -> dict[str, object]:
+        return {"capped": False}
+
     def setup(self) -> None:
-        default = prior_weight(self.context.labels, self.context.num_classes)
+        default = prior_weight(self.context.labels, self.context.num_classes, self.capped)
         self.final_alpha = default if self.alpha is None else self.alpha
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:

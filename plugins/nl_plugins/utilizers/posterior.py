@@ -4,13 +4,13 @@ from attrs.validators import ge, lt
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from nl_plugins.maths.balancing import balancing
 from nl_plugins.maths.stacking import noise_rate_of, posterior_of
 from nl_plugins.maths.temperature import least_sharpening
 from nlcore import Batch, Epoch, Transition, Utilizer, option, state
 
 _START = 0.15  # of the stage, before the network's own p is worth more than the first one
 _MOST_SHARPENING, _BISECTIONS = 16, 6
-_MOST_SHIFT, _BALANCING_STEPS, _ENOUGH_ROWS = 2, 12, 1000
 
 
 def wrong_share(logits: Tensor, evidence: Tensor, labels: Tensor) -> float:
@@ -22,21 +22,6 @@ def sharpening(logits: Tensor, evidence: Tensor, labels: Tensor, rate: float) ->
     return least_sharpening(
         lambda factor: wrong_share(factor * logits, evidence, labels) >= rate, _MOST_SHARPENING, _BISECTIONS
     )
-
-
-def balancing(logits: Tensor, evidence: Tensor, labels: Tensor) -> Tensor:
-    """(K,): shifts of the logits towards equal classes, if class-conditional noise could explain their sizes."""
-    joint, shifts = Transition.bayes(logits, evidence), torch.zeros_like(logits[0])
-    posterior = joint.softmax(1)
-    mistaken = posterior.scatter(1, labels.unsqueeze(1), 0).mean(0)
-    symmetric = len(evidence[:_ENOUGH_ROWS].unique()) <= 2  # such mistakes leave the sizes in no doubt
-    if symmetric or ((posterior.mean(0) - 1 / len(shifts)).abs() > mistaken).any():
-        return shifts
-    for _ in range(_BALANCING_STEPS):
-        shifts = (shifts - (len(shifts) * (joint + shifts).softmax(1).mean(0)).log()).clamp(
-            -_MOST_SHIFT, _MOST_SHIFT
-        )
-    return shifts
 
 
 @attrs.define

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from nl_plugins.formulas import off_mps
-from nl_plugins.utilizers.reweight import log_importance
-from nlcore import Batch, Epoch, Transition, UsageError, Utilizer, option, state
+from nl_plugins.utilizers.resampling import Resampling
+from nlcore import Batch, Epoch, Transition, UsageError, option, state
 
 _BUDGET_WHILE_LEARNING = 16
 _MEMORISING_LEAD = 0.05
@@ -23,19 +23,15 @@ def resample(log_weights: Tensor, draws: int) -> Tensor:
 
 
 @attrs.define
-class Rent(Utilizer):
+class Rent(Resampling):
     """Draws samples with chances proportional to p_y / (p @ T)_y, and takes their plain cross-entropy.
 
     The draw is within each batch, as in the released code; `pool = dataset` is the paper's algorithm.
-    The weight always reads column y of T, where the code reads row y for learned matrices.
 
     Chance in the draws keeps a network from memorising, and only slows one that is still learning. So by default
     a batch gets 16 draws a sample until the network agrees with its training labels 5 points more often than
-    with the validation labels, and one from then on. The paper always draws one: `budget = 1`.
+    with the validation labels, and one from then on. The paper always draws one.
     """
-
-    paper = "Bae, Shin, Na and Moon, ICLR 2024"
-    reads = "column"
 
     pool: Literal["batch", "dataset"] = option("batch", "Draw from each batch, or once an epoch from all.")
     budget: float | None = option(
@@ -48,6 +44,9 @@ class Rent(Utilizer):
     still_learning: bool = state(False)
     seen: int = state(0)
     agreed: Tensor | int = state(0)
+
+    def published(self) -> dict[str, object]:
+        return super().published() | {"budget": 1.0}
 
     def _draws(self, pool: int) -> int:
         return max(1, round((self.budget or (_BUDGET_WHILE_LEARNING if self.still_learning else 1)) * pool))
@@ -63,7 +62,7 @@ class Rent(Utilizer):
         if self.pool == "batch":
             return ids
         log_weights = [
-            log_importance(output.logits, batch, self.learner.transition(batch, output))
+            self.log_weights(output.logits, batch, self.learner.transition(batch, output))
             for batch, output in self.context.outputs(self.learner.network, ids)
         ]
         self.drawn_for_epoch = True
@@ -93,5 +92,5 @@ class Rent(Utilizer):
         return self._resampled(logits, batch, transition.detach()) + transition.fit(logits, batch.labels)
 
     def _resampled(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
-        drawn = resample(log_importance(logits.detach(), batch, transition), self._draws(len(batch)))
+        drawn = resample(self.log_weights(logits, batch, transition), self._draws(len(batch)))
         return cross_entropy(logits, batch.labels, reduction="none").index_select(0, drawn).mean()

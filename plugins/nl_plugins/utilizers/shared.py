@@ -8,6 +8,7 @@ PRIOR_WEIGHT_HELP = (
     "The final weight. By default 2 up to 10 classes, falling to 1 at 100, and at most 0.25 over the "
     "commonest label's share."
 )
+CAPPED_HELP = "Lower the default weight where classes are unequal, which the authors do not."
 
 
 def by_class_count(num_classes: int, at_ten: float, at_hundred: float) -> float:
@@ -19,11 +20,11 @@ def commonest_share(labels: Tensor) -> float:
     return int(labels.bincount().max()) / len(labels)
 
 
-def prior_weight(labels: Tensor, num_classes: int) -> float:
+def prior_weight(labels: Tensor, num_classes: int, capped: bool = True) -> float:
     """The default weight of a term that rewards being unlike the label prior pi: 2 on ten even classes.
 
     Such a term takes weight x pi_k off the evidence for class k; much more than a quarter, and a common class
     loses its samples to a rare one. A weight above 1 also rewards any confident prediction, right or not,
     and among many classes one then takes over.
     """
-    return min(by_class_count(num_classes, 2, 1), 0.25 / commonest_share(labels))
+    return min(by_class_count(num_classes, 2, 1), 0.25 / commonest_share(labels) if capped else math.inf)

@@ -31,5 +31,8 @@ class Snl(Utilizer):
 
     sigma: float | None = option(None, SIGMA_HELP, ge(0))
 
+    def published(self) -> dict[str, object]:
+        return {"sigma": 0.5}
+
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
         return cross_entropy(logits, batch.labels) + label_noise(logits, self.sigma)

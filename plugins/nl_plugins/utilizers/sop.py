@@ -2,7 +2,7 @@ import attrs
 from attrs.validators import ge
 from torch import Tensor
 
-from nl_plugins.sparse_noise import U_HELP, V_HELP, SparseNoise
+from nl_plugins.sparse_noise import HURRIED_HELP, U_HELP, V_HELP, SparseNoise
 from nlcore import Batch, Transition, Utilizer, option, state
 
 
@@ -14,20 +14,26 @@ class Sop(Utilizer):
     off it. The network and u train by the cross-entropy of that sum, floored and normalised. v trains by the
     squared error of the same sum with a one-hot prediction. It models the noise itself, and so takes no T.
 
-    Departures: u and v start at one value, not at random ones. In a run shorter than the paper's 120 epochs
-    they start larger and learn faster, or they would never act. The released code also trains u by the squared
-    error; nl follows the paper.
+    In a run shorter than the paper's they start larger and learn faster, or they would never act.
     """
 
     paper = "Liu, Zhu, Qu and You, ICML 2022"
+    departures = (
+        "u and v start at one value, not at random ones, and the squared error trains v alone, as in the paper; "
+        "in the code it trains u too."
+    )
     reads = "nothing"
 
     lr_u: float = option(10.0, U_HELP, ge(0))
     lr_v: float = option(10.0, V_HELP, ge(0))
+    hurried: bool = option(True, HURRIED_HELP)
     noise: SparseNoise = state()
 
+    def published(self) -> dict[str, object]:
+        return {"hurried": False}
+
     def setup(self) -> None:
-        self.noise = SparseNoise(self.context, self.lr_u, self.lr_v)
+        self.noise = SparseNoise(self.context, self.lr_u, self.lr_v, self.hurried)
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
         return self.noise.explain(logits, batch)[0]

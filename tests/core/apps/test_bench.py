@@ -13,7 +13,8 @@ from nl_plugins.utilizers.gce import Gce
 from nl_plugins.views import formats
 from nl_plugins.views.formats import Sheet
 from nlcore import UsageError
-from nlcore.apps.bench import workers, workflow
+from nlcore.apps.bench import workflow
+from nlcore.apps.bench.picking import shard_of
 from nlcore.apps.bench.sheets import _marks
 from nlcore.apps.bench.summary import paired
 from nlcore.engine.loop import Loop
@@ -88,7 +89,10 @@ def test_a_stopped_bench_ends_as_an_unbroken_one(bench, tmp_path, epochs_done):
         pytest.raises(KeyboardInterrupt),
     ):
         workflow.compare(
-            str(tmp_path / "small.toml"), {"seeds": 1}, tmp_path / "out", None, False, Interrupt(epochs_done)
+            str(tmp_path / "small.toml"),
+            {"seeds": 1},
+            workflow.Call(out=tmp_path / "out"),
+            Interrupt(epochs_done),
         )
     assert untimed(bench(SMALL + THREE, seeds=1)) == untimed(whole)
 
@@ -267,21 +271,103 @@ def test_names_stay_text():
 @settings(derandomize=True, deadline=None)
 @given(strategies.integers(0, 60), strategies.integers(1, 20), strategies.integers(0, 1))
 def test_shards_cover_each_run_once(count, shards, first):
-    parts = [workflow._shard(list(range(count)), f"{index + first}/{shards}") for index in range(shards)]
+    parts = [shard_of(list(range(count)), f"{index + first}/{shards}") for index in range(shards)]
     assert sorted(run for part in parts for run in part) == list(range(count))
     assert max(map(len, parts)) - min(map(len, parts)) <= 1
 
 
-@pytest.mark.slow
-def test_shards_and_workers_give_the_table_of_one_process(bench, monkeypatch):
+def test_shards_give_the_table_of_one_process(bench):
     text = SMALL + 'methods = ["ce", "dmi", "decoupling"]\n'
     whole = bench(text, "whole")
     assert "(n = 1)" not in (whole.out / "table.md").read_text("utf-8")
     assert [row["seeds"] for row in bench(text, "parts", shard="1/3").rows] == [1, 0, 1]
     bench(text, "parts", shard="2/3")
     assert untimed(bench(text, "parts", shard="3/3")) == untimed(whole)
-    monkeypatch.setattr(workers, "local_gpus", lambda: ["", ""])  # two processes that see no GPU
-    assert untimed(bench(text, "spread")) == untimed(whole)
+
+
+def test_the_order_of_the_methods_changes_no_figure(bench):
+    methods = ["auto", "ce", "dual-t + rent", "crossfit + forward", "meidtm + forward"]
+    forwards, backwards = (
+        untimed(bench(SMALL + f"methods = {order}", name, seeds=1))
+        for name, order in (("forwards", methods), ("backwards", methods[::-1]))
+    )
+    assert forwards == backwards[::-1]
+
+
+def test_compute_counts_the_passes_between_stages(bench):
+    plain, anchor = bench(SMALL + 'warmup_epochs = 2\nmethods = ["ce", "anchor"]', seeds=1).rows
+    assert plain["compute"] == plain["epochs"]
+    assert anchor["compute"] == pytest.approx(
+        anchor["epochs"] + 1 / 3, abs=0.01
+    )  # one pass without gradients
+
+
+def test_changed_methods_those_that_learn_from_validation_and_oracle_epochs_are_marked(bench):
+    text = (
+        SMALL
+        + """validation.best_on_test = true
+        [methods]
+        auto = "auto"
+        ours = "volminnet"
+        theirs = { estimator = "volminnet", as_published = true }
+        pair = { strategy = "elr-plus", as_published = true }
+    """
+    )
+    comparison = bench(text, seeds=1)
+    assert [row["not_as_published"] for row in comparison.rows] == ["", "volminnet", "", ""]
+    assert [row["learned_from_validation"] for row in comparison.rows] == [True, False, False, False]
+    assert all(row["best_on_test"] >= row["last"] for row in comparison.rows[1:])
+    assert comparison.rows[1]["model"] == "the network"
+    page = (comparison.out / "report.html").read_text("utf-8")
+    for words in (
+        "auto ‡",
+        "ours *",
+        "Not as published: volminnet.",
+        "Best on test †",
+        "One seed cannot",
+        "the mean of 2 networks",
+    ):
+        assert words in page
+
+
+@pytest.mark.parametrize(
+    ("only", "seeds"),
+    [
+        ("GCE", [0, 1, 0, 0, 1, 0]),
+        (["ce", "pairflip:0.1"], [1, 0, 0, 0, 0, 0]),
+        (["*ce", "sym*"], [0, 0, 0, 1, 1, 1]),
+    ],
+)
+def test_only_picks_rows_and_columns_and_the_table_stays_whole(bench, only, seeds):
+    text = 'noise = ["pairflip:0.1", "symmetric:0.2"]\nmethods = ["ce", "gce", "sce"]\nbackbone = "linear"'
+    comparison = bench(text, only=only, seeds=1, epochs=1)
+    assert [row["seeds"] for row in comparison.rows] == seeds
+    assert comparison.runs == comparison.done == sum(seeds)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"only": "dual-t + rnet"}, "Did you mean 'dual-t . rent'"),
+        ({"executor": "slrum"}, "Did you mean 'slurm'"),
+        ({"jobs": 2}, "Add --executor slurm"),
+    ],
+)
+def test_a_mistake_in_the_call_is_refused(bench, arguments, message):
+    with pytest.raises(UsageError, match=message):
+        bench(SMALL + THREE, **arguments)
+
+
+def test_a_bench_under_mpi_is_refused(bench, monkeypatch):
+    monkeypatch.setenv("PMI_SIZE", "4")
+    with pytest.raises(UsageError, match="without a launcher"):
+        bench(SMALL + THREE)
+
+
+def test_a_dry_run_downloads_nothing_and_times_the_rest(bench):
+    comparison = bench('data = ["digits", "svhn"]\nmethods = ["ce"]\nbackbone = "linear"', dry_run=True)
+    assert (comparison.runs, comparison.not_downloaded, comparison.obstacles) == (6, 3, ())
+    assert comparison.seconds > 0
 
 
 def test_a_dry_run_counts_and_estimates_and_writes_nothing(bench):

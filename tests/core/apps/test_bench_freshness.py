@@ -1,16 +1,12 @@
-"""A bench beside a plugin and data that change, and beside a run that dies."""
+"""A bench beside a plugin and data that change."""
 
-import os
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 
 import nlcore
 from nlcore.apps.bench import freshness
-from support import blobs, rows_of
+from support import blobs
 
 
 def test_runs_are_done_again_once_a_test_label_has_changed(tmp_path):
@@ -53,38 +49,3 @@ def test_a_helper_s_code_counts_and_comments_and_other_modules_do_not(tmp_path, 
     assert freshness.code_checksum(choices) == first
     (package / "deep.py").write_text("RATE = 2")
     assert freshness.code_checksum(choices) != first
-
-
-DYING = """
-import os, attrs, nlcore
-
-@nlcore.hookimpl
-def nl_utilizers():
-    return [nlcore.Registration("dying", "Ends its process", "dying:Dying")]
-
-@attrs.define
-class Dying(nlcore.Utilizer):
-    reads = "nothing"
-
-    def loss(self, logits, batch, transition):
-        os._exit(0)
-"""
-
-
-@pytest.mark.slow
-def test_the_command_goes_on_after_a_run_that_ends_its_process(tmp_path):
-    (tmp_path / "dying.py").write_text(DYING)
-    (info := tmp_path / "dying-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: dying\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[nl.plugins]\ndying = dying\n")
-    (tmp_path / "b.toml").write_text("methods = ['dying', 'ce']\nseeds = 1\nepochs = 1\nbackbone = 'linear'")
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    done = subprocess.run(
-        [sys.executable, "-m", "nl_cli", "bench", "b.toml"],
-        cwd=tmp_path,
-        env=environment,
-        capture_output=True,
-    )
-    assert done.returncode == 1, done.stderr
-    rows = [(row["seeds"], row["failure"]) for row in rows_of(tmp_path / "runs/b/table.csv")]
-    assert rows == [("0", "Its process ended with the code 0."), ("1", "")]

@@ -62,6 +62,12 @@ def test_noisy_validation_picks_each_seed_s_trial_and_a_diverging_one_is_spent(t
     assert (comparison.runs, comparison.done, comparison.failed) == (8, 8, 0)
     records = [json.loads(line) for line in (out / "records.jsonl").read_text().splitlines()]
     assert [record.get("chosen") for record in records] == [{"train.lr": 0.05}] * 2 + [None] * 2
+    trials = [json.loads(line) for line in (out / "trials.jsonl").read_text().splitlines()]
+    assert [(each["settings"], each["chosen"], "failure" in each) for each in trials[:3]] == [
+        ({}, False, False),
+        ({"train.lr": 0.05}, True, False),
+        ({"train.lr": 1e30}, False, True),
+    ]
     assert comparison.rows[0]["accuracy"] > 80
     assert comparison.rows[0]["memorised"] == pytest.approx(
         50 * sum(each["memorised"] for each in records[:2]), abs=0.01
@@ -84,9 +90,18 @@ def test_noisy_validation_picks_each_seed_s_trial_and_a_diverging_one_is_spent(t
     cells = [line.removesuffix(" \\\\").split(" & ") for line in chosen if " & " in line]
     assert [(row[0], *row[2:]) for row in cells[1:]] == [("CE", "0", "lr 0.05"), ("CE", "1", "lr 0.05")]
     bare = (out / "tables/mine-inconsistency.tex").read_text("utf-8")
-    assert [line.partition(" &")[0] for line in bare.splitlines() if " & " in line] == ["Method", "SOP+"]
+    assert [line.partition(" &")[0] for line in bare.splitlines() if " & " in line] == ["Method", "SOP+ {*}"]
     without_plots = written(tmp_path, text.replace("plots =", "#"))
     assert nlcore.bench(without_plots, out=out, dry_run=True).done >= 6
+
+
+@pytest.mark.parametrize(("rival", "undecided"), [(0.0501, True), (1e-9, False)])
+def test_a_search_says_when_its_labels_cannot_tell_the_trials_apart(
+    tmp_path, no_needless_plots, rival, undecided
+):
+    text = f'lr = 0.05\nvalidation.fraction = 0.3\nmethods = ["ce"]\n[search]\ntrials = 2\nlr = [{rival}]'
+    out = nlcore.bench(written(tmp_path, text), out=tmp_path / "out").out
+    assert ("cannot tell the chosen trial" in (out / "table.md").read_text("utf-8")) == undecided
 
 
 @pytest.mark.parametrize(

@@ -54,4 +54,4 @@ def test_a_run_with_the_file_equals_one_on_the_corrected_data(tmp_path):
     (tmp_path / "l.csv").write_text(f"id,label\n0,{right.train.labels[0]}\n1,{right.train.labels[1]}\n")
     corrected = nlcore.run(data=wrong, labels=tmp_path / "l.csv", epochs=2)
     assert same_weights(corrected, nlcore.run(data=right, epochs=2))
-    assert "changes 2 labels" in corrected.record["notes"][0]
+    assert any("changes 2 labels" in note for note in corrected.record["notes"])

@@ -110,6 +110,14 @@ class NoHelp(Plain):
     weight: float = 1.0
 
 
+@faulty("published_form_can_be_built", "Did you mean")
+class MisspeltAsPublished(Plain):
+    weight: float = option(1.0, "A weight.")
+
+    def published(self):
+        return {"wieght": 2.0}
+
+
 @faulty("options_survive_the_config", "or a tuple of one")
 class ListOption(Plain):
     weights: list[float] = option(attrs.Factory(lambda: [1.0]), "Weights.")

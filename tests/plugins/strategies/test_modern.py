@@ -9,10 +9,10 @@ import nlcore
 from nl_plugins.sparse_noise import explained
 from nl_plugins.strategies.disc import Disc, divided
 from nl_plugins.strategies.fmix import pasted
-from nl_plugins.strategies.promix import with_guesses
+from nl_plugins.strategies.promix import ProMix, with_guesses
 from nl_plugins.strategies.shared import smallest_of_each_label
 from nl_plugins.strategies.sop_plus import inconsistency
-from nl_plugins.strategies.unicon import clean_share, contrastive_loss, divergence
+from nl_plugins.strategies.unicon import Unicon, clean_share, contrastive_loss, divergence
 from nlcore import Batch, Epoch, Output
 from support import P0, blobs, close, job_for, logits_of, same_weights
 
@@ -143,6 +143,25 @@ def test_promix_s_loss(small, progress, expected):
         answering(learner.network, P0)
         head.bias.data.zero_()
     assert strategy.loss(one_sample(1, progress)).item() == close(2 * expected)
+
+
+def test_promix_as_published_starts_with_a_fifth_of_its_further_views():
+    strategy = two_classes("promix", debiasing=0, ramp=0.1, **ProMix().published())
+    strategy.small = torch.full((2, 1), True)
+    for learner, head in zip(strategy.learners, strategy.heads, strict=True):
+        answering(learner.network, P0)
+        head.bias.data.zero_()
+    one_view = math.log(4) + math.log(2)  # P0 gives the label a quarter, and the second head a half
+    assert strategy.loss(one_sample(1)).item() == close(2 * (1 + 0.2 * 3) * one_view)
+
+
+@pytest.mark.parametrize(("options", "trust"), [({}, 1 - 0.3113), (Unicon().published(), 1)])
+def test_unicon_as_published_wholly_trusts_a_label_below_half_a_bit(options, trust):
+    strategy = two_classes("unicon", **options)
+    for learner in strategy.learners:
+        answering(learner.network, torch.tensor([0.5, 0.5]))
+    strategy.divide()
+    assert strategy.clean.unique().tolist() == close([trust])
 
 
 def test_fmix_pastes_the_stated_share_in_large_pieces():

@@ -53,7 +53,8 @@ def test_a_network_with_room_for_every_wrong_label_learns_fewer():
 
 def test_it_finds_t_and_the_wrong_labels_with_no_pass_between_epochs():
     result = nlcore.run(**FLAGS, set={"data.flip": False, "validation.fraction": 0})
-    assert (result.record["strategy"], result.record["compute"]) == ("online-em", 8)
+    assert result.record["strategy"] == "online-em"
+    assert [line["compute"] for line in result.metrics] == [1] * 8
     assert result.transition.numpy() == close(planted.PLANTED, 0.12)
     assert result.record["flag_f1"] > 0.9
 

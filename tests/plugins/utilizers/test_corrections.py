@@ -8,9 +8,10 @@ import torch
 from torch.nn.functional import cross_entropy
 
 import nlcore
+from nl_plugins.formulas import dirichlet
 from nl_plugins.utilizers.backward import Backward
 from nl_plugins.utilizers.ce import CrossEntropy
-from nl_plugins.utilizers.dws import Dws, dirichlet
+from nl_plugins.utilizers.dws import Dws
 from nl_plugins.utilizers.forward import Forward
 from nl_plugins.utilizers.rent import Rent, resample
 from nl_plugins.utilizers.reweight import Reweight, log_importance

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import nlcore
-from nl_plugins.utilizers.posterior import Posterior, balancing, sharpening, wrong_share
+from nl_plugins.maths.balancing import balancing
+from nl_plugins.utilizers.posterior import Posterior, sharpening, wrong_share
 from nlcore import Transition
 from support import P0, T0, batch_of, blobs, close, logits_of
 
