@@ -227,11 +227,12 @@ def _beside(own: Record, peers: Record) -> Record:
 def records_of(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
     """The lines of records.jsonl."""
     kept = ("test_accuracy", "test_accuracy_last", "chosen_epoch", "transition_error", "noise_rate")
+    where_measured = ("test_accuracy_best", *SCORES, "compute")
     return [
         {"column": outcome.cell.column, "method": outcome.cell.method, "seed": seed}
         | _rounded({key: record[key] for key in kept})
         | _rounded(_beside(record, outcome.peers[seed]) if seed in outcome.peers else {})
-        | _rounded({key: record[key] for key in (*SCORES, "compute") if record.get(key) is not None})
+        | _rounded({key: record[key] for key in where_measured if record.get(key) is not None})
         | ({"chosen": outcome.runs[seed].cell.drawn} if outcome.cell.variants else {})
         | {"seconds": record["seconds"], "run": outcome.runs[seed].folder}
         for outcome in outcomes

@@ -318,6 +318,8 @@ def test_changed_methods_those_that_learn_from_validation_and_oracle_epochs_are_
     assert [row["learned_from_validation"] for row in comparison.rows] == [True, False, False, False]
     assert all(row["best_on_test"] >= row["last"] for row in comparison.rows[1:])
     assert comparison.rows[1]["model"] == "the network"
+    ours = json.loads((comparison.out / "records.jsonl").read_text("utf-8").splitlines()[1])
+    assert 100 * ours["test_accuracy_best"] == pytest.approx(comparison.rows[1]["best_on_test"], abs=0.01)
     page = (comparison.out / "report.html").read_text("utf-8")
     for words in (
         "auto ‡",
