@@ -19,6 +19,7 @@ from .request import Layer, Request, Setting, read_config
 from .resolving import (
     Config,
     an_audit_freezes,
+    backbone_note,
     encodes_text,
     expected_spec,
     has_weights,
@@ -34,6 +35,6 @@ __all__ = [
     "Layer", "Learning", "MARK", "Reading", "Request", "SECTIONS", "Setting", "Settings", "Train", "an_audit_freezes",
     "build", "build_plugin", "built_predictor", "choose", "choose_plugin", "encodes_text", "expected_spec", "flags_of",
     "has_weights", "is_frame", "changes_of", "marked", "is_pretrained", "leaves_the_network_open", "options_of",
-    "predictor_for", "read_config", "refuse_unknown",
+    "backbone_note", "predictor_for", "read_config", "refuse_unknown",
     "refuse_unused_sections", "require_keywords", "resolve", "screen", "storable", "type_name",
 ]  # fmt: skip

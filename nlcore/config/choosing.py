@@ -2,7 +2,7 @@
 
 import inspect
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -47,14 +47,11 @@ class Choices:
         """The plugins that its strategy may yet stand for, once the data is known."""
         names, waiting = set[str](), [self.plugin("strategy")]
         while waiting:
-            strategy = waiting.pop()
-            for key, role in (pair for facts in _FACTS_OF_DATA for pair in strategy.implies(facts).items()):
-                with suppress(UsageError):  # its plugin may be disabled
-                    if key.startswith("run.") and (name := discover().default(role)) not in names:
-                        names.add(name)
-                        waiting += (
-                            [discover().find("strategy", name)[0].load()()] if key == "run.strategy" else []
-                        )
+            for key, name in _implied_plugins(waiting.pop()):
+                if key == "run.strategy" and name not in names:
+                    with suppress(UsageError):  # it may be disabled
+                        waiting.append(discover().find("strategy", name)[0].load()())
+                names.add(name)
         return names
 
     @property
@@ -83,6 +80,15 @@ class Choices:
             if isinstance(chosen.plugin, Method)
         }
         return {name: zlib.crc32(file.read_bytes()) for name, file in files.items() if file.is_file()}
+
+
+def _implied_plugins(strategy: Strategy) -> Iterator[tuple[str, str]]:
+    """Each setting that names a plugin, with that name, on any kind of data."""
+    for facts in _FACTS_OF_DATA:
+        for key, role in strategy.implies(facts).items():
+            if key.startswith("run."):
+                with suppress(UsageError):  # no plugin may have the role
+                    yield key, discover().default(str(role))
 
 
 def choose(request: Request) -> Choices:

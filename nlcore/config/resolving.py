@@ -118,7 +118,11 @@ def _default_backbone(request: Request, data: Data, freeze: bool, on_cpu: bool) 
         reason = f"as {discover().default(role)} was not made for such {kind.name}"
         role = kind.second_backbone
         backbone = choose_plugin(request, Backbone, role)
-    return backbone, f"No --backbone was given, so this run uses {discover().default(role)}, {reason}."
+    return backbone, backbone_note(role, reason)
+
+
+def backbone_note(role: str, reason: str) -> str:
+    return f"No --backbone was given, so this run uses {discover().default(role)}, {reason}."
 
 
 def expected_spec(choices: Choices, auditing: bool, shape: tuple[int, ...]) -> InputSpec | None:

@@ -159,6 +159,10 @@ class Job:
             self.gives_t or self.config.plugin("predictor") or self.predictor.reads_inputs
         )
 
+    def plain_epochs(self, work: int) -> float:
+        """`Hardware.work` in epochs of plain training, in which each sample counts three times."""
+        return work / (3 * len(self.train))
+
     def _needs_dynamics(self) -> bool:
         if any(learner.estimator and learner.estimator.uses_dynamics for learner in self.learners):
             return True

@@ -112,7 +112,7 @@ class Loop:
         for module in snapshot.modules(job.owners):
             job.hardware.average(_statistics(module))
         samples, mean = sum(map(len, batches)), total.item() / step
-        compute = round((job.hardware.work - work) / (3 * len(job.train)), 3)
+        compute = round(job.plain_epochs(job.hardware.work - work), 3)
         return {
             "stage": stage.name,
             "epoch": epoch.index + 1,

@@ -49,7 +49,9 @@ class Muon(torch.optim.AdamW):
         for weight in self._hidden:
             if weight.grad is None:
                 continue
-            average = self.state[weight].setdefault("exp_avg", torch.zeros_like(weight))
+            if "exp_avg" not in (kept := self.state[weight]):
+                kept["exp_avg"] = torch.zeros_like(weight)
+            average = kept["exp_avg"]
             nesterov = weight.grad.add(average.mul_(momentum).add_(weight.grad), alpha=momentum).flatten(1)
             update = orthogonalised(nesterov.to(self._dtype)).reshape(weight.shape)
             weight.mul_(1 - lr * self._settings.weight_decay)

@@ -9,7 +9,16 @@ import torch
 from torch import Tensor
 
 from nlcore.api import Backbone, Data, Samples, UsageError, discover
-from nlcore.config import Choices, Layer, Request, choose, choose_plugin, leaves_the_network_open, resolve
+from nlcore.config import (
+    Choices,
+    Layer,
+    Request,
+    backbone_note,
+    choose,
+    choose_plugin,
+    leaves_the_network_open,
+    resolve,
+)
 from nlcore.engine import Hardware, Job, Loop, Observer, Recorder, Scorer, Silent, corrupted, prepare
 
 _HELD_OUT, _FOR_A_CLASS = 300, 10
@@ -71,8 +80,7 @@ def _default_strategy() -> str | None:
 
 def _with(choices: Choices, role: str, reason: str) -> Choices:
     chosen = {**choices.chosen, "backbone": choose_plugin(choices.request, Backbone, role)}
-    note = f"No --backbone was given, so this run uses {discover().default(role)}, {reason}."
-    return attrs.evolve(choices, chosen=chosen, notes=(*choices.notes, note))
+    return attrs.evolve(choices, chosen=chosen, notes=(*choices.notes, backbone_note(role, reason)))
 
 
 def _agreements(choices: Choices, data: Data, hardware: Hardware) -> tuple[float, float]:

@@ -217,7 +217,7 @@ def _record(job: Job, accuracy: float | None, estimate: Estimate | None) -> dict
 def _from_the_epochs(job: Job) -> dict[str, Any]:
     lines = job.progress.metrics
     latest = at_the_kept_epoch(lines, job.progress.chosen_epoch)
-    costs = [line["compute"] for line in lines] + [job.progress.work_between_stages / (3 * len(job.train))]
+    costs = [line["compute"] for line in lines] + [job.plain_epochs(job.progress.work_between_stages)]
     return {name: latest[name] for name in SELECTION if name in latest} | {
         "compute": None if None in costs else round(sum(filter(None, costs)), 2),
         "logged": {name: value for name, value in latest.items() if name not in (*OF_AN_EPOCH, *SCORES)},

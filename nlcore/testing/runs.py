@@ -162,9 +162,8 @@ def watch(arguments: Mapping[str, Any], stops: set[tuple[str | None, int]] | Non
             run.result = advance()
             return run
         except _Interrupted:
-            if type(run.job.strategy) is not type(
-                parts.get("strategy")
-            ):  # the config names what it stood for
+            # The config names what a strategy such as `auto` stood for.
+            if type(run.job.strategy) is not type(parts.get("strategy")):
                 parts.pop("strategy", None)
             advance = partial(train_interrupted, Path(arguments["out"]), parts, Silent(), watcher)
         except UsageError as error:

@@ -142,9 +142,8 @@ def set_aside(run: Run, out: Path) -> None:
 def do_runs(order: Order, observer: Observer, between: Callable[[], None] = lambda: None) -> None:
     """In this process."""
     jobs = Jobs(hardware := Hardware(order.device))
-    torch.optim.SGD(
-        [torch.zeros(1)]
-    )  # torch's first optimiser takes seconds to import, which is no method's time
+    # torch's first optimiser takes seconds to import, which is no method's time.
+    torch.optim.SGD([torch.zeros(1)])
     for number, run in enumerate(order.runs, 1):
         folder = folder_of(run, order.out)
         if not folder.claim():

@@ -1,5 +1,3 @@
-from collections.abc import Collection, Mapping
-
 import attrs
 import torch
 from torch import Tensor, nn
@@ -8,9 +6,10 @@ from torch.optim.swa_utils import update_bn
 
 from nl_plugins.estimators.dynamics import DynamicsEstimator
 from nl_plugins.maths.minimising import minimise
-from nl_plugins.strategies.model_selection import lead
+from nl_plugins.strategies.model_selection import has_symmetric_noise, lead
+from nl_plugins.strategies.online_em import OnlineEm
 from nl_plugins.utilizers.posterior import Posterior
-from nlcore import Batch, Network, Strategy, option, state
+from nlcore import Network, option, state
 
 _MOST_FOR_HEAD, _FOR_BATCH_NORM = 20_000, 512  # samples
 _LOGIT_SPREAD = 4.0  # of a Gaussian prior; without one, a head on few samples would leave tuning no gradient
@@ -33,7 +32,7 @@ def fit_head(head: nn.Linear, features: Tensor, targets: Tensor) -> None:
 
 
 @attrs.define
-class FineTune(Strategy):
+class FineTune(OnlineEm):
     """Fine-tunes a pretrained network from the frozen model's answer, as TURN (Ahn et al., 2024) does.
 
     The run's predictor is first fitted to the frozen features, as under `--freeze`. The head starts as a logistic
@@ -43,21 +42,14 @@ class FineTune(Strategy):
     labels, by more than chance.
     """
 
-    utilizer = "optional"
     uses_predictor = True
     starts_frozen = True
 
     may_stay_frozen: bool = option(True, "Keep the frozen model, unless the tuned one beats it.")
     stays_frozen: bool = state(False)
 
-    def implies(self, facts: Collection[str]) -> Mapping[str, object]:
-        if "utilizer" in facts:
-            return {}
-        return {
-            "run.estimator": "estimator of auto for a network",
-            "run.utilizer": "utilizer of auto",
-            "dynamics.from_predictor": True,
-        }
+    def _pair_options(self) -> dict[str, object]:
+        return {"dynamics.from_predictor": True}
 
     def recipe(self) -> dict[str, object]:
         return {"validation.keep": "last", "train.warmup_epochs": 0}
@@ -80,10 +72,6 @@ class FineTune(Strategy):
         if any(name.endswith("running_mean") for name, _ in network.named_buffers()):
             update_bn([batch.inputs for batch, _ in self.context.outputs(network, ids)], network)
 
-    def loss(self, batch: Batch) -> Tensor:
-        (learner,) = self.learners
-        return learner.loss(batch, learner.network(batch.inputs))
-
     def after_training(self) -> None:
         context, (learner,) = self.context, self.learners
         panel = context.panel(network := learner.network)
@@ -99,8 +87,7 @@ class FineTune(Strategy):
                 "The model is the tuned network. No labels were held out to compare it with the frozen one."
             )
             return
-        # Class-conditional mistakes may follow the inputs, and agreement flatters a network that learns them.
-        needed = 1 if len(panel.transition.matrix.unique()) <= 2 else 2
+        needed = 1 if has_symmetric_noise(panel) else 2
         self.stays_frozen = lead(tuned, frozen) <= needed
         context.note(
             f"The model is the {'frozen' if self.stays_frozen else 'tuned'} one. Agreement with {len(tuned):,} "

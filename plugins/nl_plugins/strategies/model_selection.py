@@ -23,6 +23,11 @@ def lead(own: Tensor, other: Tensor) -> float:
     return float(own.sum() - other.sum()) / math.sqrt(max(1, int((own != other).sum())))
 
 
+def has_symmetric_noise(panel: Panel) -> bool:
+    """Other mistakes may follow the inputs, and then agreement flatters a model that copies them."""
+    return len(panel.transition.matrix.unique()) <= 2
+
+
 def winner_of(hits: Mapping[str, Tensor], preferred: str, needed: float) -> str:
     """The preferred candidate, unless another is ahead of it by more than that many standard errors."""
     ahead = [name for name in hits if lead(hits[name], hits[preferred]) > needed]
@@ -136,9 +141,7 @@ class ModelSelection(Strategy):
         }
         count = len(hits[_NETWORK])
         preferred = _NETWORK if _PANEL not in hits else _BOTH if count >= _MANY_HELD_OUT else _PANEL
-        # Class-conditional mistakes may follow the inputs, and agreement flatters a model that copies them.
-        symmetric = len(panel.transition.matrix.unique()) <= 2
-        needed = 2 if count < _MANY_HELD_OUT else 1 if symmetric else 3
+        needed = 2 if count < _MANY_HELD_OUT else 1 if has_symmetric_noise(panel) else 3
         self.winner = preferred if panel.taught else winner_of(hits, preferred, needed)
         self._report(panel, hits)
 

@@ -16,13 +16,11 @@ class OnlineEm(Standard):
     utilizer = "optional"
 
     def implies(self, facts: Collection[str]) -> Mapping[str, object]:
-        if "utilizer" in facts:
-            return {}
-        return {
-            "run.estimator": "estimator of auto for a network",
-            "run.utilizer": "utilizer of auto",
-            "posterior.smoothing": 0.1,
-        }
+        pair = {"run.estimator": "estimator of auto for a network", "run.utilizer": "utilizer of auto"}
+        return {} if "utilizer" in facts else pair | self._pair_options()
+
+    def _pair_options(self) -> dict[str, object]:
+        return {"posterior.smoothing": 0.1}
 
     def recipe(self) -> dict[str, object]:
         return {"validation.keep": "last", "data.average_flips": True}
