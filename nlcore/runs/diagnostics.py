@@ -155,7 +155,7 @@ def about_model(job: Job, predictions: Predictions | None) -> Iterator[str]:
     if seen - held_out > _FAR + slack:
         yield (
             f"The model is memorising: it repeats {seen:.1%} of the labels that it trained on, and {held_out:.1%} "
-            "of those held out. Train for fewer --epochs, and list the wrong labels with `nl audit`."
+            "of those held out. Its list of wrong labels misses those that it repeats, so take that of `nl audit`."
         )
     if predictions and predictions.network:
         out_of_fold = job.predictor.logits_of(predictions, job.validation.rows).argmax(1).cpu()
