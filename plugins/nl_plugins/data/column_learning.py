@@ -116,13 +116,14 @@ class ColumnLearner:
         used = of_kind(found, *_USED)
         return used if used == of_kind(found, "text") else []
 
-    def learned(self, found: Found, decimal: str | None, weakest_topic: float) -> tuple[Readings, Blocks]:
+    def learned(
+        self, found: Found, decimal: str | None, weakest_topic: float, topic_dtype: str
+    ) -> tuple[Readings, Blocks]:
         """The readings of the columns that are used, and every row's features. It completes `found`."""
         for name in of_kind(found, "text"):
             cells = self.table.text(name)
-            found[name] |= fitted_topics([cells[row] for row in self.rows], weakest_topic) or {
-                "kind": "names"
-            }
+            topics = fitted_topics([cells[row] for row in self.rows], weakest_topic, topic_dtype)
+            found[name] |= topics or {"kind": "names"}
         readings = {name: reading for name, reading in found.items() if reading["kind"] in _USED}
         blocks = Blocks.read(self.table, readings, remedy_for(self.section), decimal)
         for name, reading in readings.items():

@@ -34,11 +34,12 @@ def _vectoriser(**options: Any) -> Any:
     return TfidfVectorizer(token_pattern=WORD, sublinear_tf=True, dtype=np.float32, **options)
 
 
-def fitted_topics(texts: Sequence[str], weakest: float) -> dict[str, Any] | None:
+def fitted_topics(texts: Sequence[str], weakest: float, dtype: str) -> dict[str, Any] | None:
     """Latent semantic analysis, as JSON values. None if hardly a word is in two texts.
 
     Where words always occur together, some topics hold only rounding errors, which standardising would blow up. So
-    those whose singular value is under `weakest` times the largest are dropped.
+    those whose singular value is under `weakest` times the largest are dropped. The rest are stored in float16,
+    which hides how a CPU rounds a fit whose `dtype` is float64.
     """
     texts, vectoriser = (
         texts[:: 1 + len(texts) // _MOST_FITTED],
@@ -48,7 +49,7 @@ def fitted_topics(texts: Sequence[str], weakest: float) -> dict[str, Any] | None
         weights = vectoriser.fit_transform(texts)
         count = min(_MOST_TOPICS, weights.shape[1], max(2, len(texts) // 10))
         with np.errstate(invalid="ignore", divide="ignore"):
-            svd = TruncatedSVD(count, random_state=0).fit(weights)
+            svd = TruncatedSVD(count, random_state=0).fit(weights.astype(dtype))
     except ValueError:
         return None
     topics = svd.components_[svd.singular_values_ >= weakest * svd.singular_values_[0]]

@@ -89,6 +89,9 @@ class TableSource(ImageSource):
     weakest_topic: float = option(
         1e-4, "Topics of free text are dropped below this share of the strongest.", ge(0), le(1), formerly=0.0
     )
+    topic_dtype: Literal["float32", "float64"] = option(
+        "float64", "Of the topics' fit. With float32, a run resumes only on a like CPU.", formerly="float32"
+    )
     identifiers: bool = option(False, "Take counters and columns of ids as features too.", formerly=True)
     personal: bool = option(False, "Take columns that identify people as features too.", formerly=True)
     find_leaks: bool = option(
@@ -334,9 +337,8 @@ class TableSource(ImageSource):
     def _learned_inputs(self, learner: ColumnLearner, found: Found) -> TableInputs:
         if not (texts := learner.only_texts(found)):
             texts = of_kind(found, "text") if of_kind(found, "text") and self.encodes_text() else []
-            return TableInputs(
-                texts, *learner.learned(found, _DECIMAL_MARKS[self.decimal], self.weakest_topic)
-            )
+            decimal = _DECIMAL_MARKS[self.decimal]
+            return TableInputs(texts, *learner.learned(found, decimal, self.weakest_topic, self.topic_dtype))
         if all(is_image(cell.strip()) for cell in learner.table.text(texts[0], 20)):
             raise UsageError(
                 f"The column '{texts[0]}' of {learner.table.path} holds paths of images. Save the table as CSV, or "
