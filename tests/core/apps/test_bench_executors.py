@@ -107,12 +107,16 @@ def test_a_script_without_a_main_guard_goes_on_after_a_run_that_ends_its_process
 def test_a_stopped_command_leaves_no_worker_and_blames_no_run(tmp_path, number):
     (tmp_path / "b.toml").write_text("methods = ['ce']\nseeds = 1\nepochs = 100000\nbackbone = 'linear'")
     command = subprocess.Popen(
-        [sys.executable, "-m", "nl_cli", "bench", "b.toml"], cwd=tmp_path, process_group=0
+        [sys.executable, "-m", "nl_cli", "bench", "b.toml"],
+        cwd=tmp_path,
+        process_group=0,
+        # A shell's background job ignores SIGINT, and hands that on.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     wait_for(lambda: list(tmp_path.glob("runs/b/runs/*/checkpoint.safetensors")))
     (worker,) = psutil.Process(command.pid).children()
     (os.killpg if number == signal.SIGINT else os.kill)(command.pid, number)
-    assert command.wait() == (130 if number == signal.SIGINT else -9)
+    assert command.wait(120) == (130 if number == signal.SIGINT else -9)
     wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
     assert not list(tmp_path.glob("runs/b/runs/*/failure.txt"))
 
