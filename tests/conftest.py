@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import tomllib
 from pathlib import Path
 
@@ -37,6 +38,14 @@ def _frozen_heap():
 def _inline_benches(monkeypatch):
     """A worker would import torch anew, and see no mock. The executors' own tests name theirs."""
     monkeypatch.setattr("nlcore.apps.bench.workflow.DEFAULT_EXECUTOR", "inline")
+
+
+@pytest.fixture
+def heeded_ctrl_c():
+    """A shell's background job ignores SIGINT, and hands that on to the processes that it starts."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture

@@ -169,6 +169,7 @@ def ended(process):
             os.killpg(process.pid, signal.SIGKILL)
 
 
+@pytest.mark.usefixtures("heeded_ctrl_c")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_with_the_resume_command(number, nl, tmp_path, monkeypatch):
     def signal_once_saved(*_):
@@ -176,9 +177,7 @@ def test_a_signal_ends_with_the_resume_command(number, nl, tmp_path, monkeypatch
             signal.raise_signal(number)
 
     monkeypatch.setattr("nl_cli.display.Display.advanced", signal_once_saved)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
     code, _, err = nl("run", "--backbone", "mlp", "--utilizer", "ce", "--out", tmp_path / "my run")
-    signal.signal(signal.SIGINT, previous)
     assert code == 128 + number
     assert err.splitlines()[-1] == f"Go on with: nl resume '{tmp_path}/my run'"
     assert "Traceback" not in err

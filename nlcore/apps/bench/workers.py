@@ -141,8 +141,11 @@ class _Relay(Observer):
         self._pipe, self._last_advance = pipe, 0.0
 
     def send(self, name: str, *arguments: object) -> None:
-        self._pipe.write(pickle.dumps((name, arguments)))
-        self._pipe.flush()
+        try:
+            self._pipe.write(pickle.dumps((name, arguments)))
+            self._pipe.flush()
+        except OSError:  # the parent is gone; raised inside a run, this would be recorded as its failure
+            os._exit(1)
 
     run_started = partialmethod(send, "run_started")
     run_ended = partialmethod(send, "run_ended")

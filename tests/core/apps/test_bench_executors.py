@@ -102,16 +102,23 @@ def test_a_script_without_a_main_guard_goes_on_after_a_run_that_ends_its_process
     assert rows == [("0", "Its process ended with the code 0."), ("1", "")]
 
 
+def test_a_worker_that_finds_its_parent_gone_ends_at_once(monkeypatch):
+    reading, writing = os.pipe()
+    os.close(reading)
+    codes = []
+    monkeypatch.setattr(os, "_exit", codes.append)
+    with os.fdopen(writing, "wb", buffering=0) as pipe:
+        workers._Relay(pipe).advanced(1.0)
+    assert codes == [1]
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("heeded_ctrl_c")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_command_leaves_no_worker_and_blames_no_run(tmp_path, number):
     (tmp_path / "b.toml").write_text("methods = ['ce']\nseeds = 1\nepochs = 100000\nbackbone = 'linear'")
     command = subprocess.Popen(
-        [sys.executable, "-m", "nl_cli", "bench", "b.toml"],
-        cwd=tmp_path,
-        process_group=0,
-        # A shell's background job ignores SIGINT, and hands that on.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        [sys.executable, "-m", "nl_cli", "bench", "b.toml"], cwd=tmp_path, process_group=0
     )
     wait_for(lambda: list(tmp_path.glob("runs/b/runs/*/checkpoint.safetensors")))
     (worker,) = psutil.Process(command.pid).children()
