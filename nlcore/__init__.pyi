@@ -5,7 +5,7 @@ from .api.data import Data
 from .api.detectors import Detector, Finding, Inspection
 from .api.errors import TrainingError, UsageError, suggestion
 from .api.fitted import FittedModel, Supplement
-from .api.folds import stratified_folds
+from .api.folds import independent_rows, stratified_folds
 from .api.framing import Framing
 from .api.hooks import Registration, hookimpl
 from .api.input_kind import InputKind
@@ -21,6 +21,14 @@ from .api.per_sample import PerSample
 from .api.predictors import Predictor, Task
 from .api.samples import Samples
 from .api.sources import Backbone, DataSource, Noise, NoiseModel, Unlabelled
+from .api.sparse_scores import (
+    SparseScores,
+    collect_logits,
+    fits_whole,
+    row_chunks,
+    rows_that_fit,
+    zero_logits,
+)
 from .api.stage import Epoch, Optimiser, Stage, Trainable, WarmUp
 from .api.transition import Transition
 from .apps.audit.findings import Audit
@@ -39,5 +47,6 @@ __all__ = [
     "Predictor", "Registration", "Result", "Samples", "Stage", "Strategy", "Table", "Task", "Trainable",
     "TrainingError", "Transition", "Unlabelled", "UsageError", "Utilizer", "WarmUp", "apply", "audit",
     "bench", "export", "hookimpl", "load", "option", "part", "parts", "plan", "predict", "resume", "run",
-    "Supplement", "state", "stratified_folds", "suggestion",
+    "Supplement", "state", "stratified_folds", "suggestion", "SparseScores", "collect_logits", "fits_whole",
+    "independent_rows", "row_chunks", "rows_that_fit", "zero_logits",
 ]  # fmt: skip

@@ -62,6 +62,13 @@ def brief_fits(monkeypatch):
 
 
 @pytest.fixture
+def small_tables(monkeypatch):
+    """A few thousand samples in a hundred classes then take the way of millions in thousands."""
+    monkeypatch.setattr("nlcore.api.sparse_scores.MOST_DENSE", 2**14)
+    monkeypatch.setattr("nl_plugins.ensemble.sampling.MOST_SCORES", 2**14)
+
+
+@pytest.fixture
 def install(monkeypatch):
     """Does what an editable install would: puts the source and its entry points on the path."""
 

@@ -67,19 +67,25 @@ def audit(
     path: Annotated[
         str,
         typer.Argument(
-            help="A folder of class folders, a table (CSV, Parquet, JSON Lines, .xlsx) or an .npz."
+            help="A folder of class folders, a table (CSV, Parquet, JSON Lines, .xlsx), an .npz or an .npy."
         ),
     ],
     probs: Annotated[
         Path | None, option("Method", "Another model's held-out probabilities: CSV or .npy.", metavar="FILE")
     ] = None,
+    dry_run: Annotated[
+        bool, option("Run", "Read the data, estimate the memory, and stop.", "--dry-run")
+    ] = False,
 ) -> None:
     """Find the wrong labels, and write a page on which to review them."""
     screen(flags | {"data": path}, probs)
     from nl_cli import summaries, training
-    from nlcore.apps.audit.workflow import audit_data
+    from nlcore.apps.audit.workflow import audit_data, plan_audit
 
     flags |= {"data": _path_or_name(path), "out": flags["out"] or _new_folder()}
+    if dry_run:
+        summaries.show_audit_plan(*plan_audit(flags, probs))
+        return
     found = training.watched(lambda observer: audit_data(flags, probs, observer))
     if training.is_first_process():
         summaries.show_audit(found, path, flags)
@@ -91,7 +97,10 @@ def predict(
     flags: dict[str, Any],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run's folder.")],
     path: Annotated[
-        str, typer.Argument(help="An image, a folder, a table, an .npz, or a .txt with a text on each line.")
+        str,
+        typer.Argument(
+            help="An image, a folder, a table, an .npz or .npy, or a .txt with a text on each line."
+        ),
     ],
     out: Annotated[
         Path | None, option("Run", "The CSV to write. Default: standard output.", metavar="FILE.csv")

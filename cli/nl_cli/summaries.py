@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rich.table import Table
 
 from nl_cli.terminal import duration, facts, out, print_csv, text
-from nlcore import Audit, InputKind, Plan, Prediction, Result
+from nlcore import Audit, Data, InputKind, Plan, Prediction, Result
 from nlcore.api import discover
 from nlcore.config import FLAGS, marked
 from nlcore.runs import as_csv
@@ -68,6 +68,16 @@ def plan_table(plan: Plan) -> Table:
     if plan.seconds is not None and plan.memory is not None:
         rows += [("Time", f"about {duration(plan.seconds)}"), ("Memory", f"about {plan.memory / 1e9:.1f} GB")]
     return facts(rows)
+
+
+def show_audit_plan(data: Data, memory: int) -> None:
+    counts = f"{len(data.train):,}" + (f", and {len(data.test):,} for testing" if data.test else "")
+    rows = [
+        ("Samples", counts),
+        ("Classes", f"{len(data.classes):,}"),
+        ("Memory", f"about {memory / 1e9:.1f} GB"),
+    ]
+    out.print(facts(rows))
 
 
 def _oracle_mark(oracles: Any) -> str:
@@ -221,7 +231,8 @@ def show_changes(changes: Mapping[str, str | None], path: Path, written: Path) -
 
 def show_prediction(prediction: Prediction, written: Path | None) -> None:
     if written is None:
-        print_csv(as_csv(prediction))
+        for lines in as_csv(prediction):
+            print_csv(lines)
         return
     commonest = [f"{count:,} '{name}'" for name, count in Counter(prediction.labels).most_common(10)]
     out.print(

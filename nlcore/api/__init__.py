@@ -7,6 +7,7 @@ stage, context, network  how they ask for training, networks and predictions
 mixture, per_sample      mixup, and parameters for each sample
 predictors, members      who gives out-of-fold predictions
 out_of_fold, fitted      what they give, and the models that they leave
+sparse_scores            N x K tables that stay small
 sources                  DataSource, NoiseModel and Backbone
 data, labels, input_kind samples, their labels, and what sort of thing a sample is
 registry                 how nl finds what the hooks register

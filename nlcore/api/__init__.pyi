@@ -27,6 +27,7 @@ from .input_kind import DEFINED, FEATURES, IMAGES, TEXT, InputKind, Shape, shape
 from .labels import MOST_CLASSES, NO_LABEL, Labels, class_name, encode_labels, names_none
 from .limits import MOST_BYTES, MOST_ROWS, require_lines, require_samples
 from .members import Folds, Member
+from .memory import BYTES_A_SAMPLE, memory_limit, require_memory
 from .methods import Estimator, Learner, Method, Strategy, Utilizer
 from .mixture import Mixture
 from .network import Calibration, Encoder, InputSpec, KeepsLayout, Model, Network, evaluating
@@ -39,6 +40,15 @@ from .predictors import Predictor, Task
 from .registry import Entry, discover
 from .samples import Samples, ids_of, select
 from .sources import Backbone, DataSource, Noise, NoiseModel, RowsOfT, Unlabelled
+from .sparse_scores import (
+    SparseScores,
+    collect_logits,
+    fits_whole,
+    row_chunks,
+    rows_that_fit,
+    table_bytes,
+    zero_logits,
+)
 from .stage import Epoch, Optimiser, Stage, Trainable, WarmUp
 from .transition import CachedColumns, Transition, fault_of
 
@@ -55,5 +65,6 @@ __all__ = [
     "filled", "given_labels", "groups_of", "hookimpl", "ids_of", "ids_of_test", "labelled_rows", "names_none",
     "Calibration", "Supplement", "independent_rows", "merged_groups",
     "numbered", "option", "part", "parts", "require_lines", "require_samples", "select", "shaped", "state",
-    "stratified_folds", "suggestion",
+    "stratified_folds", "suggestion", "SparseScores", "collect_logits", "fits_whole", "row_chunks",
+    "rows_that_fit", "table_bytes", "zero_logits", "BYTES_A_SAMPLE", "memory_limit", "require_memory",
 ]  # fmt: skip

@@ -37,7 +37,9 @@ class Inspection(ABC):
     @property
     @abstractmethod
     def features(self) -> Tensor | None:
-        """(N, D), on a scale where distance means something. None where a network learns the inputs itself."""
+        """(N, D), on a scale where distance means something. None where a network learns the inputs itself.
+
+        Beyond 2^26 values, they are only the main directions, and at least 64 of those."""
 
     @abstractmethod
     def stored(self) -> Iterator[Tensor]:

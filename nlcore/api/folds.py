@@ -45,18 +45,20 @@ def numbered(keys: Iterable[Hashable]) -> Tensor:
     return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
-def groups_of(copies: Tensor, labels: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
+def groups_of(
+    copies: Tensor, labels: Tensor, read: Callable[[Tensor], Tensor] | None
+) -> tuple[Tensor, Tensor]:
     """Each sample's group, which stays in one fold, and the sample that represents it in training.
 
     Copies that nearly always repeat their label too are one sample, so the first represents them. Other copies were
-    labelled apart: each represents itself, and they share a group unless they are many.
+    labelled apart: each represents itself, and they share a group unless they are many. `read` gives rows' features.
     """
     rows, copies = torch.arange(len(labels)), copies.unique(return_inverse=True)[1]
     originals = _first_of(copies)
     repeated = originals != rows
     if repeated.any() and (labels == labels[originals])[repeated].float().mean() >= _SAME_LABELS:
         distinct = rows[~repeated][:_ROWS_COUNTED]
-        if not (len(distinct) < _FEW_DISTINCT if features is None else _equal_by_chance(features[distinct])):
+        if not (len(distinct) < _FEW_DISTINCT if read is None else _equal_by_chance(read(distinct))):
             return copies, _first_of(copies * (labels.max() + 1) + labels)
     return torch.where(copies.bincount()[copies] <= _MOST_CHANCE_COPIES, originals, rows), rows
 

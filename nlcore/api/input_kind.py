@@ -1,5 +1,6 @@
 """What sort of thing a sample is. The engine asks this, and never a tensor's rank."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -144,4 +145,7 @@ def as_tensor(values: Any, what: str) -> Tensor:
     array = np.stack(values) if of_tensors else np.asarray(values)
     if array.dtype.kind not in "buif":
         raise UsageError(f"The {what} must be numbers, not {array.dtype}.")
+    if isinstance(values, np.memmap) and array.dtype.isnative and array.flags.c_contiguous:
+        with warnings.catch_warnings(action="ignore"):  # that it may be read-only: nl never writes to inputs
+            return torch.from_numpy(array)
     return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))

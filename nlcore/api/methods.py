@@ -81,6 +81,11 @@ class Estimator(Method):
         return False
 
     @property
+    def factorised(self) -> bool:
+        """Whether its T(x) is a subclass of `Transition` that gives rows and columns without building (B, K, K)."""
+        return False
+
+    @property
     def frozen(self) -> bool:
         """A promise that T stays fixed in the main stage and has no regulariser, so it may be cached."""
         return False
@@ -152,7 +157,7 @@ class Learner:
         loss = self.utilizer.loss(output.logits, batch, transition.detach())
         if self.estimator is None or isinstance(transition, CachedColumns):
             return loss
-        if transition.matrix.requires_grad:
+        if transition.requires_grad:
             loss = loss + transition.fit(output.logits, batch)
         return loss + self.estimator.regulariser(batch, output, transition)
 
@@ -167,7 +172,7 @@ class Learner:
             name, self._checked = type(self.estimator).__name__, True
             if not isinstance(transition, Transition):
                 raise UsageError(f"{name}.transition must return nlcore.Transition(matrix).")
-            if fault := fault_of(transition.matrix):
+            if not self.estimator.factorised and (fault := fault_of(transition.matrix)):
                 self._context.warn(f"{name}: {fault}")
         return transition
 

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import attrs
+import torch
 from torch import Tensor
 
 from nlcore.api.fitted import FittedModel
 from nlcore.api.registry import discover
+from nlcore.api.sparse_scores import row_chunks
 from nlcore.api.transition import Transition
 
 
@@ -17,7 +19,7 @@ class OutOfFold:
 
     logits: Tensor
     """(N, K). With a `transition`, ln p of the clean class. Without one they predict the noisy label, and nl
-    splits them into p and T."""
+    splits them into p and T. Where they are many, `collect_logits` keeps them small."""
     transition: Transition | None = None
     model: FittedModel | None = attrs.field(default=None, kw_only=True)
     """Gives such logits for new samples. It may become the run's model."""
@@ -52,13 +54,18 @@ class OutOfFold:
         """(N,): the chance that each label is wrong, by the noisy labels alone."""
         if self._p_wrong_before_reviews is not None:
             return self._p_wrong_before_reviews
-        posterior = self.posterior_logits(labels).softmax(1)
-        return 1 - posterior.gather(1, labels.unsqueeze(1)).squeeze(1)
+        right = [
+            self.posterior_logits(labels, rows).softmax(1).gather(1, labels[rows, None])
+            for rows in row_chunks(*self.logits.shape)
+        ]
+        return 1 - torch.cat(right).squeeze(1)
 
     def of_rows(self, rows: Tensor) -> "OutOfFold":
         by_sample = ("logits", "guesses", "order", "posterior", "_p_wrong_before_reviews")
         values = {name.lstrip("_"): getattr(self, name) for name in by_sample}
-        chosen: dict[str, Any] = {name: each[rows] for name, each in values.items() if each is not None}
+        chosen: dict[str, Any] = {
+            name: each.index_select(0, rows) for name, each in values.items() if each is not None
+        }
         return attrs.evolve(self, **chosen)
 
     def recalibrated(
@@ -71,7 +78,7 @@ class OutOfFold:
         if reviewed is None or (reviewed < 0).all() or self.posterior is not None:
             return self
         posterior = discover().function("learning from reviews")(
-            self.logits, self.matrix, labels, reviewed, features
+            self.logits[:], self.matrix, labels, reviewed, features
         )
         transition = Transition.counted(posterior.exp(), labels, len(self.matrix), smoothing=1)
         return attrs.evolve(

@@ -1,6 +1,6 @@
 """The interface that gives out-of-fold predictions, on which an audit and some estimators rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import attrs
@@ -17,6 +17,10 @@ _FOLDS = 5
 
 def _own_rows(task: "Task") -> Tensor:
     return torch.arange(len(task.labels))
+
+
+def _one_by_one(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    return [*map(work, items)]
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -41,6 +45,10 @@ class Task:
     train_network: Callable[[Tensor], OutOfFold] | None = None
     """For a predictor that declares `trains_networks`: runs the audit's method without the samples of a mask, and
     predicts those. If the mask is empty, it gives all samples' running means from training."""
+    device: torch.device | str = "cpu"
+    """Where large products may be computed."""
+    in_parallel: Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]] = _one_by_one
+    """`map`, shared among the run's processes. The work draws no random numbers, and its results are on the CPU."""
 
     @property
     def class_sizes(self) -> Tensor:
@@ -57,6 +65,8 @@ class Predictor(Plugin):
     most_classes: ClassVar[int] = MOST_CLASSES
     trains_networks: ClassVar[bool] = False
     """Whether it calls `Task.train_network`, which only an audit offers, and reads no features."""
+    reads_half: ClassVar[bool] = False
+    """Whether it takes float16 inputs, as large data may be stored. Other predictors get a float32 copy."""
 
     def fit(self, features: Tensor, labels: Tensor, num_classes: int) -> Any:
         """A `FittedModel` of the labels' logits, or a fitted scikit-learn classifier. Some classes may be absent."""
@@ -73,5 +83,5 @@ class Predictor(Plugin):
         return OutOfFold(logits[places], model=model, unlabelled=unlabelled)
 
     def bytes_needed(self, count: int, width: int, num_classes: int) -> int:
-        """Roughly, at its peak, for `--dry-run`."""
+        """Roughly, at its peak and beside the inputs: for `--dry-run`, and to refuse what cannot fit."""
         return 4 * count * (2 * width + 4 * num_classes)

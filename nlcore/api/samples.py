@@ -1,7 +1,7 @@
 """The inputs and labels of one split, in memory or streamed."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -14,6 +14,7 @@ from torch import Tensor
 from nlcore.api.errors import UsageError
 from nlcore.api.input_kind import FEATURES, IMAGES, TEXT, InputKind, Shape, as_tensor, shaped
 from nlcore.api.labels import class_name, is_blank
+from nlcore.api.sparse_scores import row_chunks
 
 _MOST_TEXTS_STORED = 100_000  # more are streamed, as each is filled up to one length
 
@@ -136,7 +137,7 @@ class Samples:
         """With those of its inputs, if these are in memory and tell the samples apart."""
         if self.checksums or not isinstance(self.inputs, Tensor):
             return self
-        checksums = [self.checksum(row.tobytes()) for row in self.inputs.cpu().numpy()]
+        checksums = [self.checksum(row.tobytes()) for part in self.in_chunks() for row in part.cpu().numpy()]
         return attrs.evolve(self, checksums=checksums, kind=self.kind) if len(set(checksums)) > 1 else self
 
     @cached_property
@@ -146,8 +147,19 @@ class Samples:
     def read(self, rows: Tensor) -> Tensor:
         """The stored inputs of these rows: uint8 (n, H, W, C) for images, and float32 (n, D) for features."""
         if isinstance(self.inputs, Tensor):
-            return self.inputs.index_select(0, rows.cpu())
-        return self.kind.stored([self.inputs[row] for row in rows.tolist()])
+            return self.widened(self.inputs.index_select(0, rows.cpu()))
+        return self.widened(self.kind.stored([self.inputs[row] for row in rows.tolist()]))
+
+    def widened(self, stored: Tensor) -> Tensor:
+        """Rows of `inputs` as `read` gives them. Large tables of features may be kept in half precision."""
+        return stored.float() if stored.dtype == torch.float16 and self.kind.name == FEATURES else stored
+
+    def in_chunks(self) -> Iterator[Tensor]:
+        """`read` of all rows in order, about a million values at a time."""
+        rows = torch.arange(len(self))
+        return (
+            self.read(rows[chunk]) for chunk in row_chunks(len(self), max(1, self.read(rows[:1]).numel()))
+        )
 
     @property
     def shape(self) -> Shape:

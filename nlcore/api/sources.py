@@ -14,6 +14,7 @@ from nlcore.api.errors import UsageError
 from nlcore.api.fitted import Supplement
 from nlcore.api.input_kind import TEXT, InputKind
 from nlcore.api.limits import require_samples
+from nlcore.api.memory import BYTES_A_SAMPLE, require_memory
 from nlcore.api.network import InputSpec
 from nlcore.api.plugin import Plugin
 from nlcore.api.samples import Samples
@@ -52,6 +53,15 @@ class DataSource(Plugin):
     def require_count(samples: int) -> None:
         """Refuses more samples than nl takes. Call it as soon as their number is known."""
         require_samples(samples)
+
+    @staticmethod
+    def require_room(samples: int, input_bytes: int) -> None:
+        """Refuses data on which no job would fit into memory. Call it before the inputs are read."""
+        require_memory(
+            input_bytes + BYTES_A_SAMPLE * samples,
+            f"A job on these {samples:,} samples",
+            "Use a part, or save the inputs as an .npy file of float16 or float32, which stays on disk.",
+        )
 
     def load(self) -> Data:
         """Raise `UsageError` for anything that the user can put right."""

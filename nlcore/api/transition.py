@@ -30,28 +30,44 @@ class Transition:
         smoothing: float = 0,
         agreeing: float = 0,
         prior: Tensor | float = 0,
+        weights: Tensor | None = None,
     ) -> "Transition":
         """The share of each clean class under each noisy label. An absent class keeps its label.
 
         `clean` is (N,) classes, or (N, K) chances of them. Each row starts with `smoothing` counts spread
         over it, which keep a mistake that was never seen possible, and `agreeing` counts on its diagonal.
-        `prior` holds any other (K, K) pseudo-counts.
+        `prior` holds any other (K, K) pseudo-counts. `weights` say how much each of (N,) classes counts.
         """
         if clean.is_floating_point():
             counts = clean.new_zeros(num_classes, num_classes).index_add_(0, noisy, clean).T.contiguous()
         else:
             pairs = clean * num_classes + noisy
-            counts = pairs.bincount(minlength=num_classes**2).view(num_classes, num_classes).float()
+            counts = pairs.bincount(weights, num_classes**2).view(num_classes, num_classes).float()
         counts = counts + prior
-        counts = counts + smoothing / num_classes + (counts.sum(1) < 0.5).float().clamp_min(agreeing).diag()
+        on_diagonal = (counts.sum(1) < 0.5).float().clamp_min(agreeing)
+        counts.add_(smoothing / num_classes).diagonal().add_(on_diagonal)
         return Transition(counts / counts.sum(1, keepdim=True))
 
     @property
     def per_sample(self) -> bool:
         return self.matrix.ndim == 3
 
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether its entries have at most two values, as when all mistakes are equally likely."""
+        least, most = self.matrix.aminmax()
+        return bool(((self.matrix == least) | (self.matrix == most)).all())
+
+    @property
+    def requires_grad(self) -> bool:
+        return self.matrix.requires_grad
+
     def detach(self) -> "Transition":
         return Transition(self.matrix.detach())
+
+    def weighted_sum(self, p: Tensor) -> Tensor:
+        """(K, K): the sum over the batch of each row k, weighted by that sample's p[k]."""
+        return (p.unsqueeze(2) * self.matrix).sum(0)
 
     def row(self, clean: Tensor) -> Tensor:
         """(B, K): for each sample, how its clean class spreads over the noisy labels."""

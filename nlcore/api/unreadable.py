@@ -12,13 +12,12 @@ _REMEDIES = {
         ".ods",
         ".numbers",
     ): "Open it in a spreadsheet program, and save it as .xlsx or as CSV.",
-    (".npy",): "Save the inputs with their labels: numpy.savez('data.npz', x=inputs, y=labels).",
     (".pkl", ".pickle", ".pt", ".pth", ".joblib"): (
         "A pickle can run code when it is read. Load it in Python, and give its content to nlcore.audit or nlcore.run."
     ),
 }
 _OTHERWISE = (
-    "Save it as CSV, JSON Lines, .xlsx, Parquet or .npz. If it is one already, give it that extension."
+    "Save it as CSV, JSON Lines, .xlsx, Parquet, .npz or .npy. If it is one already, give it that extension."
 )
 
 

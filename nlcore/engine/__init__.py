@@ -3,13 +3,14 @@
 from nlcore.engine.calibrating import calibration_of
 from nlcore.engine.consensus import consensus_of, logits_of_all, with_consensus
 from nlcore.engine.context import TRUE_T
+from nlcore.engine.footprint import peak_bytes
 from nlcore.engine.frozen import FeatureExtractor, FrozenNetwork
 from nlcore.engine.hardware import Hardware, is_launched, seed_of
 from nlcore.engine.inspection import DataInspection
 from nlcore.engine.job import MAIN_STAGE, WARM_UP, Job
 from nlcore.engine.logbook import at_the_kept_epoch
 from nlcore.engine.loop import Loop
-from nlcore.engine.memory import keep_freed_memory, memory_limit
+from nlcore.engine.memory import keep_freed_memory
 from nlcore.engine.metrics import OF_AN_EPOCH, SCORES, SELECTION, f1_of
 from nlcore.engine.networks import attach
 from nlcore.engine.observer import Observer, Silent

@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from nlcore.api import Calibration, Transition, before_review
 from nlcore.engine.job import Job
@@ -45,7 +46,7 @@ def floor_for(matrix: Tensor, labels: Tensor) -> float:
 
     Noisy labels cannot say how many. The floor keeps a little probability for those.
     """
-    if len(matrix.unique()) <= 2:
+    if Transition(matrix).is_symmetric:
         return 0.0
     return min(_MOST_FLOOR, _FLOOR_OF_RATE * max(0, 1 - float(matrix.diagonal()[labels].mean())))
 
@@ -67,5 +68,5 @@ def calibration_of(job: Job, matrix: Tensor | None) -> Calibration:
     evidence = Transition(matrix).column(former[rows])
     if reviewed is not None:  # a reviewed sample's class is known
         known = reviewed[rows] >= 0
-        evidence[known] = torch.eye(len(matrix))[reviewed[rows][known]]
+        evidence[known] = one_hot(reviewed[rows][known], len(matrix)).float()
     return Calibration(fit_temperature(logits, former[rows], evidence), floor_for(matrix, former[rows]))

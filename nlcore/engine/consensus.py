@@ -10,12 +10,16 @@ from nlcore.engine.predicting import JobPredictor
 from nlcore.engine.preparing import Prepared
 
 
-def logits_of_all(out_of_fold: OutOfFold, data: Data, rows: Tensor) -> Tensor:
-    """A row for every training sample. `rows` are those predicted; one with no prediction has zeros."""
-    logits = torch.zeros(len(data.train), len(data.classes))
-    logits[rows] = out_of_fold.logits
-    if data.unlabelled_rows is not None and out_of_fold.unlabelled is not None:
-        logits[data.unlabelled_rows] = out_of_fold.unlabelled
+def logits_of_all(out_of_fold: OutOfFold, data: Data, rows: Tensor, wanted: Tensor | None = None) -> Tensor:
+    """A row for each `wanted` training sample, or for all. `rows` are those predicted; any other has zeros."""
+    wanted = torch.arange(len(data.train)) if wanted is None else wanted
+    logits = torch.zeros(len(wanted), len(data.classes))
+    for own_rows, table in ((rows, out_of_fold.logits), (data.unlabelled_rows, out_of_fold.unlabelled)):
+        if own_rows is not None and table is not None:
+            places = torch.full((len(data.train),), -1).index_put_((own_rows,), torch.arange(len(own_rows)))[
+                wanted
+            ]
+            logits[places >= 0] = table[places[places >= 0]]
     return logits
 
 

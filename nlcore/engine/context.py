@@ -17,6 +17,8 @@ from nlcore.api import (
     Predictor,
     Transition,
     UsageError,
+    fits_whole,
+    row_chunks,
     state,
 )
 from nlcore.config import Train, built_predictor
@@ -65,10 +67,7 @@ class RunContext(Context):
         return (self._train if ids is None else self._trainable).outputs(network, ids)
 
     def running_logits(self) -> Tensor:
-        count = len(self.labels)
-        return self._dynamics.mean_logits(
-            slice(count), torch.zeros(count, self.num_classes, device=self.labels.device)
-        )
+        return self._dynamics.mean_logits(len(self.labels))
 
     def cross_fit(self, features: Tensor, predictor: Predictor | str | None = None) -> Tensor:
         if features.ndim != 2 or len(features) != len(self.labels):
@@ -76,7 +75,7 @@ class RunContext(Context):
                 f"cross_fit needs one row of features for each of the {len(self.labels)} training samples, "
                 f"not the shape {tuple(features.shape)}."
             )
-        if not features.isfinite().all():
+        if not all(extreme.isfinite() for extreme in features.aminmax()):
             raise UsageError("cross_fit was given features that are not finite. Lower --lr, or use fp32.")
         rows, inputs = self._splits.train_rows, features.detach().float().cpu()
         task = self._predictor.task(inputs, self.labels.cpu(), rows)
@@ -112,8 +111,12 @@ class RunContext(Context):
         if predictions is None or len(others) == len(networks):
             yield from feed.logits(networks)
             return
-        logits = self._predictor.held_out_logits(predictions, feed.rows)
-        yield (logits + (len(others) * torch.cat([*feed.logits(others)]) if others else 0)) / len(networks)
+        for chunk in row_chunks(len(feed), self.num_classes):
+            some = attrs.evolve(feed, rows=feed.rows[chunk], labels=feed.labels[chunk])
+            logits = self._predictor.held_out_logits(predictions, some.rows)
+            yield (logits + (len(others) * torch.cat([*some.logits(others)]) if others else 0)) / len(
+                networks
+            )
 
     def validation_accuracy(self, networks: Sequence[Network]) -> float | None:
         hits = self.validation_hits(networks)
@@ -162,7 +165,7 @@ def _add_once(messages: list[str], message: str) -> bool:
 
 @attrs.define(eq=False)
 class RunLearner(Learner):
-    """In the main stage it keeps a frozen T(x) as N x K, so that the estimator need not run again."""
+    """In the main stage it keeps a frozen T(x) as N x K, if that is small, so that the estimator need not run again."""
 
     _columns: Tensor | None = state()
 
@@ -184,6 +187,7 @@ class RunLearner(Learner):
             and estimator.per_sample
             and estimator.frozen
             and utilizer.reads == "column"
+            and fits_whole(len(self._context.labels), self._context.num_classes)
         ):
             passes = self._context.outputs(self.network)
             self._columns = torch.cat(

@@ -57,5 +57,6 @@ class Copies:
         """Groups of every sort, for these rows with these labels."""
         copied = self.numbers(rows)
         if self._train.kind.name == FEATURES and len(copied.unique()) < len(copied):
-            copied = groups_of(copied, labels, self._train.read(rows))[0]  # such rows can be equal by chance
+            # Such rows can be equal by chance.
+            copied = groups_of(copied, labels, lambda places: self._train.read(rows[places]))[0]
         return merged_groups(copied, self.other_groups(rows))

@@ -8,7 +8,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from nlcore.api import Network, Panel, Predictor, Strategy, Trainable
+from nlcore.api import Network, Panel, Predictor, Strategy, Trainable, table_bytes
 from nlcore.engine.job import Job
 from nlcore.engine.optimisers import Optimisers
 from nlcore.store import snapshot
@@ -66,7 +66,7 @@ def _for_all_samples(job: Job) -> int:
     """Bytes of the tables that a method or its predictors keep beside the networks."""
     classes, count = job.context.num_classes, len(job.splits.labels)
     predicts = job.gives_t or type(job.strategy).before_epoch is not Strategy.before_epoch
-    tables = _TABLES_HELD * 4 * count * classes if predicts else 0
+    tables = _TABLES_HELD * table_bytes(count, classes) if predicts else 0
     reads_inputs = Panel.reads(job.context.input_shape)
     width = math.prod(job.context.input_shape) if reads_inputs else job.learners[0].network.width
     predictors = (each.plugin for each in job.config.with_parts() if isinstance(each.plugin, Predictor))

@@ -20,9 +20,8 @@ from accelerate.utils import (
 )
 from torch import Tensor, distributed, nn
 
-from nlcore.api import KeepsLayout, TrainingError, UsageError
+from nlcore.api import KeepsLayout, TrainingError, UsageError, memory_limit
 from nlcore.engine.devices import device_named, own_kernel_choice
-from nlcore.engine.memory import memory_limit
 
 T = TypeVar("T")
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -241,6 +240,17 @@ class Hardware:
         if isinstance(answer, Exception):
             raise answer
         return answer  # type: ignore[no-any-return]
+
+    def in_parallel(self, work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """`map`. The processes take turns over the items, and each gets all results."""
+        items = list(items)
+        own = [*map(work, items[self.rank :: self.processes])]
+        if self.processes == 1:
+            return own
+        shares: list[Any] = [None] * self.processes
+        with self._together():
+            distributed.all_gather_object(shares, own, group=_patient_group())
+        return [shares[index % self.processes][index // self.processes] for index in range(len(items))]
 
     @contextmanager
     def first_of_each_machine_first(self) -> Iterator[None]:

@@ -1,22 +1,42 @@
 """A data set as the detectors and the search for copies see it."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from nlcore.api import FEATURES, Data, Inspection, Panel, Samples, UsageError, discover, given_labels
+from nlcore.api import (
+    FEATURES,
+    Data,
+    Inspection,
+    Panel,
+    Samples,
+    UsageError,
+    discover,
+    given_labels,
+    row_chunks,
+)
 from nlcore.engine.hardware import Hardware
 from nlcore.engine.neighbours import nearest
 from nlcore.engine.stores import open_store
 
 _NEIGHBOURS, _MOST_FOR_SCALING, _BATCH = 16, 2000, 256
+_MOST_VALUES, _FEWEST_DIRECTIONS = 2**26, 64
 
 
 def _splits(data: Data) -> list[Samples]:
     return [data.train, *([data.test] if data.test else [])]
+
+
+def _flat(samples: Samples, rows: slice) -> Tensor:
+    return samples.kind.batched(samples.read(torch.arange(rows.start, rows.stop, rows.step or 1))).flatten(1)
+
+
+def inspected_width(count: int, width: int) -> int:
+    return min(width, max(_FEWEST_DIRECTIONS, _MOST_VALUES // count))
 
 
 class DataInspection(Inspection):
@@ -31,15 +51,31 @@ class DataInspection(Inspection):
     def features(self) -> Tensor | None:
         if not Panel.reads(self._encoded.train.shape):
             return None
-        parts = (each.kind.batched(each.read(torch.arange(len(each)))) for each in _splits(self._encoded))
-        inputs = torch.cat([*parts]).flatten(1)
-        if self.kind.name != FEATURES:  # pixels, and a backbone's features, share one scale
-            return inputs
+        transform, width = self._transform(), math.prod(self._encoded.train.shape)
+        table, done = None, 0
+        for samples in _splits(self._encoded):
+            for rows in row_chunks(len(samples), width):
+                part = transform(_flat(samples, rows))
+                table = part.new_empty(len(self.labels), part.shape[1]) if table is None else table
+                table[done : done + len(part)] = part
+                done += len(part)
+        return table
+
+    def _transform(self) -> Callable[[Tensor], Tensor]:
+        """Scales the features, and keeps only their main directions if all would take too much memory."""
         count = len(self._data.train)
-        some = slice(0, count, 1 + count // _MOST_FOR_SCALING)
-        fit_scaling = discover().function("scaling for detectors")
-        scaled: Tensor = fit_scaling(inputs[some], one_hot(self.labels[some].clamp_min(0)).float())(inputs)
-        return scaled
+        rows = slice(0, count, 1 + count // _MOST_FOR_SCALING)
+        some = _flat(self._encoded.train, rows)
+        scaling: Callable[[Tensor], Tensor] = (
+            nn.Identity()
+        )  # pixels, and a backbone's features, share one scale
+        if self.kind.name == FEATURES:
+            labels = one_hot(self.labels[rows].clamp_min(0)).float()
+            scaling = discover().function("scaling for detectors")(some, labels)
+        if (width := inspected_width(len(self.labels), some.shape[1])) == some.shape[1]:
+            return scaling
+        directions = torch.linalg.svd(scaling(some), full_matrices=False).Vh[:width].T
+        return lambda inputs: scaling(inputs) @ directions
 
     @cached_property
     def _nearest(self) -> tuple[Tensor, Tensor]:

@@ -20,7 +20,9 @@ from nlcore.api import (
     Trainable,
     UsageError,
     before_review,
+    collect_logits,
     discover,
+    row_chunks,
 )
 from nlcore.config import Config, Layer, built_predictor, changes_of
 from nlcore.engine.context import TRUE_T, RunContext, RunLearner
@@ -36,7 +38,6 @@ from nlcore.engine.stores import open_store
 from nlcore.store import Plan, Progress, snapshot
 
 WARM_UP, MAIN_STAGE = "warm-up", "train"
-_MOST_SCORES = 2**25  # N x K, for a list that the method did not ask for
 
 
 class Job:
@@ -75,7 +76,7 @@ class Job:
         self.predictor = JobPredictor(
             lambda: config.plugin("predictor") or built_predictor("predictor"), prepared, hardware, self.seed
         )
-        self.dynamics = Dynamics(len(self.trainable))
+        self.dynamics = Dynamics(self.trainable.labels, len(data.classes))
         self.context = RunContext(
             settings.train,
             splits,
@@ -149,15 +150,17 @@ class Job:
         """The mean of the estimators' own out-of-fold p, if they have one."""
         offered = (learner.estimator.held_out_logits() for learner in self.learners if learner.estimator)
         held_out = [logits for logits in offered if logits is not None]
-        return torch.stack(held_out).mean(0) if held_out else None
+        if len(held_out) < 2:
+            return held_out[0] if held_out else None
+        chunks = (
+            torch.stack([each[rows] for each in held_out]).mean(0) for rows in row_chunks(*held_out[0].shape)
+        )
+        return collect_logits(chunks, self.context.labels, self.context.num_classes)
 
     @property
     def lists_by_dynamics_alone(self) -> bool:
         """Without a T or a predictor. Where a predictor could read the inputs, `nl audit` is as quick and better."""
-        is_small = len(self.splits.labels) * self.context.num_classes <= _MOST_SCORES
-        return is_small and not (
-            self.gives_t or self.config.plugin("predictor") or self.predictor.reads_inputs
-        )
+        return not (self.gives_t or self.config.plugin("predictor") or self.predictor.reads_inputs)
 
     def plain_epochs(self, work: int) -> float:
         """`Hardware.work` in epochs of plain training, in which each sample counts three times."""
@@ -173,11 +176,11 @@ class Job:
     def transition_bytes(self) -> int:
         learner = self.learners[0]
         copies = 6 if learner.estimator else 0  # T itself, and what its gradient and its optimiser hold
-        if learner.estimator and learner.estimator.per_sample:
-            head = (
-                0 if TRUE_T in self.progress.oracles else 8 * learner.network.head.in_features
-            )  # K x K outputs
-            copies = copies * self.context.batch_size + head
+        if (estimator := learner.estimator) and estimator.per_sample:
+            if not estimator.factorised or (learner.utilizer and learner.utilizer.reads == "matrix"):
+                copies *= self.context.batch_size
+            if not estimator.factorised and TRUE_T not in self.progress.oracles:
+                copies += 8 * learner.network.head.in_features  # a head with K x K outputs
         return 4 * self.context.num_classes**2 * copies * len(self.learners)
 
     def _require_room(self) -> None:

@@ -1,30 +1,11 @@
-"""This process's memory: how much it may take, and how it hands it back."""
+"""This process's memory: how it shares it with workers, and hands it back."""
 
 import ctypes
 import platform
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
-_CGROUPS, _OWN_CGROUPS, _SHARED = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"), Path("/dev/shm")
-
-
-def memory_limit() -> int:
-    """The machine's bytes, or fewer in a container or a cluster's job."""
-    return min([int(psutil.virtual_memory().total), *_cgroup_limits()])
-
-
-def _cgroup_limits() -> Iterator[int]:
-    """Of this process's control group and of those above it, in either version of cgroups."""
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        name = "memory.limit_in_bytes" if controllers else "memory.max"
-        for folder in (own := Path(group.lstrip("/")), *own.parents):
-            file = _CGROUPS / controllers / folder / name
-            if file.exists() and (limit := file.read_text().strip()).isdecimal():
-                yield int(limit)
+_SHARED = Path("/dev/shm")
 
 
 def has_little_shared_memory() -> bool:

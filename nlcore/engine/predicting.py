@@ -54,6 +54,8 @@ def predict_out_of_fold(predictor: Predictor, task: Task, seed: int) -> Predicti
             f"The predictor {name} takes up to {predictor.most_classes:,} classes, not {task.num_classes:,}. "
             "Name another --predictor or --estimator."
         )
+    if isinstance(task.inputs, Tensor) and task.inputs.dtype == torch.float16 and not predictor.reads_half:
+        task = attrs.evolve(task, inputs=task.inputs.float())
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
         found = predictor.predict(task)
@@ -75,7 +77,7 @@ def completed(found: OutOfFold, task: Task) -> Predictions:
 def task_of_features(
     features: Tensor, labels: Tensor, num_classes: int, copied: Tensor, given_groups: Tensor | None = None
 ) -> Task:
-    groups, representatives = groups_of(copied, labels, features)
+    groups, representatives = groups_of(copied, labels, features.__getitem__)
     return Task(
         inputs=features,
         labels=labels,
@@ -137,11 +139,11 @@ class JobPredictor:
 
     def logits_of(self, predictions: Predictions, rows: Tensor) -> Tensor:
         places = torch.searchsorted(self.rows, rows.cpu())
-        return predictions.out_of_fold.logits[places].to(self._hardware.device)
+        return predictions.out_of_fold.logits.index_select(0, places).to(self._hardware.device)
 
     def held_out_logits(self, predictions: Predictions, rows: Tensor) -> Tensor:
         """Out of fold. The latest samples, though, are predicted from the earlier ones alone."""
-        logits, rows = self.logits_of(predictions, rows), rows.cpu()
+        logits, rows = self.logits_of(predictions, rows)[:], rows.cpu()
         is_latest = torch.isin(rows, self._prepared.splits.validation_rows)
         if self.forecasts and is_latest.any() and (model := self._model_of_the_past):
             with torch.no_grad():
@@ -155,7 +157,8 @@ class JobPredictor:
     def task(self, features: Tensor, labels: Tensor, rows: Tensor) -> Task:
         """About these rows of the data."""
         copies, classes = self._prepared.copies, len(self._prepared.splits.data.classes)
-        return task_of_features(features, labels, classes, copies.numbers(rows), copies.other_groups(rows))
+        task = task_of_features(features, labels, classes, copies.numbers(rows), copies.other_groups(rows))
+        return attrs.evolve(task, device=self._hardware.device, in_parallel=self._hardware.in_parallel)
 
     def uncopied(self, predictions: Predictions) -> Tensor:
         splits, groups = self._prepared.splits, predictions.groups

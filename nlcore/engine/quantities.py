@@ -40,11 +40,11 @@ def _follow_a_trend(inputs: Tensor, ranks: Tensor) -> bool:
     """
     inputs = inputs.double()
     inputs = inputs[:, (inputs != inputs[0]).any(0)]
-    inputs = (inputs - inputs.mean(0)) / inputs.std(0)
     _, classes, sizes = ranks.unique(return_inverse=True, return_counts=True)
     (samples, width), count = inputs.shape, len(sizes)
-    if count <= _MOST_GRADES or samples <= count:
+    if count <= _MOST_GRADES or samples <= count or not width:
         return False
+    inputs = (inputs - inputs.mean(0)) / inputs.std(0)
     sums = inputs.new_zeros(count, width).index_add_(0, classes, inputs)
     between = (sums.square() / sizes.unsqueeze(1)).sum()
     line = classes - classes.double().mean()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from nlcore.api import Calibration, Learner, Transition
+from nlcore.api import Calibration, Learner, Transition, collect_logits, rows_that_fit
 from nlcore.engine.job import Job
 from nlcore.engine.metrics import SELECTION, balanced_accuracy, calibration_error, memorised, selection_scores
 from nlcore.engine.splits import spread
@@ -17,12 +17,10 @@ _CURVE_SAMPLES, _SCORED_SAMPLES = 2048, 5000
 
 
 class Estimate(NamedTuple):
-    """What a method found. Only a T(x) has the last three."""
+    """What a method found. Only a T(x) has the last two."""
 
     matrix: Tensor
     error: float | None
-    evidence: Tensor | None = None
-    """(N, K): of each training sample's label."""
     variation: float | None = None
     class_variation: Tensor | None = None
 
@@ -47,7 +45,10 @@ class Scorer:
         return self._test.accuracy(self._job.strategy.predictors()) if self._test else None
 
     def test_logits(self) -> Tensor | None:
-        return torch.cat([*self._test.logits(self._job.strategy.predictors())]).cpu() if self._test else None
+        if not self._test:
+            return None
+        passes = self._test.logits(self._job.strategy.predictors())
+        return collect_logits(passes, self._test.labels.cpu(), self._job.context.num_classes)
 
     def _tested(self, calibration: Calibration) -> tuple[dict[str, float | None], Tensor | None]:
         """The scores on the test set, and the guesses."""
@@ -116,6 +117,7 @@ class Scorer:
         """The method's T, averaged over the networks."""
         count = len(self._job.context.labels)
         ids = spread(count, most_samples or count)
+        ids = ids[rows_that_fit(len(ids), self._job.context.num_classes)]
         if self._job.stays_frozen:
             return self._constant(self._job.predictor.predictions().out_of_fold.matrix, ids)
         estimates = [self._estimate(learner, ids) for learner in self._job.learners if learner.estimator]
@@ -147,15 +149,15 @@ class Scorer:
             transition = learner.estimator.transition(batch, output)
             # Row k of T(x) means something only where x may be of class k.
             p = (output.logits if held_out is None else held_out[batch.ids]).softmax(1).clamp_min(1e-12)
-            weighted += (p.unsqueeze(2) * transition.matrix).sum(0).cpu()
-            parts.append((transition.evidence(batch), p.argmax(1), transition.row(p.argmax(1))))
+            weighted += transition.weighted_sum(p).cpu()
+            parts.append((p.argmax(1), transition.row(p.argmax(1))))
             if truth:
                 chunk = rows[batch.ids.cpu()]
                 estimated = transition.row(truth.clean[chunk].to(batch.ids.device)).cpu()
                 gap += float((estimated - truth.clean_rows(chunk)).abs().sum())
-        evidence, classes, own_rows = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
+        classes, own_rows = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
         mean, error = weighted / weighted.sum(1, keepdim=True), gap / len(ids) if truth else None
-        return Estimate(mean, error, evidence, *_variation(own_rows, classes))
+        return Estimate(mean, error, *_variation(own_rows, classes))
 
 
 def _variation(rows: Tensor, classes: Tensor) -> tuple[float, Tensor]:

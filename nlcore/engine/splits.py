@@ -100,7 +100,10 @@ def checksum_of(names: object, *tensors: Tensor | None) -> int:
     checksum = zlib.crc32(repr(names).encode())
     for tensor in tensors:
         if tensor is not None and len(tensor):
-            checksum = zlib.crc32(tensor.contiguous().numpy().data, checksum)
+            # Features count as float32, however they are stored.
+            parts = map(Tensor.float, tensor.split(4096)) if tensor.dtype == torch.float16 else [tensor]
+            for part in parts:
+                checksum = zlib.crc32(part.contiguous().numpy().data, checksum)
     return checksum
 
 

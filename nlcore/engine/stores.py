@@ -28,7 +28,8 @@ def open_store(samples: Samples, hardware: Hardware) -> Store:
     if inputs.nbytes < hardware.memory // 3:
         inputs = inputs.to(hardware.device)
     return lambda batches: (
-        inputs.index_select(0, rows.to(inputs.device)).to(hardware.device) for rows in batches
+        samples.widened(inputs.index_select(0, rows.to(inputs.device)).to(hardware.device))
+        for rows in batches
     )
 
 

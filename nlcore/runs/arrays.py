@@ -43,7 +43,7 @@ def joined(
         inputs = np.zeros((len(positions), 1)) if inputs is None else inputs
         listed = (
             inputs
-            if isinstance(inputs, Tensor | list)
+            if isinstance(inputs, Tensor | list | np.memmap)
             else np.asarray(inputs, np.float32 if is_frame(inputs) else None)
         )
         samples = Samples(listed, np.zeros(len(positions), np.int64), groups=groups)

@@ -6,10 +6,10 @@ import attrs
 import torch
 from torch import Tensor
 
+from nlcore.api import row_chunks
 from nlcore.engine import Predictions
 
 FEWEST_TO_SCORE = 5
-_CHUNK_VALUES = 2**22
 
 
 @attrs.frozen(eq=False)
@@ -56,10 +56,14 @@ class ErrorScores:
         return cls.joined(parts)
 
     @classmethod
+    def of_unlabelled(cls, logits: Tensor) -> "ErrorScores":
+        chunks = (logits[rows] for rows in row_chunks(*logits.shape))
+        return cls.of_chunks(chunks, torch.full((len(logits),), -1))
+
+    @classmethod
     def of_predictions(cls, predictions: Predictions, labels: Tensor) -> "ErrorScores":
         """No label of a class that is too small to predict is flagged."""
-        found, size = predictions.out_of_fold, max(1, _CHUNK_VALUES // len(predictions.class_sizes))
-        chunks = (slice(start, start + size) for start in range(0, len(labels), size))
+        found, chunks = predictions.out_of_fold, row_chunks(len(labels), len(predictions.class_sizes))
         scores = cls.of_chunks((found.posterior_logits(labels, rows) for rows in chunks), labels)
         log_odds = scores.log_odds
         if found.order is not None:

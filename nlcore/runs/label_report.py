@@ -36,14 +36,12 @@ class LabelReport:
         cls, data: Data, rows: Tensor, labels: Tensor, error_scores: ErrorScores, unlabelled: Tensor | None
     ) -> "LabelReport":
         """From the error scores of these rows' labels, and the logits of the data's unlabelled samples."""
-        if unlabelled is not None and data.unlabelled_rows is not None:
+        if unlabelled is not None and len(unlabelled) and data.unlabelled_rows is not None:
             rows, labels = (
                 torch.cat([rows, data.unlabelled_rows]),
                 pad(labels, (0, len(unlabelled)), value=NO_LABEL),
             )
-            error_scores = ErrorScores.joined(
-                [error_scores, ErrorScores.of(unlabelled, labels[len(labels) - len(unlabelled) :])]
-            )
+            error_scores = ErrorScores.joined([error_scores, ErrorScores.of_unlabelled(unlabelled)])
         reviewed = torch.isin(rows, torch.tensor([*data.reviews], dtype=torch.long))
         error_scores = error_scores.without(reviewed)
         return cls(data, rows, labels, error_scores, error_scores.suggestions(labels))

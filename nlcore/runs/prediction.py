@@ -2,7 +2,8 @@
 
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -12,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from nlcore.api import Backbone, UsageError, ids_of
+from nlcore.api import FEATURES, Backbone, UsageError, fits_whole, ids_of
 from nlcore.config.flags import AnyPath, Computing, require_keywords
 from nlcore.config.request import Request
 from nlcore.config.settings import Inputs
@@ -27,17 +28,22 @@ _COLUMNS = ("id", "label", "confidence")
 _BATCH = 128
 
 
-@attrs.frozen(kw_only=True, eq=False)
+@attrs.frozen(kw_only=True, eq=False, slots=False)
 class Prediction:
     ids: tuple[str, ...] = attrs.field(repr=False)
     classes: tuple[str, ...]
-    probabilities: NDArray[np.float32] = attrs.field(repr=False)
-    """(N, K)"""
+    _chunks: Callable[[], Iterable[NDArray[np.float32]]] = attrs.field(repr=False)
+    """The probabilities, some rows at a time. If they are many, each call computes them anew."""
 
-    @property
+    @cached_property
+    def probabilities(self) -> NDArray[np.float32]:
+        """(N, K)"""
+        return np.concatenate([*self._chunks()])
+
+    @cached_property
     def labels(self) -> tuple[str, ...]:
         """Each sample's likeliest class."""
-        return tuple(self.classes[index] for index in self.probabilities.argmax(1))
+        return tuple(self.classes[index] for chunk in self._chunks() for index in chunk.argmax(1))
 
 
 def predict(
@@ -78,7 +84,7 @@ def classify(
     saved = run._saved if isinstance(run, Result) else read_model(RunFolder(run), backbone)[0]
     result = predicted(saved, arguments, observer)
     if out and os.environ.get("RANK", "0") == "0":
-        RunFolder(Path(out).parent).write_text(Path(out).name, as_csv(result))
+        RunFolder(Path(out).parent).write_parts(Path(out).name, as_csv(result))
     return result
 
 
@@ -94,10 +100,20 @@ def predicted(saved: ModelFile, arguments: Mapping[str, Any], observer: Observer
         attach(frozen, hardware)
         hardware.use_precision("fp32")
         samples = FeatureExtractor(frozen, hardware, observer, saved.model.supplement).of(samples)
-    batches = open_store(samples, hardware)(torch.arange(len(samples)).split(_BATCH))
-    with torch.no_grad():
-        p = torch.cat([model(samples.kind.batched(stored)).softmax(1).cpu() for stored in batches])
-    return Prediction(ids=tuple(ids_of(samples)), classes=tuple(saved.classes), probabilities=p.numpy())
+
+    @torch.no_grad()
+    def computed() -> Iterator[NDArray[np.float32]]:
+        for stored in open_store(samples, hardware)(torch.arange(len(samples)).split(_BATCH)):
+            yield model(samples.kind.batched(stored)).softmax(1).cpu().numpy()
+
+    # A second pass is cheap over features, and is all that a table too large to keep leaves.
+    is_kept = (
+        fits_whole(len(samples), len(saved.classes))
+        or samples.kind.name != FEATURES
+        or hardware.processes > 1
+    )
+    chunks = [*computed()].copy if is_kept else computed
+    return Prediction(ids=tuple(ids_of(samples)), classes=tuple(saved.classes), chunks=chunks)
 
 
 def _workers(arguments: Mapping[str, Any]) -> int | None:
@@ -105,12 +121,14 @@ def _workers(arguments: Mapping[str, Any]) -> int | None:
     return build(Inputs, "data", {"workers": given.value}).workers if given else None
 
 
-def as_csv(result: Prediction) -> str:
+def as_csv(result: Prediction) -> Iterator[str]:
+    """Some lines at a time."""
     prefix = "p_" if any(name.strip().lower() in _COLUMNS for name in result.classes) else ""
-    rounded = result.probabilities.astype(float).round(6)
-    rows = zip(result.ids, result.labels, rounded, strict=True)
-    header = [*_COLUMNS, *(prefix + name for name in result.classes)]
-    return csv_text([header]) + csv_text([name, label, row.max(), *row.tolist()] for name, label, row in rows)
+    yield csv_text([[*_COLUMNS, *(prefix + name for name in result.classes)]])
+    ids = iter(result.ids)
+    for chunk in result._chunks():
+        rows = zip(chunk.argmax(1), chunk.astype(float).round(6), strict=True)
+        yield csv_text([next(ids), result.classes[best], row.max(), *row.tolist()] for best, row in rows)
 
 
 def _require_replaceable(out: Path) -> None:

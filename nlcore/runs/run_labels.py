@@ -2,16 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import CachedColumns, Calibration, Model, OutOfFold, Task, Transition, UsageError, evaluating
+from nlcore.api import (
+    Calibration,
+    Learner,
+    Model,
+    OutOfFold,
+    Task,
+    Transition,
+    UsageError,
+    collect_logits,
+    evaluating,
+)
 from nlcore.engine import Estimate, Job, Predictions, completed
 from nlcore.runs.error_scores import ErrorScores
 from nlcore.runs.label_report import LabelReport
-from nlcore.runs.transitions import unseen_transition
+from nlcore.runs.transitions import unseen_transitions
 
 
 def report_of(
@@ -55,24 +66,32 @@ def report_of(
 def _by_dynamics(job: Job, rows: Tensor) -> ErrorScores:
     """The running mean is split into p and T, as any model's predictions of the noisy labels are."""
     validated = job.validation.logits(job.strategy.predictors()) if len(job.validation) else ()
-    logits = torch.cat([*(logits for _, logits in training_logits(job, None)), *validated]).cpu()
     task = Task(inputs=None, labels=job.splits.labels[rows], num_classes=job.context.num_classes)
+    logits = collect_logits(chain(training_logits(job, None), validated), task.labels, task.num_classes)
     return ErrorScores.of_predictions(completed(OutOfFold(logits), task), task.labels)
 
 
-def training_logits(job: Job, held_out: Tensor | None) -> Iterator[tuple[slice, Tensor]]:
-    """In chunks: the held-out logits if there are any, and else the running mean."""
-    if held_out is not None:
-        yield slice(None), held_out
+def training_logits(job: Job, held_out: Tensor | None) -> Iterator[Tensor]:
+    """For each batch of a pass: the held-out logits if there are any, and else the running mean."""
+    size = job.train.pass_size
+    batches = [slice(start, min(start + size, len(job.train))) for start in range(0, len(job.train), size)]
+    if held_out is None and not job.dynamics.covers(len(job.train)):
+        yield from map(job.dynamics.mean_or, job.train.logits(job.strategy.predictors()), batches)
         return
-    if job.dynamics.covers(len(job.train)):  # which spares a pass
-        yield slice(None), job.context.running_logits()
-        return
-    done = 0
-    for final in job.train.logits(job.strategy.predictors()):
-        rows = slice(done, done + len(final))
-        yield rows, job.dynamics.mean_logits(rows, final)
-        done = rows.stop
+    table = job.context.running_logits() if held_out is None else held_out
+    yield from (table[rows] for rows in batches)
+
+
+def _training_evidence(job: Job) -> Iterator[Tensor]:
+    """For each batch of a pass: the learners' mean evidence under their T(x)."""
+
+    def own(learner: Learner) -> Iterator[Tensor]:
+        assert learner.estimator
+        for batch, output in job.context.outputs(learner.network):
+            yield learner.estimator.transition(batch, output).evidence(batch)
+
+    passes = [own(learner) for learner in job.learners if learner.estimator and learner.estimator.per_sample]
+    return (torch.stack(each).mean(0).cpu() for each in zip(*passes, strict=True))
 
 
 @torch.no_grad()
@@ -80,23 +99,26 @@ def _posteriors(
     job: Job, estimate: Estimate, held_out: Tensor | None, calibration: Calibration
 ) -> Iterator[Tensor]:
     """As logits, a chunk at a time: the training samples, and then the validation samples by the final model."""
-    own, networks, labels = job.strategy.transition(), job.strategy.predictors(), job.train.labels.cpu()
+    own, networks = job.strategy.transition(), job.strategy.predictors()
     constant = Transition(own.matrix.cpu() if own else estimate.matrix)
-    evidence = None if own else estimate.evidence
-    for rows, logits in training_logits(job, held_out):
-        transition = constant if evidence is None else CachedColumns(evidence[rows])
-        yield transition.posterior_logits(logits.cpu(), labels[rows])
+    varies = not own and estimate.variation is not None
+    labels = job.train.labels.cpu().split(job.train.pass_size)
+    evidence = _training_evidence(job) if varies else map(constant.column, labels)
+    for logits, columns in zip(training_logits(job, held_out), evidence, strict=True):
+        yield Transition.bayes(logits.cpu(), columns)
     for batch in job.validation.in_order(job.validation.pass_size) if len(job.validation) else ():
         with evaluating(*networks):
-            logits, transition = Model(networks, calibration=calibration)(batch.inputs).cpu(), constant
-        if evidence is not None:
+            logits = Model(networks, calibration=calibration)(batch.inputs).cpu()
+            columns = constant.column(batch.labels.cpu())
+        if varies:
             with suppress(UsageError):  # it has T(x) for its training samples alone
-                transition = Transition(unseen_transition(job.learners, batch.inputs).cpu())
-        yield transition.posterior_logits(logits, batch.labels.cpu())
+                transitions = unseen_transitions(job.learners, batch.inputs)
+                columns = torch.stack([each.column(batch.labels) for each in transitions]).mean(0).cpu()
+        yield Transition.bayes(logits, columns)
 
 
 def _unlabelled_logits(job: Job) -> Tensor | None:
     if not len(ids := job.context.unlabelled):
         return None
     feed = attrs.evolve(job.train, rows=job.trainable.rows[ids], labels=job.trainable.labels[ids])
-    return torch.cat([*feed.logits(job.strategy.predictors())]).cpu()
+    return collect_logits(feed.logits(job.strategy.predictors()), feed.labels.cpu(), job.context.num_classes)

@@ -8,7 +8,7 @@ import attrs
 import torch
 from torch import Tensor
 
-from nlcore.api import Backbone, Context, Estimator, Learner, Network, UnseenBatch, UsageError
+from nlcore.api import Backbone, Context, Estimator, Learner, Network, Transition, UnseenBatch, UsageError
 from nlcore.config import Chosen, Train, build
 from nlcore.engine import Observer
 from nlcore.runs.new_samples import new_samples
@@ -19,15 +19,12 @@ _MOST_BYTES = 8 * 2**30
 
 
 @torch.no_grad()
-def unseen_transition(learners: Sequence[Learner], inputs: Tensor) -> Tensor:
-    """(B, K, K), or (K, K): the mean over the learners."""
-    matrices = [
-        learner.estimator.transition(UnseenBatch(inputs), learner.network(inputs)).matrix
+def unseen_transitions(learners: Sequence[Learner], inputs: Tensor) -> list[Transition]:
+    return [
+        learner.estimator.transition(UnseenBatch(inputs), learner.network(inputs))
         for learner in learners
         if learner.estimator
     ]
-    total: Tensor = sum(matrices[1:], matrices[0])
-    return total / len(matrices)
 
 
 class _FinishedContext(Context):
@@ -107,5 +104,6 @@ def transition_for(
     matrices = torch.empty(len(samples), *saved.transition.shape)
     for rows in torch.arange(len(samples)).split(_BATCH):
         inputs = samples.kind.batched(samples.read(rows))
-        matrices[rows] = unseen_transition(learners, saved.model.encoded(inputs))
+        transitions = unseen_transitions(learners, saved.model.encoded(inputs))
+        matrices[rows] = torch.stack([each.matrix for each in transitions]).mean(0)
     return matrices

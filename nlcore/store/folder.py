@@ -2,12 +2,13 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tomli_w
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
@@ -124,11 +125,15 @@ class RunFolder:
             file.write(json.dumps(line) + "\n")
 
     def write_transition(self, matrix: Tensor, classes: Sequence[str]) -> None:
-        rows = (
-            [name, *(float(f"{value:.7g}") for value in row.tolist())]
-            for name, row in zip(classes, matrix, strict=True)
-        )
-        self.write_text(TRANSITION, csv_text(chain([["clean\\noisy", *classes]], rows)))
+        def line(name: str, row: Tensor) -> str:
+            values, places = row.unique(return_inverse=True)  # among many classes, most entries are equal
+            cells = np.array([f",{float(f'{value:.7g}')}" for value in values.tolist()], object)[
+                places.numpy()
+            ]
+            return csv_text([[name]]).removesuffix("\r\n") + "".join(cells) + "\r\n"
+
+        lines = map(line, classes, matrix.detach().cpu())
+        self.write_parts(TRANSITION, chain([csv_text([["clean\\noisy", *classes]])], lines))
 
     def finish(self, record: Mapping[str, Any]) -> None:
         """`result.json` marks the run as finished, so it comes after every other file."""
@@ -147,7 +152,14 @@ class RunFolder:
         return record, metrics
 
     def write_text(self, name: str, text: str) -> None:
-        self.write(name, lambda path: path.write_text(text, encoding="utf-8", newline=""))
+        self.write_parts(name, [text])
+
+    def write_parts(self, name: str, parts: Iterable[str]) -> None:
+        def writer(path: Path) -> None:
+            with path.open("w", encoding="utf-8", newline="") as file:
+                file.writelines(parts)
+
+        self.write(name, writer)
 
     def write(self, name: str, writer: Callable[[Path], object]) -> None:
         partial = (self.path / name).with_name(f".{Path(name).name}.partial")

@@ -1,12 +1,14 @@
 """The ranked list of labels that an audit writes, and so does a run whose strategy gives T."""
 
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nlcore.api import row_chunks
 from nlcore.io import Table, csv_text
 from nlcore.store.folder import ISSUES, SUGGESTIONS, RunFolder
 
@@ -32,8 +34,10 @@ def write(issues: Issues, folder: RunFolder, proof: Columns) -> None:
 
 
 def write_columns(columns: Columns, folder: RunFolder, name: str) -> None:
-    cells = (np.where(each, "true", "false") if each.dtype == bool else each for each in columns.values())
-    folder.write_text(name, csv_text([[*columns], *zip(*(each.tolist() for each in cells), strict=True)]))
+    cells = [np.where(each, "true", "false") if each.dtype == bool else each for each in columns.values()]
+    chunks = row_chunks(len(cells[0]), 4 * len(cells))
+    parts = (csv_text(zip(*(each[rows].tolist() for each in cells), strict=True)) for rows in chunks)
+    folder.write_parts(name, chain([csv_text([[*columns]])], parts))
 
 
 def read(path: Path) -> Issues | None:

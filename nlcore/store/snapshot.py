@@ -9,7 +9,7 @@ import attrs
 import torch
 from torch import Tensor, nn
 
-from nlcore.api import UsageError
+from nlcore.api import SparseScores, UsageError
 from nlcore.store.portable import from_stored, to_stored
 
 Owners = Mapping[str, Any]
@@ -88,6 +88,13 @@ def capture(owners: Owners) -> Snapshot:
         if (module := _as_module(value)) is not None:
             stored = to_stored(module, module.state_dict())
             snapshot.tensors.update({f"{name}.{key}": tensor for key, tensor in stored.items()})
+        elif isinstance(value, SparseScores):
+            parts = {
+                "classes": value.classes,
+                "entries": value.entries,
+                "width": torch.tensor(value.shape[1]),
+            }
+            snapshot.tensors.update({f"{name}.{key}": tensor for key, tensor in parts.items()})
         elif isinstance(value, Tensor):
             snapshot.tensors[name] = value.detach()
         elif _is_list_of(Tensor, value):
@@ -126,6 +133,9 @@ def restore(owners: Owners, snapshot: Snapshot, device: torch.device) -> None:
             setattr(owner, field, copy.deepcopy(snapshot.values[name]))
         elif name in snapshot.tensors:
             setattr(owner, field, snapshot.tensors[name].to(device, copy=True))
+        elif below.keys() == {"classes", "entries", "width"}:
+            scores = SparseScores.of(below["classes"], below["entries"], int(below["width"]))
+            setattr(owner, field, scores.to(device, copy=True))
         elif below:
             if "0" not in below:
                 raise UsageError(

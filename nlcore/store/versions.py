@@ -19,7 +19,6 @@ _LIBRARIES = (
     "pyarrow",
     "openpyxl",
     "pillow",
-    "usearch",
 )
 _installed = cache(metadata.version)
 

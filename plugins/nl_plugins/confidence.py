@@ -32,6 +32,6 @@ def distil(context: Context, p: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
         context.warn("The distilled set misses a class. That label's most confident samples are added to it.")
     for label in missing:
         ids = (context.labels == label).nonzero().squeeze(1)
-        chosen = ids[p[ids, label].argsort(descending=True, stable=True)[: (len(ids) + 1) // 2]]
+        chosen = ids[p[ids][:, label].argsort(descending=True, stable=True)[: (len(ids) + 1) // 2]]
         kept[chosen], guesses[chosen] = True, label
     return kept.nonzero().squeeze(1), guesses

@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d
 
+from nl_plugins.maths.columns import columns_of
 from nl_plugins.maths.discriminant import mixture_logits
-from nl_plugins.maths.stacking import noise_rate_of
-from nlcore import Batch, Context, Network, Output, Panel, Predictor, Transition, part
+from nl_plugins.maths.stacking import noise_rate_of, posterior_of
+from nlcore import Batch, Context, Network, Output, Panel, Predictor, SparseScores, Transition, part
 
 _MOST_FEATURES = 1024
-_MOST_HELD = 2**28  # feature values
+_MOST_HELD = 2**29  # feature values
 _MIXTURE_STEPS = 2
 _NEARLY_CLEAN = 0.02
 _UNSURE, _SURE = 0.5, 0.9  # the p of a class between which its row goes from the identity's to the fitted one
@@ -40,7 +41,13 @@ def features_of(context: Context, network: Network) -> Tensor:
     def read(batch: Batch, output: Output) -> Tensor:
         return standardised(network, batch) if inputs_show_classes(context) else output.features
 
-    return torch.cat([narrowed(context, read(*each)) for each in context.outputs(network)])
+    table = None  # filled in place, since joining the batches would hold them twice
+    for batch, output in context.outputs(network):
+        features = narrowed(context, read(batch, output))
+        table = features.new_empty(len(context.labels), features.shape[1]) if table is None else table
+        table[batch.ids] = features
+    assert table is not None
+    return table
 
 
 def predictor_option() -> Any:
@@ -54,10 +61,11 @@ def cross_fitted(context: Context, network: Network, predictor: Predictor) -> Te
 def p_for_varying_t(context: Context, logits: Tensor) -> Tensor:
     """Training gathers a network's features into clusters even where it errs, so only the inputs' count.
 
-    Where the labels seem clean, a sharper p would only have T(x) take its errors for theirs.
+    Where the labels seem clean, a sharper p would only have T(x) take its errors for theirs. Sparse logits are
+    too many for a mixture.
     """
     p, labels = logits.softmax(1), context.labels
-    if not inputs_show_classes(context):
+    if not inputs_show_classes(context) or isinstance(p, SparseScores):
         return p
     posterior = Transition(likeliest_matrix(p, labels)).posterior_logits(logits, labels).softmax(1)
     return p if noise_rate_of(posterior, labels) < _NEARLY_CLEAN else sharpened(logits)
@@ -80,21 +88,24 @@ def likeliest_matrix(p: Tensor, labels: Tensor, steps: int = 30) -> Tensor:
     It starts near the identity, and so stays there as far as p is too unsure to tell. Each class has one
     pseudo-count, mostly labelled right, so no entry is 0 and an absent class keeps its label.
     """
-    classes = p.shape[1]
-    logits, transition = p.log(), Transition(0.8 * torch.eye(classes, device=p.device) + 0.2 / classes)
+    (entries, columns), classes = columns_of(p.log(), labels), p.shape[1]
+    logits = entries + columns.offsets(entries.new_zeros(classes))
+    matrix = 0.8 * torch.eye(classes, device=p.device) + 0.2 / classes
     for _ in range(steps):
-        posterior = transition.posterior_logits(logits, labels).softmax(1)
-        transition = Transition.counted(posterior, labels, classes, smoothing=0.2, agreeing=0.8)
-    return transition.matrix
+        matrix = columns.counted(posterior_of(logits, columns.evidence(matrix)), smoothing=0.2, agreeing=0.8)
+    return matrix
 
 
 def trusted(matrices: Tensor, batch: Batch, output: Output, held_out: Tensor | None) -> Transition:
     """The rows of T(x) that a held-out p bears out, without a gradient. With no such p, all of it."""
     if held_out is None:
         return Transition(matrices)
-    # A sample that did not train is held out from the classifier itself.
-    p = output.logits.detach().softmax(1) if batch.unseen else held_out[batch.ids]
-    return Transition(own_rows_only(matrices.detach(), p))
+    return Transition(own_rows_only(matrices.detach(), p_of(batch, output, held_out)))
+
+
+def p_of(batch: Batch, output: Output, held_out: Tensor) -> Tensor:
+    """A sample that did not train is held out from the classifier itself."""
+    return output.logits.detach().softmax(1) if batch.unseen else held_out[batch.ids]
 
 
 def log_of(p: Tensor | None) -> Tensor | None:
@@ -108,8 +119,12 @@ def own_rows_only(matrices: Tensor, p: Tensor) -> Tensor:
     and tends to explain the labels as well as the right class does, so that the classifier merges the two.
     Where p is unsure, the labels cannot say which of its classes' rows they came from.
     """
-    trust = ((p - _UNSURE) / (_SURE - _UNSURE)).clamp(0, 1).unsqueeze(2)
-    return torch.eye(p.shape[1], device=p.device).lerp(matrices, trust)
+    return torch.eye(p.shape[1], device=p.device).lerp(matrices, trust_in_rows(p).unsqueeze(2))
+
+
+def trust_in_rows(p: Tensor) -> Tensor:
+    """(B, K), from 0 to 1. Only one class of a sample can have any."""
+    return ((p - _UNSURE) / (_SURE - _UNSURE)).clamp(0, 1)
 
 
 def negative_log_likelihood(matrices: Tensor, p: Tensor, labels: Tensor) -> Tensor:

@@ -54,7 +54,7 @@ SWITCHES = {
     "Third round": {"panel.rounds": 2},
     "Second and third rounds": {"panel.rounds": 1},
     "Early stop of the rounds": {"panel.stops_early": False},
-    "Sharpening of the rounds' targets": (rounds, "sharpened_to_margin", lambda stacking, scores: stacking),
+    "Sharpening of the rounds' targets": (rounds, "sharpened_to_margin", lambda stacking, *_: stacking),
     "Noise rate from confident predictions": (noise_rate, "confident_rate", always(0)),
     "Noise rate from a Gaussian mixture": (noise_rate, "mixture_rate", always(0)),
     "That rate's penalty for a poor fit": (noise_rate, "_MIXTURE_PENALTY", 0),

@@ -3,10 +3,27 @@
 import json
 import platform
 import statistics
+import subprocess
 import sys
 from pathlib import Path
 
 import torch
+
+NL = [sys.executable, "-m", "nl_cli"]
+# A child's peak starts at its parent's size, so a small process stands between them.
+TIMER = """
+import json, resource, subprocess, sys, time
+started = time.perf_counter()
+done = subprocess.run(sys.argv[1:], capture_output=True, text=True)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
+figures = {"seconds": round(time.perf_counter() - started, 2), "peak_gb": round(peak, 2), "exit": done.returncode}
+print(json.dumps([figures, done.stdout]))
+print(done.stderr[-300:] if done.returncode else "", end="", file=sys.stderr)
+"""
+
+
+def timed(*command):
+    return json.loads(subprocess.check_output([sys.executable, "-c", TIMER, *command]))
 
 
 def spread(values, digits=2):

@@ -1,13 +1,12 @@
 """How long the command keeps a user waiting, imports included, beside what it is to be measured against.
 
-python tests/benchmarks/waits.py refusals small many-classes photos memory --records docs/results/waits.jsonl
+python tests/benchmarks/waits.py refusals small photos memory --records docs/results/waits.jsonl
 """
 
 import argparse
 import json
 import os
 import re
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,12 +16,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import torch
-from common import append_record, hardware
+from common import NL, append_record, hardware, timed
 from PIL import Image
 from pyarrow import parquet
 from sklearn.datasets import load_sample_images
 
-NL = [sys.executable, "-m", "nl_cli"]
+from nlcore.engine import Hardware, keep_freed_memory
+
 CLEANLAB = """
 import numpy as np
 from cleanlab.filter import find_label_issues
@@ -34,20 +34,6 @@ p = cross_val_predict(LogisticRegression(), data["x"], data["y"], method="predic
 flagged, wrong = find_label_issues(data["y"], p, n_jobs=1), data["y"] != data["y_clean"]
 print(2 * (flagged & wrong).sum() / (flagged.sum() + wrong.sum()))
 """
-# A child's peak starts at its parent's size, so a small process stands between them.
-TIMER = """
-import json, resource, subprocess, sys, time
-started = time.perf_counter()
-done = subprocess.run(sys.argv[1:], capture_output=True, text=True)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
-figures = {"seconds": round(time.perf_counter() - started, 2), "peak_gb": round(peak, 2), "exit": done.returncode}
-print(json.dumps([figures, done.stdout]))
-print(done.stderr[-300:] if done.returncode else "", end="", file=sys.stderr)
-"""
-
-
-def timed(*command):
-    return json.loads(subprocess.check_output([sys.executable, "-c", TIMER, *command]))
 
 
 def write_gaussians(count, classes, width):
@@ -83,28 +69,36 @@ def beside_cleanlab(*size):
     return {"size": size, "nl": ours, "cleanlab": theirs | {"f1": float(f1)}}
 
 
-def photos(count=600):
+def photos(count=2000):
     """Pieces of two photographs stand in for a folder. The bare backbone gets batches that are ready."""
     from transformers import AutoModel
 
-    generator = np.random.default_rng(0)
+    generator, whole = np.random.default_rng(0), load_sample_images().images
     for index in range(count):
         (path := Path(f"photos/{index % 2}/{index}.jpg")).parent.mkdir(parents=True, exist_ok=True)
         top, left = generator.integers((52, 140))
-        Image.fromarray(load_sample_images().images[index % 2][top : top + 375, left : left + 500]).save(path)
-    model, rates = AutoModel.from_pretrained("facebook/dinov2-small"), {}
+        Image.fromarray(whole[index % 2][top : top + 375, left : left + 500]).save(path)
+    model, precision = AutoModel.from_pretrained("facebook/dinov2-small"), Hardware().best_precision
     os.environ |= {"HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))}
     os.environ["XDG_CACHE_HOME"] = str(Path("cache").absolute())
-    figures = {name: timed(*NL, "audit", "photos", "--out", name)[0] for name in ("first", "cached")}
-    quantised = torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear})
-    for name, side in (("fp32", 224), ("bf16", 224), ("int8", 224), ("bf16", 140)):
-        network, batch = quantised if name == "int8" else model, torch.randn(32, 3, side, side)
-        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=name == "bf16"):
-            network(batch[:4])
+    keep_freed_memory()
+
+    def bare_seconds(batch):
+        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=precision == "bf16"):
+            model(batch)
             started = time.perf_counter()
-            network(batch)
-        rates[f"{name} at {side}"] = round(count / len(batch) * (time.perf_counter() - started), 1)
-    return {"count": count, **figures, "bare_seconds": rates}
+            for _ in range(2):
+                model(batch)
+        return round(count / (2 * len(batch)) * (time.perf_counter() - started), 1)
+
+    batch = torch.randn(32, 3, 224, 224)
+    before, audit = bare_seconds(batch), timed(*NL, "audit", "photos", "--out", "out")[0]
+    return {
+        "count": count,
+        "precision": precision,
+        "nl": audit,
+        "bare_seconds": [before, bare_seconds(batch)],
+    }
 
 
 def memory():
@@ -125,7 +119,6 @@ def memory():
 CASES = {
     "refusals": refusals,
     "small": lambda: beside_cleanlab(20, 2, 8),
-    "many-classes": lambda: beside_cleanlab(20_000, 1000, 64),
     "photos": photos,
     "memory": memory,
 }

@@ -14,7 +14,9 @@ from nlcore.api import (
     Task,
     UsageError,
     before_review,
+    collect_logits,
     discover,
+    row_chunks,
 )
 from nlcore.apps.audit.defaults import asks_for_networks, audit_defaults
 from nlcore.apps.audit.fold_runs import FoldRuns
@@ -131,9 +133,11 @@ def _predictor(choices: Choices, data: Data, frozen: bool) -> Chosen:
 def _on_features(asked: JobPredictor, prepared: Prepared, hardware: Hardware) -> Predicted:
     predictions, test, test_logits = asked.predictions(), prepared.splits.data.test, None
     if test and predictions.network:
+        rows, classes = torch.arange(len(test)), len(prepared.splits.data.classes)
+        inputs = (test.kind.batched(test.read(rows[chunk])) for chunk in row_chunks(len(test), classes))
         with torch.no_grad():
-            inputs = test.kind.batched(test.read(torch.arange(len(test))))
-            test_logits = predictions.network(inputs.to(hardware.device)).logits.cpu()
+            chunks = (predictions.network(each.to(hardware.device)).logits for each in inputs)
+            test_logits = collect_logits(chunks, test.labels, classes)
     return Predicted(predictions, prepared.splits.labels[asked.rows], test_logits=test_logits)
 
 

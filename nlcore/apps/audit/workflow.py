@@ -17,6 +17,7 @@ from torch import Tensor
 from nlcore.api import NO_LABEL, Data, Inspection, UsageError, before_review, given_labels, ids_of
 from nlcore.apps.audit.findings import Audit, score_labels, score_test_labels
 from nlcore.apps.audit.inspecting import detectors_of, findings_of, listed, stretch_findings
+from nlcore.apps.audit.memory import audit_bytes, require_room
 from nlcore.apps.audit.outside import read_probabilities
 from nlcore.apps.audit.predicting import Predicted, by_own_predictor
 from nlcore.apps.audit.writing import write_audit
@@ -31,7 +32,6 @@ from nlcore.engine import (
     Silent,
     consensus_of,
     load_data,
-    memory_limit,
     quantity_warnings,
 )
 from nlcore.io import FORMAT_VERSION
@@ -47,8 +47,6 @@ from nlcore.runs import (
 )
 from nlcore.runs.diagnostics import seems_in_sample
 from nlcore.store import AuditFolder
-
-_TABLES_HELD = 8  # of N x K, at once
 
 
 def audit(
@@ -117,7 +115,7 @@ def audit_data(
         data, clean = _audited(
             load_data(choices, hardware, purpose="labels" if outside else "audit"), outside, observer
         )
-        _require_room(data)
+        require_room(choices, data, outside)
         if folder:
             hardware.on_main(folder.begin)
             observer.audit_opened()
@@ -161,6 +159,16 @@ def audit_data(
         return result
 
 
+def plan_audit(arguments: Mapping[str, Any], probs: Any) -> tuple[Data, int]:
+    """`--dry-run`: the data, and the bytes that its audit would take."""
+    hardware, outside = Hardware(arguments.get("device")), probs is not None
+    with hardware.session():
+        request = detectors_of(Request.of(arguments))[0]
+        choices = choose(_for_probs(request) if outside else request)
+        data = load_data(choices, hardware, purpose="labels" if outside else "audit")
+    return data, audit_bytes(choices, data, outside)
+
+
 def _from_outside(
     data: Data, probs: Any, own_model: tuple[Any, Any] | None, classes: Sequence[Any], seed: int
 ) -> Predicted:
@@ -202,15 +210,6 @@ def _audited(data: Data, outside: bool, observer: Observer) -> tuple[Data, Tenso
         observer.noted(note)
     train, test = (each and attrs.evolve(each, clean=None) for each in (data.train, data.test))
     return attrs.evolve(data, train=train, test=test, validation_rows=None, notes=notes), data.train.clean  # type: ignore[arg-type]
-
-
-def _require_room(data: Data) -> None:
-    needed, memory = _TABLES_HELD * 4 * len(data.train) * len(data.classes), memory_limit()
-    if needed > memory:
-        raise UsageError(
-            f"An audit of {len(data.train):,} samples in {len(data.classes):,} classes needs about "
-            f"{needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f} GB. Audit a part at a time."
-        )
 
 
 def _record(choices: Choices, data: Data, probs: Any, model: Any, hardware: Hardware) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """An audit's folder."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from nlcore.api import Finding, Inspection, discover, ids_of_test, labelled_rows
+from nlcore.api import Data, Finding, Inspection, discover, ids_of_test, labelled_rows
 from nlcore.apps.audit.findings import Audit
 from nlcore.apps.audit.predicting import Predicted
 from nlcore.engine import logits_of_all
@@ -14,10 +15,16 @@ from nlcore.runs import LabelReport
 from nlcore.store import FINDINGS, RANDOM_CHECK, REPORT, RunFolder, issues, shareable
 
 
-def _held_out_logits(report: LabelReport, predicted: Predicted) -> Tensor:
-    if report.tested and predicted.test_logits is not None:
-        return predicted.test_logits
-    return logits_of_all(predicted.predictions.out_of_fold, report.data, labelled_rows(report.data))
+def _held_out_logits(data: Data, predicted: Predicted, rows: Tensor) -> Tensor:
+    """Of rows that count the test samples after the others."""
+    count, logits = len(data.train), torch.zeros(len(rows), len(data.classes))
+    trained = rows < count
+    logits[trained] = logits_of_all(
+        predicted.predictions.out_of_fold, data, labelled_rows(data), rows[trained]
+    )
+    if predicted.test_logits is not None:
+        logits[~trained] = predicted.test_logits[rows[~trained] - count]
+    return logits
 
 
 def write_audit(
@@ -47,7 +54,7 @@ def write_audit(
         given=torch.cat([reports[0].labels, inspection.labels[len(data.train) :]]),
         suggested=torch.cat([each.error_scores.replacements for each in reports]),
         log_odds=torch.cat([each.error_scores.log_odds for each in reports]),
-        logits=torch.cat([_held_out_logits(each, predicted) for each in reports]),
+        logits_of=partial(_held_out_logits, data, predicted),
         neighbours=inspection.neighbours()[0] if searched else None,
         findings=findings,
         files=folder.tables(),

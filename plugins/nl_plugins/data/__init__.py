@@ -47,6 +47,9 @@ def nl_data_sources() -> list[Registration]:
         ),
         Registration("npz", "Your own arrays: give the path", f"{__name__}.npz:Npz", open_ended=True),
         Registration(
+            "npy", "Your own arrays, left on disk: give the path", f"{__name__}.npy:Npy", open_ended=True
+        ),
+        Registration(
             "parquet",
             "Your own Parquet file or folder of shards: give the path",
             f"{__name__}.parquet:Parquet",

@@ -168,14 +168,19 @@ class Rows:
                     cell = cell["bytes"] or (cell["path"] and shard.path.parent / cell["path"])
                 yield cell or b""
 
-    def features(self, name: str) -> NDArray[np.float32]:
+    def features(self, name: str) -> NDArray[Any]:
         for shard in self.shards:
             self._require_kind(shard, name, images=False)
-        features, start = np.empty((0, 0), np.float32), 0
+        is_half = all(
+            pa.types.is_float16(shard.schema.field(shard.require(name)).type.value_type)
+            for shard in self.shards
+        )
+        features, start = np.empty((0, 0), np.float16 if is_half else np.float32), 0
         for batch in self.batches(name):
             widths = pc.list_value_length(batch).fill_null(0).to_numpy()
             if not start:
-                features = np.empty((len(self), widths.max()), np.float32)
+                DataSource.require_room(len(self), len(self) * int(widths.max()) * features.itemsize)
+                features = np.empty((len(self), widths.max()), features.dtype)
             if len(uneven := np.flatnonzero(widths != features.shape[1])):
                 raise UsageError(
                     f"'{name}' has {widths[uneven[0]]} values in {self.place(start + uneven[0])}, and "

@@ -11,8 +11,10 @@ import attrs
 import torch
 from torch import Tensor
 
+from nl_plugins.maths.columns import ClassColumns
 from nl_plugins.maths.stacking import (
     NoiseFit,
+    Stacking,
     fit_stacking,
     posterior_of,
     sharpened_to_margin,
@@ -68,24 +70,27 @@ def fit_round(members: Mapping[str, Member], folds: Folds, targets: Tensor) -> t
 
 def next_targets(chains: Sequence[Tensor], scores: Tensor, fit: NoiseFit, evidence: Tensor) -> Tensor:
     """(chains, N, K): each chain's posterior, under its own scores, sharpened."""
-    stacking = sharpened_to_margin(fit.stacking, scores)
-    if not fit.symmetric:  # the offsets then hold the labellers' liking for some classes, which must not grow
-        stacking = attrs.evolve(stacking, offsets=fit.stacking.offsets)
-    return posterior_of(stacking(chains), evidence)
+    return posterior_of(stacking_for_targets(fit, scores)(chains), evidence)
 
 
-def fits_worse(
-    later: Fitted, later_fit: NoiseFit, earlier: Fitted, earlier_fit: NoiseFit, labels: Tensor
-) -> bool:
+def stacking_for_targets(fit: NoiseFit, scores: Tensor) -> Stacking:
+    stacking = sharpened_to_margin(fit.stacking, scores, fit.columns)
+    # Otherwise the offsets hold the labellers' liking for some classes, which must not grow.
+    return stacking if fit.symmetric else attrs.evolve(stacking, offsets=fit.stacking.offsets)
+
+
+def fits_worse(later: Tensor, later_fit: NoiseFit, earlier: Tensor, earlier_fit: NoiseFit) -> bool:
     """Whether the later round agrees with fewer labels and makes them significantly less likely.
 
     Either alone also happens when a round unlearns the labellers' mistakes.
     """
-    later_hits = (later_fit.stacking(later.scores).argmax(1) == labels).sum()
-    earlier_hits = (earlier_fit.stacking(earlier.scores).argmax(1) == labels).sum()
-    return bool(later_hits < earlier_hits) and significantly_higher(
+    return _hits(later, later_fit) < _hits(earlier, earlier_fit) and significantly_higher(
         earlier_fit.log_likelihood, later_fit.log_likelihood
     )
+
+
+def _hits(scores: Tensor, fit: NoiseFit) -> int:
+    return int((fit.columns.guesses(fit.stacking(scores, fit.columns)) == fit.columns.labels).sum())
 
 
 def with_other_members(fitted: Fitted, members: Mapping[str, Member], folds: Folds) -> Fitted:
@@ -95,8 +100,9 @@ def with_other_members(fitted: Fitted, members: Mapping[str, Member], folds: Fol
     def helps(held_out: Tensor, scores: Tensor) -> bool:
         if len(labels) < _CHEAP or not len(others):
             return True
-        with_it = fit_stacking(torch.cat([others[:, held_out], scores[None]]), labels[held_out])
-        without = fit_stacking(others[:, held_out], labels[held_out])
+        columns = ClassColumns(labels[held_out], folds.num_classes)
+        with_it = fit_stacking(torch.cat([others[:, held_out], scores[None]]), columns)
+        without = fit_stacking(others[:, held_out], columns)
         return bool((with_it.log_likelihood - without.log_likelihood).sum() > 1)
 
     for name, member in members.items():

@@ -19,7 +19,19 @@ from nl_plugins.held_out import (
     trusted,
 )
 from nl_plugins.transition_head import TransitionHead
-from nlcore import Batch, Estimator, Network, Output, Predictor, Transition, UsageError, WarmUp, option, state
+from nlcore import (
+    Batch,
+    Estimator,
+    Network,
+    Output,
+    Predictor,
+    Transition,
+    UsageError,
+    WarmUp,
+    option,
+    row_chunks,
+    state,
+)
 
 _MOST_CLASSES = 32  # for a head of K x K outputs
 _FEWEST_FOR_A_CLASS = 20
@@ -51,10 +63,11 @@ def with_dirichlet_prior(matrix: Tensor, sizes: Tensor) -> Tensor:
     shares = matrix[wrong].view(classes, -1)
     counts = (shares * sizes.unsqueeze(1)).cpu().double()
     seen = counts.round()  # the slivers that an unsure p leaves in every entry would pass for symmetric noise
+    distinct, repeats = seen[seen > 0].unique(return_counts=True)
 
     def log_likelihood(strength: Tensor) -> float:
         whole = (classes - 1) * strength
-        cells = (seen + strength).lgamma() - strength.lgamma()
+        cells = repeats * ((distinct + strength).lgamma() - strength.lgamma())
         return float(cells.sum() - ((seen.sum(1) + whole).lgamma() - whole.lgamma()).sum())
 
     strength = max(torch.logspace(-4, 4, 25, dtype=torch.float64), key=log_likelihood)
@@ -125,7 +138,8 @@ class Crossfit(Estimator):
                     self.encoder.load_state_dict(network.state_dict())
                 return
         self.p = logits.exp()
-        self.matrix = with_dirichlet_prior(likeliest_matrix(self.p, labels), self.p.sum(0))
+        sizes = torch.stack([self.p[rows].sum(0) for rows in row_chunks(*logits.shape)]).sum(0)
+        self.matrix = with_dirichlet_prior(likeliest_matrix(self.p, labels), sizes)
 
     def held_out_logits(self) -> Tensor | None:
         return log_of(self.p)

@@ -9,7 +9,20 @@ from nl_plugins.confidence import most_confident_of_each
 from nl_plugins.maths.balancing import balancing
 from nl_plugins.maths.ranks import margins
 from nl_plugins.predictors.splitting import split
-from nlcore import Batch, Epoch, Estimator, OutOfFold, Output, Task, Transition, option, state
+from nlcore import (
+    Batch,
+    Epoch,
+    Estimator,
+    OutOfFold,
+    Output,
+    Task,
+    Transition,
+    collect_logits,
+    option,
+    row_chunks,
+    rows_that_fit,
+    state,
+)
 
 _CONFIDENT_SHARE = 0.25
 _MEMORISED_AT_POWER_ONE, _MOST_POWER = 0.1, 3
@@ -93,16 +106,20 @@ class DynamicsEstimator(Estimator):
         unseen = self.context.last_validation_accuracy or self.first_agreement
         power = power_for(seen, unseen, self.least_power)
         self.context.log("power", power)
-        logits = power * likeliest_factor(logits, labels, transition) * logits
-        self.matrix = transition.matrix
-        self.logits = logits + balancing(logits, transition.column(labels), labels)
+        some = rows_that_fit(*logits.shape)
+        factor = power * likeliest_factor(logits[some], labels[some], transition)
+        shifts = balancing(factor * logits[some], transition.column(labels[some]), labels[some])
+        chunks = (factor * logits[rows] + shifts for rows in row_chunks(*logits.shape))
+        self.matrix, self.logits = transition.matrix, collect_logits(chunks, labels, logits.shape[1])
 
     def after_training(self) -> None:
-        context = self.context
-        logits = context.predict(self.learner.network).log_softmax(1).lerp(context.running_logits(), 0.5)
+        context, running = self.context, self.context.running_logits()
+        passes = context.outputs(self.learner.network)
+        means = (output.logits.log_softmax(1).lerp(running[batch.ids], 0.5) for batch, output in passes)
         task = Task(inputs=None, labels=context.labels.cpu(), num_classes=context.num_classes)
         # Rounded, so that last digits, which the number of processes moves, cannot tip its choice of a T.
-        found = split(OutOfFold(logits.round(decimals=1).cpu()), task)
+        logits = collect_logits((each.round(decimals=1) for each in means), task.labels, task.num_classes)
+        found = split(OutOfFold(logits), task)
         self.matrix, self.logits = found.matrix, found.logits
 
     def held_out_logits(self) -> Tensor | None:

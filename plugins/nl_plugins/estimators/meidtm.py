@@ -1,4 +1,6 @@
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import attrs
@@ -9,6 +11,7 @@ from torch import Tensor, nn
 from nl_plugins.confidence import distil, most_confident
 from nl_plugins.estimators.bltm import start_at
 from nl_plugins.estimators.learned import optimiser_of_t
+from nl_plugins.estimators.tied_rows import TiedRows
 from nl_plugins.held_out import (
     cross_fitted,
     inputs_show_classes,
@@ -17,7 +20,9 @@ from nl_plugins.held_out import (
     negative_log_likelihood,
     own_rows_only,
     p_for_varying_t,
+    p_of,
     predictor_option,
+    trust_in_rows,
     trusted,
 )
 from nlcore import (
@@ -44,6 +49,15 @@ def manifold_term(matrices: Tensor, affinity: Tensor) -> Tensor:
     return ((torch.diag(links.sum(1)) - links) @ flat * flat).sum()
 
 
+def manifold_term_of_one_row(transition: Transition, classes: Tensor, affinity: Tensor) -> Tensor:
+    """The same, where each sample's T(x) is the identity but for the row of its class."""
+    rows = transition.row(classes)
+    changes = rows - nn.functional.one_hot(classes, rows.shape[1])
+    links = affinity + affinity.T
+    laplacian = (torch.diag(links.sum(1)) - links) * (classes == classes.unsqueeze(1))
+    return (laplacian @ changes * changes).sum()
+
+
 @attrs.define
 class Meidtm(Estimator):
     """Learns T(x) beside the classifier, on a distilled set of confident samples.
@@ -63,6 +77,8 @@ class Meidtm(Estimator):
     - `mean_over`: the manifold term is a mean over the links. Over all B squared pairs, it moves nothing.
     - `start`: T(x) starts at the best constant T, not at the code's near-identity.
     - `share`: a share of each class is distilled, since under heavy noise few samples pass a threshold.
+    - `tied_above`: a head of K x K outputs is too large for many classes. T(x) is then the starting T, with each
+      column scaled by a function of x, and its rows normalised.
     """
 
     paper = "Cheng, Liu, Ning, Wang, Han, Niu, Gao and Sugiyama, CVPR 2022"
@@ -105,8 +121,16 @@ class Meidtm(Estimator):
         gt(0),
     )
     confidence_penalty: float = option(0.0, "Of the warm-up; the released code uses 1.", ge(0))
+    tied_above: int | None = option(
+        256,
+        "With more classes than this and a held-out p, all rows of T(x) share one head of K outputs.",
+        ge(1),
+        formerly=None,
+    )
     predictor: Predictor = predictor_option()
     head: nn.Linear = state()
+    base: Tensor | None = state()
+    """The one T that tied rows vary."""
     p: Tensor | None = state()
     distilled: Tensor | None = state()
     """A mask."""
@@ -127,15 +151,24 @@ class Meidtm(Estimator):
             "confidence_penalty": 1.0,
         }
 
+    @property
+    def factorised(self) -> bool:
+        may_tie = self.fit_to == "held-out" and self.reads != "live-p"
+        return may_tie and self.tied_above is not None and self.context.num_classes > self.tied_above
+
     def setup(self) -> None:
         classes = self.context.num_classes
         width = self.learner.network.head.in_features if self.reads == "features" else classes
-        self.head = nn.Linear(width, classes**2, bias=self.reads != "live-p")
+        self.head = nn.Linear(width, classes if self.factorised else classes**2, bias=self.reads != "live-p")
         self._start_at(0.9 * torch.eye(classes) + 0.1 / classes)
 
     @torch.no_grad()
     def _start_at(self, matrix: Tensor) -> None:
-        if self.reads == "live-p":  # p sums to 1
+        if self.factorised:
+            self.base = matrix
+            for parameter in self.head.parameters():
+                parameter.zero_()
+        elif self.reads == "live-p":  # p sums to 1
             self.head.weight.copy_(matrix.reshape(-1, 1))
         else:
             start_at(self.head, matrix)
@@ -147,7 +180,7 @@ class Meidtm(Estimator):
         if self.fit_to == "held-out":
             p, ids = self._hold_out()
             if self.start == "counted":
-                self._start_at(likeliest_matrix(p[ids], self.context.labels[ids]))
+                self._start_at(likeliest_matrix(p.index_select(0, ids), self.context.labels[ids]))
         elif self.start == "counted":
             ids, guesses = self._distil(self.context.predict(self.learner.network))
             counted = Transition.counted(guesses[ids], self.context.labels[ids], self.context.num_classes)
@@ -195,29 +228,45 @@ class Meidtm(Estimator):
 
     def transition(self, batch: Batch, output: Output) -> Transition:
         # The engine fits a T with a gradient against the live p. Against a held-out one, `regulariser` does.
-        return trusted(self._matrices(output), batch, output, self.p)
+        if not self.factorised:
+            return trusted(self._matrices(output), batch, output, self.p)
+        tied = self._tied(output).detach()
+        return tied if self.p is None else tied.trusting(trust_in_rows(p_of(batch, output, self.p)))
+
+    def _head_inputs(self, output: Output) -> Tensor:
+        return _unit(output.features) if self.reads == "features" else output.logits.detach().softmax(1)
+
+    def _tied(self, output: Output) -> TiedRows:
+        assert self.base is not None
+        return TiedRows(self.base, self.head(self._head_inputs(output)))
 
     def _matrices(self, output: Output) -> Tensor:
         shape = (self.context.num_classes, -1)
         if self.reads == "live-p":
             entries = self.head(output.logits.softmax(1)).unflatten(1, shape).clamp(_FLOOR, 1 - _FLOOR)
             return nn.functional.normalize(entries, p=1, dim=2)
-        inputs = _unit(output.features) if self.reads == "features" else output.logits.detach().softmax(1)
-        matrices: Tensor = self.head(inputs).unflatten(1, shape).softmax(2)
+        matrices: Tensor = self.head(self._head_inputs(output)).unflatten(1, shape).softmax(2)
         return matrices
 
     def regulariser(self, batch: Batch, output: Output, transition: Transition) -> Tensor:
         if self.p is None or self.distilled is None:
-            return self._manifold(batch, output, transition.matrix)
-        matrices, p = self._matrices(output), self.p[batch.ids]
-        fit = (negative_log_likelihood(matrices, p, batch.labels) * self.distilled[batch.ids]).mean()
-        return fit + self._manifold(batch, output, own_rows_only(matrices, p))
+            return self._manifold(batch, output, partial(manifold_term, transition.matrix))
+        p = self.p[batch.ids]
+        if self.factorised:
+            tied = self._tied(output)
+            losses = -(p * tied.column(batch.labels)).sum(1).clamp_min(1e-12).log()
+            term = partial(manifold_term_of_one_row, tied.trusting(trust_in_rows(p)), p.argmax(1))
+        else:
+            matrices = self._matrices(output)
+            losses = negative_log_likelihood(matrices, p, batch.labels)
+            term = partial(manifold_term, own_rows_only(matrices, p))
+        return (losses * self.distilled[batch.ids]).mean() + self._manifold(batch, output, term)
 
-    def _manifold(self, batch: Batch, output: Output, matrices: Tensor) -> Tensor:
+    def _manifold(self, batch: Batch, output: Output, term: Callable[[Tensor], Tensor]) -> Tensor:
         each = len(batch) if self.mean_over == "pairs" else min(self.neighbours or len(batch), len(batch))
         classes = batch.labels if self.linked_by == "label" else output.logits.argmax(1)
         affinity = self.affinity(self.points(output), classes)
-        return self.manifold_weight * manifold_term(matrices, affinity) / (len(batch) * each)
+        return self.manifold_weight * term(affinity) / (len(batch) * each)
 
     def points(self, output: Output) -> Tensor:
         """Where the samples lie, for their distances."""

@@ -8,15 +8,18 @@ from torch import Tensor
 from nlcore import InputKind, UsageError
 
 _ROBUST_WIDTH = 256
+_MOST_WIDENED = 2**26  # values
 
 
 class Features(InputKind):
-    """Stored and batched as float32 (N, D)."""
+    """Batched as float32 (N, D). They are stored so too, unless they are many and came as float16."""
 
     name = "features"
 
     def stored(self, values: Any) -> Tensor:
-        inputs = super().stored(values)
+        inputs = self.as_tensor(values)
+        stays_half = inputs.dtype == torch.float16 and inputs.numel() > _MOST_WIDENED
+        inputs = inputs.contiguous() if stays_half else super().stored(inputs)
         if not all(extreme.isfinite() for extreme in inputs.aminmax()):
             row, column = (~inputs.isfinite()).nonzero()[0].tolist()
             raise UsageError(

@@ -5,12 +5,13 @@ each show more: the most confident predictions are right, and classes that form 
 """
 
 import math
-from functools import cache
+from functools import lru_cache
 
 import attrs
 import torch
 from torch import Tensor
 
+from nl_plugins.maths.columns import ClassColumns, Shortlists
 from nl_plugins.maths.discriminant import mixture_logits
 from nl_plugins.maths.stacking import (
     NoiseFit,
@@ -21,9 +22,9 @@ from nl_plugins.maths.stacking import (
     zero_rate_if_insignificant,
 )
 from nl_plugins.maths.temperature import least_sharpening
-from nlcore import Transition
 
 _LEAST_GAIN = 4.0  # in log-likelihood, over all samples; a few weights gain less by chance
+_SHORTLIST_BIAS = 0.05  # more than a sample's log-likelihood gains because its label is always listed
 _MIXTURE_PENALTY = 1.25
 """Errors that a mixture makes, for each point of agreement with the labels that it loses."""
 _MOST_FOR_EVIDENT = 10
@@ -45,51 +46,58 @@ class Identified:
 
 
 def identify_noise(
-    scores: Tensor, labels: Tensor, fit: NoiseFit, linear_scores: Tensor | None, conservative: bool = False
+    scores: Tensor, fit: NoiseFit, linear_scores: Tensor | None, conservative: bool = False
 ) -> Identified:
     """The noise rate is the largest of three estimates: by likelihood, by confident predictions, and by a mixture.
 
-    `linear_scores` are out-of-fold scores that are linear in the features; without them no mixture is fitted.
+    `linear_scores` are (N, K) out-of-fold scores that are linear in the features; without them no mixture is fitted.
     `conservative` is for a model that is not the panel, which errs even where it is confident.
     """
-    if not beats_class_prior(fit, labels):
-        return Identified(fit.stacking, torch.eye(scores.shape[2]), 0, 0)
+    columns = fit.columns
+    if not beats_class_prior(fit):
+        return Identified(fit.stacking, torch.eye(columns.num_classes), 0, 0)
     if conservative:
-        fit = zero_rate_if_insignificant(fit, scores, labels)
-    logits = fit.stacking(scores)
-    evident = max(fit.least_rate, confident_rate(logits, labels, conservative))
-    by_mixture = 0 if linear_scores is None else mixture_rate(linear_scores, logits, labels, evident)
-    return _sharpened_to_rate(fit, logits, labels, max(evident, by_mixture))
+        fit = zero_rate_if_insignificant(fit, scores)
+    logits = fit.stacking(scores, columns)
+    evident = max(fit.least_rate, confident_rate(logits, columns, conservative))
+    by_mixture = 0 if linear_scores is None else mixture_rate(linear_scores, logits, columns, evident)
+    return _sharpened_to_rate(fit, logits, max(evident, by_mixture))
 
 
-def beats_class_prior(fit: NoiseFit, labels: Tensor) -> bool:
+def beats_class_prior(fit: NoiseFit) -> bool:
     """Scores that say nothing would pass for a confident p under a T of equal rows."""
+    labels = fit.columns.labels
     log_prior = ((labels.bincount() + 1e-3) / len(labels)).log()
-    return bool((fit.log_likelihood - log_prior[labels]).sum() >= _LEAST_GAIN)
+    bias = _SHORTLIST_BIAS * len(labels) if isinstance(fit.columns, Shortlists) else 0
+    return bool((fit.log_likelihood - log_prior[labels]).sum() >= _LEAST_GAIN + bias)
 
 
-def _sharpened_to_rate(fit: NoiseFit, logits: Tensor, labels: Tensor, target: float) -> Identified:
+def _sharpened_to_rate(fit: NoiseFit, logits: Tensor, target: float) -> Identified:
     """Bisects for the inverse temperature at which the posterior has the target rate. T follows by EM."""
-    first_offsets = fit.stacking.offsets
-    without_offsets = logits - first_offsets
+    first_offsets, columns = fit.stacking.offsets, fit.columns
+    without_offsets = logits - columns.offsets(first_offsets)
     halfway = posterior_of(logits, fit.evidence).lerp(logits.softmax(1), 0.5)
-    first_matrix = counted_matrix(halfway, labels, fit.symmetric)
+    first_matrix = counted_matrix(halfway, columns, fit.symmetric)
+    first_shares = columns.class_sums(logits.softmax(1)) / len(logits)
 
-    @cache
+    @lru_cache(1)  # each holds a K x K matrix
     def fitted_at(inverse_temperature: float) -> Identified:
         # Under class-conditional noise the offsets hold the labellers' liking for some classes. That belongs to T, so
         # they are fitted anew, by Newton's steps.
         offsets = inverse_temperature * first_offsets if fit.symmetric else first_offsets
-        matrix, class_shares = first_matrix, logits.softmax(1).mean(0)
+        matrix, class_shares = first_matrix, first_shares
         for _ in range(_EM_STEPS):
-            matrix = _scaled_to_rate(matrix, class_shares, target)
-            sharpened = inverse_temperature * without_offsets + offsets
-            posterior = Transition(matrix).posterior_logits(sharpened, labels).softmax(1)
-            matrix, class_shares = counted_matrix(posterior, labels, fit.symmetric), posterior.mean(0)
+            sharpened = inverse_temperature * without_offsets + columns.offsets(offsets)
+            posterior = posterior_of(
+                sharpened, columns.evidence(_scaled_to_rate(matrix, class_shares, target))
+            )
+            matrix = counted_matrix(posterior, columns, fit.symmetric)
+            class_shares = columns.class_sums(posterior) / len(logits)
             if not fit.symmetric:
                 p = sharpened.softmax(1)
-                offsets = offsets + ((posterior - p).sum(0) / ((p * (1 - p)).sum(0) + 1)).clamp(-1, 1)
-        rate = noise_rate_of(posterior, labels)
+                step = columns.class_sums(posterior - p) / (columns.class_sums(p * (1 - p)) + 1)
+                offsets = offsets + step.clamp(-1, 1)
+        rate = noise_rate_of(posterior, columns.places)
         stacking = Stacking(inverse_temperature * fit.stacking.weights, offsets)
         return Identified(stacking, matrix, rate, min(fit.least_rate, rate))
 
@@ -99,34 +107,32 @@ def _sharpened_to_rate(fit: NoiseFit, logits: Tensor, labels: Tensor, target: fl
     return fitted_at(least_sharpening(suffices, _MOST_SHARPENING, _BISECTIONS))
 
 
-def counted_matrix(posterior: Tensor, labels: Tensor, symmetric: bool) -> Tensor:
+def counted_matrix(posterior: Tensor, columns: ClassColumns, symmetric: bool) -> Tensor:
     """Each class also has K pseudo-counts under symmetric noise, for the many pairs that are seldom seen."""
-    classes, rate = posterior.shape[1], min(1 - 1e-6, max(1e-6, noise_rate_of(posterior, labels)))
+    classes, rate = columns.num_classes, min(1 - 1e-6, max(1e-6, noise_rate_of(posterior, columns.places)))
     prior = torch.full((classes, classes), rate / (classes - 1)).fill_diagonal_(1 - rate)
-    if symmetric:
-        return prior
-    return Transition.counted(posterior, labels, classes, prior=classes * prior).matrix
+    return prior if symmetric else columns.counted(posterior, prior=prior.mul_(classes))
 
 
 def _scaled_to_rate(matrix: Tensor, class_shares: Tensor, rate: float) -> Tensor:
     """T with the same pattern of mistakes, whose odds are scaled towards that noise rate."""
     now = min(1 - 1e-6, max(1e-9, 1 - float(class_shares @ matrix.diagonal())))
-    factor = max(1e-9, rate) / max(1e-6, 1 - rate) * (1 - now) / now
-    scaled = (factor * matrix).diagonal_scatter(matrix.diagonal())
-    return scaled / scaled.sum(1, keepdim=True)
+    scaled = max(1e-9, rate) / max(1e-6, 1 - rate) * (1 - now) / now * matrix
+    scaled.diagonal().copy_(matrix.diagonal())
+    return scaled.div_(scaled.sum(1, keepdim=True))
 
 
-def confident_rate(logits: Tensor, labels: Tensor, conservative: bool = False) -> float:
+def confident_rate(logits: Tensor, columns: ClassColumns, conservative: bool = False) -> float:
     """How often the most confident predictions disagree with their labels, as anchor points would.
 
     Noise stays level as the margin grows, and overlap dies out. So the next bands are pooled with the first, up to
     half the samples, until one disagrees significantly more: by two standard errors, or by one if `conservative`.
     """
-    disagrees, bands = (logits.argmax(1) != labels).float(), margin_bands(logits)
+    disagrees, bands = (columns.guesses(logits) != columns.labels).float(), margin_bands(logits, columns)
     pooled, overlap = disagrees[bands == 0], 0.0
     for band in range(1, int(bands.max()) + 1):
         next_band = disagrees[bands == band]
-        if not len(next_band) or 2 * len(pooled) >= len(labels):
+        if not len(next_band) or 2 * len(pooled) >= len(logits):
             break
         both, rise = torch.cat([pooled, next_band]), float(next_band.mean() - pooled.mean())
         standard_error = math.sqrt(both.var() * (1 / len(pooled) + 1 / len(next_band)))
@@ -143,18 +149,18 @@ def confident_rate(logits: Tensor, labels: Tensor, conservative: bool = False) -
     return min(float(disagrees.mean()), rate)
 
 
-def mixture_rate(linear_scores: Tensor, logits: Tensor, labels: Tensor, evident: float) -> float:
+def mixture_rate(linear_scores: Tensor, logits: Tensor, columns: ClassColumns, evident: float) -> float:
     """The noise rate under a Gaussian mixture of the scores, less a penalty if it fits the labels worse than p.
 
     It is capped by a multiple of the `evident` rate, or of the mixture's own: p is unsure of a region where labellers
     often err, so its confident predictions show none of those mistakes.
     """
     mixture = mixture_logits(linear_scores, logits.softmax(1), _MIXTURE_STEPS)  # without the labels
-    p = mixture.softmax(1)
+    p, labels = mixture.softmax(1), columns.labels
     for _ in range(_MIXTURE_T_STEPS):  # EM for T, with the mixture fixed
-        p = posterior_of(mixture, counted_matrix(p, labels, False).T[labels])
+        p = posterior_of(mixture, columns.evidence(counted_matrix(p, columns, False)))
     own_disagreement = float((logits.argmax(1) != labels).float().mean())
     mixture_disagreement = float((mixture.argmax(1) != labels).float().mean())
     penalty = _MIXTURE_PENALTY * max(0, mixture_disagreement - own_disagreement)
-    cap = _MOST_FOR_EVIDENT * max(evident, confident_rate(mixture, labels))
+    cap = _MOST_FOR_EVIDENT * max(evident, confident_rate(mixture, columns))
     return min(own_disagreement, cap, noise_rate_of(p, labels) - penalty)

@@ -101,6 +101,10 @@ class OpenSet(NoiseModel):
         others = borrowed(self.source, train, len(rows)) if self.source else scrambled(train, len(rows))
         places = torch.full((len(train),), -1).index_put_((rows,), torch.arange(len(rows)))
         stored = isinstance(train.inputs, Tensor)
-        inputs = train.inputs.index_put((rows,), others) if stored else _Patched(train, places, others)
+        inputs = (
+            train.inputs.index_put((rows,), others.to(train.inputs.dtype))
+            if stored
+            else _Patched(train, places, others)
+        )
         rate = round(self.rate + (1 - self.rate) * self.closed, 6)
         return Noise(closed.labels, closed.truth, rate, inputs=inputs, foreign=places >= 0)

@@ -11,7 +11,7 @@ class Auto(ModelSelection):
 
     That is `model-selection`, whose options these are, on features, frozen backbones and tiny pictures, and wherever
     an estimator or a utilizer is named. It is `fine-tune` for a pretrained network that trains, and `online-em` for any
-    other that learns the inputs. It is `recount` on features with more classes than the predictor takes.
+    other that learns the inputs. It is `recount` on features where no predictor takes that many classes.
     """
 
     def implies(self, facts: Collection[str]) -> Mapping[str, object]:

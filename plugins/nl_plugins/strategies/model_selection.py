@@ -11,7 +11,7 @@ from nl_plugins.estimators.panel import PanelEstimator
 from nl_plugins.maths.ranks import median_margin
 from nl_plugins.strategies.shared import with_feature_dropout
 from nl_plugins.utilizers.posterior import Posterior
-from nlcore import Batch, InputKind, Network, Panel, Strategy, Trainable, option, state
+from nlcore import Batch, InputKind, Network, Panel, Strategy, Trainable, option, rows_that_fit, state
 
 _PANEL, _BOTH, _NETWORK, _PLAIN = "the panel", "the panel with the network", "the network", "plain training"
 _MANY_HELD_OUT = 2000  # held-out labels, on which a point of agreement stands out from chance
@@ -25,7 +25,7 @@ def lead(own: Tensor, other: Tensor) -> float:
 
 def has_symmetric_noise(panel: Panel) -> bool:
     """Other mistakes may follow the inputs, and then agreement flatters a model that copies them."""
-    return len(panel.transition.matrix.unique()) <= 2
+    return panel.transition.is_symmetric
 
 
 def winner_of(hits: Mapping[str, Tensor], preferred: str, needed: float) -> str:
@@ -132,7 +132,8 @@ class ModelSelection(Strategy):
         context, network = self.context, self.learners[0].network
         if (panel := context.panel(network)).network:
             # Mixup leaves a network underconfident, so it is scaled to the panel's median margin.
-            factor = median_margin(panel.logits) / median_margin(context.predict(network))
+            some = torch.arange(len(context.labels))[rows_that_fit(*panel.logits.shape)]
+            factor = median_margin(panel.logits[some]) / median_margin(context.predict(network, some))
             for parameter in network.head.parameters():
                 parameter.mul_(factor)
         hits = {

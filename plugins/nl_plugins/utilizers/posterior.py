@@ -7,7 +7,7 @@ from torch.nn.functional import cross_entropy
 from nl_plugins.maths.balancing import balancing
 from nl_plugins.maths.stacking import noise_rate_of, posterior_of
 from nl_plugins.maths.temperature import least_sharpening
-from nlcore import Batch, Epoch, Transition, Utilizer, option, state
+from nlcore import Batch, Epoch, Transition, Utilizer, collect_logits, option, rows_that_fit, state
 
 _START = 0.15  # of the stage, before the network's own p is worth more than the first one
 _MOST_SHARPENING, _BISECTIONS = 16, 6
@@ -51,8 +51,9 @@ class Posterior(Utilizer):
         self.logits = held_out = learner.estimator.held_out_logits()
         if learner.estimator.uses_dynamics or epoch.index < self.context.share_of_epochs(_START):
             return
-        parts = []
-        for batch, output in self.context.outputs(learner.network):
+        count, classes, parts = len(labels), self.context.num_classes, []
+        some = rows_that_fit(count, classes)
+        for batch, output in self.context.outputs(learner.network, torch.arange(count)[some]):
             transition = learner.transition(batch, output)
             guesses = output.logits.argmax(1)
             # Only a T that was cached, for a frozen estimator, lacks its rows; the estimator still has them.
@@ -60,9 +61,16 @@ class Posterior(Utilizer):
             kept = whole.row(guesses).gather(1, guesses.unsqueeze(1)) if whole else torch.ones_like(guesses)
             parts.append((output.logits, transition.evidence(batch), kept.float()))
         logits, evidence, kept = map(torch.cat, zip(*parts, strict=True))
-        rate = 1 - float(kept.mean()) if held_out is None else wrong_share(held_out, evidence, labels)
-        logits = sharpening(logits, evidence, labels, rate) * logits
-        self.logits = logits + balancing(logits, evidence, labels)
+        rate = (
+            1 - float(kept.mean())
+            if held_out is None
+            else wrong_share(held_out[some], evidence, labels[some])
+        )
+        factor = sharpening(logits, evidence, labels[some], rate)
+        shifts = balancing(factor * logits, evidence, labels[some])
+        passes = (output.logits for _, output in self.context.outputs(learner.network))
+        chunks = [logits] if len(logits) == count else passes
+        self.logits = collect_logits((factor * each + shifts for each in chunks), labels, classes)
 
     def loss(self, logits: Tensor, batch: Batch, transition: Transition) -> Tensor:
         prior = logits.detach() if self.logits is None else self.logits[batch.ids]

@@ -1,7 +1,7 @@
 """An audit's report: the suspects as a gallery, in which a reviewer decides on each."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from nl_plugins.views.page import as_json, heat_map, interval, known, page, percent, settings
 from nl_plugins.views.samples import samples_for_page
-from nlcore import Audit, Data, Finding
+from nlcore import Audit, Data, Finding, row_chunks
 
 MOST_LISTED = 50_000
 _PAGE_BYTES = 18_000_000
@@ -31,7 +31,7 @@ class _Findings:
     given: Tensor
     suggested: Tensor
     log_odds: Tensor
-    logits: Tensor
+    logits_of: Callable[[Tensor], Tensor]
     neighbours: Tensor | None
     findings: Sequence[Finding]
     files: Sequence[str]
@@ -59,10 +59,15 @@ class _Findings:
         return queues
 
     def judgements(self, rows: list[int]) -> dict[str, Any]:
-        judged = torch.tensor(rows, dtype=torch.long).clamp_max(len(self.logits) - 1)
-        p, known = self.logits[judged].softmax(1).double(), [row < len(self.logits) for row in rows]
-        likeliest = p.topk(min(_CLASSES_SHOWN, p.shape[1])).indices
-        chances = zip(likeliest.tolist(), p.gather(1, likeliest).round(decimals=3).tolist(), strict=True)
+        judged = torch.tensor(rows, dtype=torch.long).clamp_max(len(self.log_odds) - 1)
+        known, classes, chances = (
+            [row < len(self.log_odds) for row in rows],
+            len(self.data.classes),
+            list[Any](),
+        )
+        for chunk in row_chunks(len(rows), classes):
+            p, likeliest = self.logits_of(judged[chunk]).softmax(1).topk(min(_CLASSES_SHOWN, classes))
+            chances += zip(likeliest.tolist(), p.double().round(decimals=3).tolist(), strict=True)
         columns = {
             "suggested": self.suggested[judged].tolist(),
             "wrong": self.log_odds[judged].double().sigmoid().round(decimals=3).tolist(),

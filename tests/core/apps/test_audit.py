@@ -185,12 +185,6 @@ def test_what_cannot_be_audited_is_refused(inputs, labels, keywords, message):
         nlcore.audit(inputs, labels, **keywords)
 
 
-def test_an_audit_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr("nlcore.apps.audit.workflow._TABLES_HELD", 10**12)
-    with pytest.raises(UsageError, match="a part at a time"):
-        nlcore.audit(np.eye(2), [0, 1])
-
-
 def test_real_human_mistakes_are_found():
     from nl_plugins.data.parquet import Parquet
 

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import nlcore
-from nlcore.engine import Hardware, memory, open_store
+from nlcore.api import memory as limits
+from nlcore.engine import Hardware, open_store
 from nlcore.store import RunFolder
 
 
@@ -22,8 +23,8 @@ def test_memory_is_the_least_limit_of_the_control_groups(tmp_path, monkeypatch, 
     for name, text in ({"own": own} | files).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(limits, "_OWN_CGROUPS", tmp_path / "own")
     assert Hardware("cpu").memory == 1000
 
 

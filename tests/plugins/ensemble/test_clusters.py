@@ -3,6 +3,7 @@ import torch
 from torch.nn.functional import one_hot
 
 from nl_plugins.ensemble.members.neighbours import Neighbours
+from nl_plugins.maths.columns import ClassColumns
 from nl_plugins.maths.discriminant import discriminant
 from nl_plugins.maths.stacking import counted_evidence
 from nlcore import Folds, UsageError
@@ -70,7 +71,7 @@ def test_a_sample_does_not_vote_for_itself():
 def test_evidence_is_the_label_s_column_of_t():
     clean = torch.arange(2).repeat_interleave(1000)
     labels = torch.tensor([0, 1, 0, 1]).repeat_interleave(torch.tensor([800, 200, 300, 700]))
-    assert counted_evidence(one_hot(clean).float(), labels)[[0, -1]] == close(T0.T, 0.002)
+    assert counted_evidence(one_hot(clean).float(), ClassColumns(labels, 2))[[0, -1]] == close(T0.T, 0.002)
 
 
 @pytest.mark.parametrize(

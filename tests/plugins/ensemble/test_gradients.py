@@ -8,6 +8,7 @@ from torch.autograd import gradcheck
 from torch.nn.functional import one_hot
 
 from nl_plugins.maths import stacking
+from nl_plugins.maths.columns import ClassColumns
 
 LABELS = torch.tensor([0] * 11 + [1] * 6 + [2] * 3)
 T = [[0.7, 0.3, 0.0], [0.1, 0.6, 0.3], [0.2, 0.0, 0.8]]
@@ -38,7 +39,7 @@ def assert_gradient_is_right(objective, point):
 def test_the_gradient_of_the_stacking_likelihood(noise):
     scores = torch.randn(2, len(LABELS), 3) + one_hot(LABELS)
     with mock.patch.object(stacking, "minimize", wraps=stacking.minimize) as minimize:
-        stacking._maximise_likelihood(scores, LABELS, torch.tensor(noise).T[LABELS], None)
+        stacking._maximise_likelihood(scores, ClassColumns(LABELS, 3), torch.tensor(noise).T[LABELS], None)
     objective = minimize.call_args.args[0]
     # The weights of two members, the offsets of three classes, and the amount of noise.
     point = torch.tensor([0.3, 0.8, 0.2, -0.4, 0.1, 1.5], dtype=torch.float64)

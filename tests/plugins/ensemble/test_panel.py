@@ -13,6 +13,7 @@ from nl_plugins.ensemble.members.neighbours import leave_one_out_votes, log_shar
 from nl_plugins.ensemble.members.trees import forest
 from nl_plugins.ensemble.sampling import subsample
 from nl_plugins.maths import noise_rate, ridge
+from nl_plugins.maths.columns import ClassColumns
 from nl_plugins.maths.ridge import Ridge
 from nl_plugins.maths.scaling import fitted_scaling
 from nl_plugins.maths.stacking import margin_bands
@@ -87,7 +88,7 @@ def test_mismatches_that_stay_level_are_noise_and_those_that_die_out_are_not(sur
     logits, labels = torch.stack([torch.arange(400.0, 0, -1), torch.zeros(400)], 1), torch.arange(400) % 2
     labels[:200] = 0
     labels[:surest] = labels[100 : 100 + next_ones] = 1
-    assert noise_rate.confident_rate(logits, labels) == pytest.approx(rate)
+    assert noise_rate.confident_rate(logits, ClassColumns(labels, 2)) == pytest.approx(rate)
 
 
 def test_kappa_and_its_error():
@@ -98,7 +99,7 @@ def test_kappa_and_its_error():
 
 def test_a_common_value_of_few_features_is_no_copy():
     inputs = torch.tensor([[0.0, 0], [0, 1], [1, 0], [1, 1]]).repeat(30, 1)
-    groups, representatives = groups_of(torch.arange(120) % 4, inputs[:, 0].long(), inputs)
+    groups, representatives = groups_of(torch.arange(120) % 4, inputs[:, 0].long(), inputs.__getitem__)
     assert len(groups.unique()) == len(representatives.unique()) == 120
 
 
@@ -202,4 +203,7 @@ def test_logistic_regression_reaches_scikit_learn_s_optimum():
 
 def test_equal_margins_share_a_band():
     logits = torch.tensor([[3.0, 0]] * 6 + [[2.0, 0], [1.0, 0]] + [[0.0, margin] for margin in (1, 2, 3, 4)])
-    assert margin_bands(logits).tolist() == [0] * 6 + [3, 3] + [3, 2, 1, 0]
+    assert margin_bands(logits, ClassColumns(logits.argmax(1), logits.shape[1])).tolist() == [0] * 6 + [
+        3,
+        3,
+    ] + [3, 2, 1, 0]

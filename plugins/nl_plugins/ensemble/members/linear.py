@@ -19,14 +19,20 @@ class Affine(FittedModel):
         return features @ self.weights + self.bias
 
 
+def main_directions(features: Tensor) -> Tensor | None:
+    """(D, 1024): the top principal components of features that are wider than that."""
+    if features.shape[1] <= _MOST_DIRECTIONS:
+        return None
+    some = features[: 4 * _MOST_DIRECTIONS]
+    return torch.svd_lowrank(some, min(len(some), _MOST_DIRECTIONS), niter=1)[2]
+
+
 class LinearBasis:
     """Ridge regression on the centred features, or on their top principal components."""
 
     def __init__(self, folds: Folds) -> None:
-        features, self._directions = folds.features, None
-        if features.shape[1] > _MOST_DIRECTIONS:
-            some = features[: 4 * _MOST_DIRECTIONS]
-            self._directions = torch.svd_lowrank(some, min(len(some), _MOST_DIRECTIONS), niter=1)[2]
+        features, self._directions = folds.features, main_directions(folds.features)
+        if self._directions is not None:
             features = features @ self._directions
         self._centre = features.mean(0)
         self.ridge = Ridge(features - self._centre, folds.used, folds.targets, folds.groups)
@@ -39,7 +45,10 @@ class LinearBasis:
 
 @attrs.define
 class Lda(Member):
-    """Linear discriminant analysis. With over 2 K features, it reads ridge regression's K scores instead."""
+    """Linear discriminant analysis. With over 2 K features, it reads ridge regression's K scores instead.
+
+    Where the panel holds only some of the samples, it is also fitted to all of them, a chunk at a time.
+    """
 
     in_rounds = True
 
