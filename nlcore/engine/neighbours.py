@@ -7,7 +7,7 @@ from nlcore.api import row_chunks
 
 _MOST_EXACT = 4096
 _WIDTH = 48  # main directions, along which candidates are looked for
-_CELL_SIZE, _PROBES = 256, 6
+_CELL_SIZE, _PROBES = 128, 6
 _SAMPLES_A_CENTRE, _KMEANS_STEPS = 32, 3
 
 

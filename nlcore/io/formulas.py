@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable
 
-_FORMULA = r"[=+\-@\t\r']"
+_FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
@@ -18,9 +18,9 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
 
 def guarded(cell: str) -> str:
     """With an apostrophe before what would be a formula."""
-    formula = re.match(_FORMULA, cell) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
+    formula = cell.startswith(_FORMULA) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
     return f"'{cell}" if formula else cell
 
 
 def unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and re.match(_FORMULA, cell[1:]) else cell
+    return cell[1:] if cell.startswith("'") and cell.startswith(_FORMULA, 1) else cell

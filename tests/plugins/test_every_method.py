@@ -110,6 +110,7 @@ def test_cross_entropy_fails_on_five_gaussians_because_of_the_noise(noise):
     assert 0.12 < error_of_cross_entropy(noise) < 0.3
 
 
+@pytest.mark.slow
 @each("estimator", "utilizer", "strategy", but=("standard", "forward", "ce"))
 def test_defaults_beat_cross_entropy_on_five_gaussians(entry, tmp_path):
     noise, share = OTHER_PROMISES.get(entry.name, HALVES_THE_ERROR)
@@ -139,6 +140,7 @@ REFUSED = {
 }
 
 
+@pytest.mark.slow
 @every_method
 @pytest.mark.usefixtures("brief_fits")
 def test_awkward_data_trains_or_is_refused_before_training(entry, tmp_path):
@@ -156,6 +158,7 @@ def test_awkward_data_trains_or_is_refused_before_training(entry, tmp_path):
             assert_finite(nlcore.run(**arguments))
 
 
+@pytest.mark.slow
 @every_default
 def test_clean_labels_are_learned_too(entry, tmp_path):
     noise = "symmetric:0" if entry.name == "true" else None  # others are not told that there is no noise

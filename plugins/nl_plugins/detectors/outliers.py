@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from nl_plugins.detectors.blanks import blank_rows
-from nlcore import Detector, Finding, Inspection, option
+from nlcore import Detector, Finding, Inspection, option, row_chunks
 
 _FEWEST_SAMPLES, _FEWEST_FEATURES = 50, 64
 _CLOSEST, _WEIGHT_OF_LABELS = 4, 0.4
@@ -49,8 +49,12 @@ def _of_no_class(features: Tensor, labels: Tensor, neighbours: Tensor) -> Tensor
 
 def _cosine_to_neighbours(features: Tensor, neighbours: Tensor) -> Tensor:
     """The mean cosine to the closest. Among many features, all distances are alike, and only angles tell."""
-    points = normalize(features - features.mean(0))
-    return torch.stack([(points[rows] * points).sum(1) for rows in neighbours[:, :_CLOSEST].T]).mean(0)
+    points = features - features.mean(0)
+    normalize(points, out=points)
+    cosines = torch.empty(len(points))
+    for rows in row_chunks(len(points), _CLOSEST * points.shape[1]):
+        cosines[rows] = (points[neighbours[rows, :_CLOSEST]] * points[rows, None]).sum(2).mean(1)
+    return cosines
 
 
 @attrs.define

@@ -16,6 +16,7 @@ from nlcore import FittedModel, Task, independent_rows, row_chunks
 
 _MOST_STACKED = 2**17  # samples, on which the weight and the noise are fitted
 _TARGETS = 3  # classes of each sample's posterior, which after sharpening hold nearly all of it
+_CONVERGED = 0.01  # the share of targets whose class has changed, below which a round is not worth its passes
 _CHUNK_WIDTH = 64  # of the stored entries, at most
 
 
@@ -56,9 +57,12 @@ def fit_streamed(
         fit = fit_stacking(entries[None], columns, may_be_symmetric)
         return Streamed(scores, places, model, entries[None], fit, scores.argmax(1))
 
-    kept = fitted_to(SoftTargets(labels.unsqueeze(1), torch.ones(len(labels), 1)))
+    kept = fitted_to(targets := SoftTargets(labels.unsqueeze(1), torch.ones(len(labels), 1)))
     for _ in range(rounds - 1 if beats_class_prior(kept.fit) else 0):
-        later = fitted_to(_next_targets(kept, labels))
+        earlier, targets = targets, _next_targets(kept, labels)
+        if (targets.classes[:, 0] != earlier.classes[:, 0]).float().mean() < _CONVERGED:
+            break
+        later = fitted_to(targets)
         if stops_early and fits_worse(later.stacked, later.fit, kept.stacked, kept.fit):
             break
         kept = attrs.evolve(later, guesses=kept.guesses)
