@@ -19,6 +19,7 @@ nav:
   - Finding wrong labels: audit.md
   - The default: default.md
   - Its ensemble: ensemble.md
+  - Large data: scale.md
   - Choosing a method: choosing.md
   - Comparing methods: benchmarks.md
   - Writing a plugin: plugins.md

@@ -53,9 +53,9 @@ def _outline(node: ast.stmt, indent: str) -> list[str]:
     head = copy.copy(node)
     head.body = [ast.Pass()]
     head.decorator_list = [
-        mark
+        ast.Name(name)
         for mark in node.decorator_list
-        if ast.unparse(mark) in ("property", "classmethod", "staticmethod")
+        if (name := ast.unparse(mark).removeprefix("cached_")) in ("property", "classmethod", "staticmethod")
     ]
     lines = [indent + line for line in ast.unparse(head).splitlines()[:-1]]
     members = node.body if isinstance(node, ast.ClassDef) else node.body[: bool(ast.get_docstring(node))]

@@ -15,8 +15,8 @@ def _search(queries: Tensor, points: Tensor, count: int) -> Tensor:
     """(Q, count): the nearest points. Many are split into cells by k-means, of which a query probes the nearest."""
     if len(points) <= _MOST_EXACT:
         found = torch.empty(len(queries), count, dtype=torch.long)
-        for rows in row_chunks(len(queries), len(points)):
-            found[rows] = _closeness(queries[rows], points).topk(count).indices
+        for chunk in row_chunks(len(queries), len(points)):
+            found[chunk] = _closeness(queries[chunk], points).topk(count).indices
         return found
     centres = _centres(points, len(points) // _CELL_SIZE)
     probed = _search(queries, centres, _PROBES)

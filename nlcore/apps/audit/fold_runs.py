@@ -89,7 +89,7 @@ class FoldRuns:
         Loop(job, scorer, Recorder(job, None, 0, time.perf_counter())).run(None)
         logits = [*job.feed_of(unseen).logits(job.strategy.predictors())] if len(unseen) else []
         if not held_out.any():
-            logits = [*(part for _, part in training_logits(job, job.held_out_logits())), *logits]
+            logits = [*training_logits(job, job.held_out_logits()), *logits]
         tensors = {"unseen": torch.cat(logits).cpu()}
         estimator = self._config.plugin("estimator")
         # Out-of-fold predictions show T better than training dynamics do.

@@ -76,6 +76,10 @@ class Revise(Estimator):
         return self.base.per_sample
 
     @property
+    def factorised(self) -> bool:
+        return False  # the slack is added to whole matrices
+
+    @property
     def frozen(self) -> bool:
         return self.base.frozen and self.when == "after"
 

@@ -207,10 +207,10 @@ def test_a_plan_lists_the_stages_and_writes_nothing(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("estimator", ["bltm", "meidtm"])
-def test_a_per_sample_t_over_5000_classes_is_refused(estimator):
+@pytest.mark.parametrize(("estimator", "settings"), [("bltm", {}), ("meidtm", {"meidtm.tied_above": "none"})])
+def test_a_per_sample_t_over_5000_classes_is_refused(estimator, settings):
     with pytest.raises(UsageError, match=r"5,000 classes needs about .* --estimator confident-joint"):
-        nlcore.run(data=blobs(10_000, 5000), estimator=estimator)
+        nlcore.plan(data=blobs(10_000, 5000), estimator=estimator, set=settings)
 
 
 def test_a_launch_that_did_not_join_up_is_refused(monkeypatch):

@@ -22,20 +22,20 @@ FLAGS = {
 
 
 def test_dynamics_are_the_mean_of_the_recorded_passes():
-    dynamics = Dynamics(3)
+    dynamics = Dynamics(torch.zeros(3), 2)
     dynamics.start_epoch(0, recording=True)
     dynamics.record(torch.tensor([0, 1, 0]), torch.tensor([[0.9, 0.1], [0.2, 0.8], [0.5, 0.5]]).log())
     final = torch.tensor([[0.5, 0.5], [0.5, 0.5], [0.25, 0.75]]).log()
     # The first sample's odds are the geometric mean of 9 and 1.
-    assert dynamics.mean_logits(slice(3), final).softmax(1) == close([[0.75, 0.25], [0.2, 0.8], [0.25, 0.75]])
+    assert dynamics.mean_or(final, slice(3)).softmax(1) == close([[0.75, 0.25], [0.2, 0.8], [0.25, 0.75]])
 
 
 def test_the_second_epoch_counts_eight_times_the_first():
-    dynamics = Dynamics(1)
+    dynamics = Dynamics(torch.zeros(1), 2)
     for index, logit in enumerate([9.0, 0.0]):
         dynamics.start_epoch(index, recording=True)
         dynamics.record(torch.tensor([0]), torch.tensor([[logit, 0]]))
-    first, second = dynamics.mean_logits(slice(1), torch.zeros(1, 2))[0]
+    first, second = dynamics.mean_logits(1)[0]
     assert first - second == close(1)
 
 

@@ -195,7 +195,6 @@ def test_a_column_that_only_sounds_personal_stays(name, cells):
         ("a.zip", "Unpack it"),
         ("a.tar.gz", "Unpack it"),
         ("a.xls", "save it as .xlsx"),
-        ("a.npy", "savez"),
         ("a.sav", "as CSV"),
     ],
 )

@@ -14,7 +14,7 @@ def method_of(**arguments):
     return tuple(nlcore.plan(**arguments).config["run"][kind] for kind in PARTS)
 
 
-def test_it_follows_the_inputs(tmp_path):
+def test_it_follows_the_inputs(tmp_path, monkeypatch):
     assert method_of(data=blobs()) == ("model-selection", "panel", "posterior", "panel")
     assert method_of(data=picture_folder(tmp_path, side=16)) == ("online-em", "dynamics", "posterior", "none")
     assert method_of(data=tmp_path, backbone=planted.Pretrained()) == (
@@ -23,7 +23,9 @@ def test_it_follows_the_inputs(tmp_path):
         "posterior",
         "panel",
     )
-    assert method_of(data=blobs(2002, 1001)) == ("recount", "none", "none", "none")
+    assert method_of(data=blobs(2002, 1001)) == method_of(data=blobs())
+    monkeypatch.setattr("nl_plugins.ensemble.panel.StackedEnsemble.most_classes", 2)
+    assert method_of(data=blobs()) == ("recount", "none", "none", "none")
 
 
 def test_a_named_pair_takes_the_place_of_its_own():
