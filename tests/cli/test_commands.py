@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import time
 
 import attrs
+import numpy as np
 import psutil
 import pyarrow as pa
 import pytest
@@ -211,6 +213,28 @@ def test_an_audit_under_a_launcher_equals_one_in_a_single_process(tmp_path):
     alone = nlcore.audit(root, backbone=f"hf:{model}", set={"train.precision": "fp32"})
     together = {row["id"]: float(row["p_wrong"]) for row in rows_of(tmp_path / "two/issues.csv")}
     assert [together[name] for name in alone.ids] == pytest.approx(alone.p_wrong, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_two_processes_share_the_member_that_streams_and_flag_what_one_does(tmp_path):
+    train = blobs(1000, 5).train
+    np.save(tmp_path / "x.npy", train.inputs.numpy())
+    np.save(tmp_path / "y.npy", np.where(np.arange(1000) % 5, train.labels, train.labels.roll(1)))
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", "nl_cli"]
+    flags = ["--set", "panel.most_samples=100", "--out", tmp_path / "two"]
+    subprocess.run([*torchrun, "audit", tmp_path / "x.npy", *flags], check=True)
+    alone = nlcore.audit(tmp_path / "x.npy", set={"panel.most_samples": 100})
+    together = {row["id"]: float(row["p_wrong"]) for row in rows_of(tmp_path / "two/issues.csv")}
+    assert alone.record["panel_shares"]["lda on all samples"] > 0.1
+    assert [together[name] for name in alone.ids] == pytest.approx(alone.p_wrong, abs=1e-3)
+
+
+def test_an_audits_dry_run_estimates_the_memory_and_writes_nothing(nl, tmp_path):
+    code, out, _ = nl("audit", "digits", "--dry-run", "--out", tmp_path / "audit")
+    assert code == 0
+    assert re.search(r"Classes +10 *\nMemory +about 0\.\d GB", out)
+    assert not (tmp_path / "audit").exists()
 
 
 @pytest.mark.slow

@@ -101,9 +101,13 @@ class BenchFile:
         }
         about, baseline = str(tables.get("about", "")), tables.get("baseline")
         peer, set_aside = tables.get("cleanlab", False), tables.get("set_aside", [])
-        if not (isinstance(peer, bool) and isinstance(set_aside, list) and (peer or not set_aside)):
+        if not (isinstance(peer, bool) and isinstance(set_aside, list)):
             raise UsageError(
                 f"In {path}, write cleanlab = true, and set_aside as a list of some of the data."
+            )
+        if set_aside and not peer:
+            raise UsageError(
+                f"In {path}, set_aside is for the comparison with cleanlab. Write cleanlab = true, or set_aside = []."
             )
         if not isinstance(maths := tables.get("maths", False), bool):
             raise UsageError(f"In {path}, write maths = true, or leave it out.")
