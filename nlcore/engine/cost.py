@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from nlcore.api import Network, Panel, Predictor, Strategy, Trainable, table_bytes
+from nlcore.engine.footprint import inspection_bytes
 from nlcore.engine.job import Job
 from nlcore.engine.optimisers import Optimisers
 from nlcore.store import snapshot
@@ -70,5 +71,12 @@ def _for_all_samples(job: Job) -> int:
     reads_inputs = Panel.reads(job.context.input_shape)
     width = math.prod(job.context.input_shape) if reads_inputs else job.learners[0].network.width
     predictors = (each.plugin for each in job.config.with_parts() if isinstance(each.plugin, Predictor))
-    needs = [each.bytes_needed(count, width, classes) for each in predictors if job.hardware.on_cpu]
-    return max([tables, *needs])
+    # An estimator's own predictor is given a standardised copy of the inputs.
+    needs = [
+        each.bytes_needed(count, width, classes)
+        + 4 * count * width * (each is not job.config.plugin("predictor"))
+        for each in predictors
+        if job.hardware.on_cpu
+    ]
+    searches = reads_inputs and job.hardware.on_cpu and job.settings.validation.near_copies
+    return max([tables, *needs]) + (inspection_bytes(count, width) if searches else 0)

@@ -43,6 +43,8 @@ def measure(flags):
     call = ["audit", "x.npy"] if flags.job == "audit" else ["run", "--data", "x.npy"]
     call += flags.flags.split()
     planned = float(re.search(r"Memory +about ([\d.]+) GB", timed(*NL, *call, "--dry-run")[1])[1])
+    if flags.plan_only:
+        return {"nl": {"planned_gb": planned}}
     figures = {"nl": {"planned_gb": planned, **timed(*NL, *call, "--out", "out")[0]}}
     figures["nl"]["f1"] = json.loads(Path("out/result.json").read_text())["flag_f1"]
     if flags.peer:
@@ -65,6 +67,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--flags", default="", help="for nl")
     parser.add_argument("--peer", choices=("logistic", "batched"))
+    parser.add_argument("--plan-only", action="store_true", help="stop after --dry-run")
     parser.add_argument("--two-processes", action="store_true")
     parser.add_argument(
         "--records", type=lambda text: Path(text).absolute(), help="a JSON Lines file to append to"
