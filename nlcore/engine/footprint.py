@@ -3,7 +3,7 @@
 from nlcore.api import BYTES_A_SAMPLE
 from nlcore.engine.inspection import inspected_width
 
-_PROGRAM = 550_000_000  # Python with torch and the plugins
+_PROGRAM = 800_000_000  # Python with torch and the plugins, and the chunks at work
 
 
 def inspection_bytes(count: int, width: int) -> int:

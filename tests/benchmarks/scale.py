@@ -13,11 +13,13 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
-import torch
 from common import NL, append_record, hardware, timed
 from embeddings import embeddings
 
-from nl_plugins.problems.catalogue import Problem
+from nlcore.config.choosing import choose
+from nlcore.config.request import Request
+from nlcore.engine import Hardware, Silent
+from nlcore.runs.starting import assemble
 
 PEER = str(Path(__file__).with_name("scale_peer.py"))
 LAUNCHER = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
@@ -26,8 +28,10 @@ LAUNCHER += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", "nl_cli
 
 def write_arrays(flags):
     if flags.clinc:
-        torch.manual_seed(0)
-        train = Problem(name="clinc-symmetric", data_dir=flags.clinc).load().train
+        request = {"data": "problem:clinc-symmetric", "data_dir": flags.clinc, "set": {"hf.ngrams": 0}}
+        train = assemble(
+            choose(Request.of(request)), Hardware(), Silent()
+        ).splits.data.train  # MiniLM's embeddings
         arrays = train.inputs, train.labels, train.clean
     else:
         arrays = embeddings(flags.samples, flags.classes, flags.mistakes)

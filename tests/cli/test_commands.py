@@ -233,7 +233,7 @@ def test_two_processes_share_the_member_that_streams_and_flag_what_one_does(tmp_
 def test_an_audits_dry_run_estimates_the_memory_and_writes_nothing(nl, tmp_path):
     code, out, _ = nl("audit", "digits", "--dry-run", "--out", tmp_path / "audit")
     assert code == 0
-    assert re.search(r"Classes +10 *\nMemory +about 0\.\d GB", out)
+    assert re.search(r"Classes +10 *\nMemory +about [01]\.\d GB", out)
     assert not (tmp_path / "audit").exists()
 
 

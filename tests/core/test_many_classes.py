@@ -88,5 +88,5 @@ def test_predictions_are_written_as_they_come_and_built_when_asked(tmp_path):
 
 def test_an_audit_that_cannot_fit_is_refused(monkeypatch):
     monkeypatch.setattr("nlcore.api.memory.memory_limit", lambda: 10**8)
-    with pytest.raises(UsageError, match=r"2,400 samples in 80 classes needs about 0\.6 GB"):
+    with pytest.raises(UsageError, match=r"2,400 samples in 80 classes needs about 0\.8 GB"):
         nlcore.audit(data())

@@ -29,6 +29,8 @@ _MIXTURE_PENALTY = 1.25
 """Errors that a mixture makes, for each point of agreement with the labels that it loses."""
 _MOST_FOR_EVIDENT = 10
 """Mistakes for each evident one. Labellers who err on hard samples also err on some easy ones, and models do not."""
+_MOST_CLASSES_TO_DOUBT = 64
+"""Among more, mistakes that followed the content could not pass for symmetric, and a mixture only adds its errors."""
 _MOST_SHARPENING, _BISECTIONS = 64.0, 7  # so the factor is found to within 3%
 _NEAR_ENOUGH = 0.99  # of the target rate, which the posterior may only approach
 _EM_STEPS, _MIXTURE_STEPS, _MIXTURE_T_STEPS = 4, 3, 20  # budgets: each is a pass over N x K numbers
@@ -60,8 +62,11 @@ def identify_noise(
         fit = zero_rate_if_insignificant(fit, scores)
     logits = fit.stacking(scores, columns)
     evident = max(fit.least_rate, confident_rate(logits, columns, conservative))
-    by_mixture = 0 if linear_scores is None else mixture_rate(linear_scores, logits, columns, evident)
-    return _sharpened_to_rate(fit, logits, max(evident, by_mixture))
+    if linear_scores is None or (fit.symmetric and columns.num_classes > _MOST_CLASSES_TO_DOUBT):
+        return _sharpened_to_rate(fit, logits, evident)
+    return _sharpened_to_rate(
+        fit, logits, max(evident, mixture_rate(linear_scores, logits, columns, evident))
+    )
 
 
 def beats_class_prior(fit: NoiseFit) -> bool:
