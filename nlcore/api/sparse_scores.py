@@ -69,7 +69,7 @@ class SparseScores(Tensor):
     def __deepcopy__(self, memo: object) -> Tensor:
         return self.clone()
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return f"SparseScores({len(self)} samples, {self.shape[1]} classes)"
 
     @classmethod
