@@ -36,7 +36,7 @@ class Dynamics:
             self._means = zero_logits(self._labels, self._num_classes)
             self._weights = logits.new_zeros(len(self._labels))
         self._weights.index_add_(0, ids, logits.new_ones(len(ids)), alpha=self._weight)
-        means, firsts = self._means[ids], torch.searchsorted(ids.sort().values, ids)
+        means, firsts = self._means[ids], torch.searchsorted(ids.sort().values, ids.contiguous())
         steps = (logits.log_softmax(1) - means) * (self._weight / self._weights[ids]).unsqueeze(1)
         # The rows of a sample that the batch holds twice each get both steps.
         self._means[ids] = means + torch.zeros_like(steps).index_add_(0, firsts, steps)[firsts]
