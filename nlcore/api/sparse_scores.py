@@ -95,9 +95,8 @@ class SparseScores(Tensor):
             return SparseScores.of(classes[args[1]], entries[args[1]], width)
         if name == "topk" and len(args) == 1 and args[0] <= _KEPT:
             ranked = entries[:, :-1].clone()
-            ranked[:, 0].nextafter_(
-                ranked.new_tensor(-torch.inf)
-            )  # in a tie, the label must not be the guess
+            # In a tie, the label must not be the guess.
+            ranked[:, 0].nextafter_(ranked.new_tensor(-torch.inf))
             places = ranked.topk(args[0]).indices
             return torch.return_types.topk((entries.gather(1, places), classes.gather(1, places).long()))
         if args not in ((1,), (-1,)):

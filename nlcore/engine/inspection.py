@@ -66,9 +66,8 @@ class DataInspection(Inspection):
         count = len(self._data.train)
         rows = slice(0, count, 1 + count // _MOST_FOR_SCALING)
         some = _flat(self._encoded.train, rows)
-        scaling: Callable[[Tensor], Tensor] = (
-            nn.Identity()
-        )  # pixels, and a backbone's features, share one scale
+        # Pixels, and a backbone's features, share one scale.
+        scaling: Callable[[Tensor], Tensor] = nn.Identity()
         if self.kind.name == FEATURES:
             labels = one_hot(self.labels[rows].clamp_min(0)).float()
             scaling = discover().function("scaling for detectors")(some, labels)

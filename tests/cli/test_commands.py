@@ -19,6 +19,9 @@ from nl_cli import summaries, terminal
 from nl_plugins.backbones.hf import HuggingFace
 from support import blobs, picture_folder, rows_of, same_weights
 
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+TORCHRUN += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+
 
 def test_help_and_the_list_import_no_torch():
     script = (
@@ -187,8 +190,7 @@ def test_a_signal_ends_with_the_resume_command(number, nl, tmp_path, monkeypatch
 
 @pytest.mark.slow
 def test_a_process_that_dies_ends_the_other(tmp_path):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-    process = started([*torchrun, "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"], tmp_path / "run")
+    process = started(TORCHRUN, tmp_path / "run")
     workers = psutil.Process(process.pid).children()
     next(worker for worker in workers if worker.environ()["RANK"] == "1").kill()
     err = ended(process)
@@ -203,11 +205,11 @@ def test_an_audit_under_a_launcher_equals_one_in_a_single_process(tmp_path):
     model = HuggingFace.example_options(tmp_path / "model", None)["model"]
     root = picture_folder(tmp_path / "in", each=21)
     (root / "red/0.png").rename(root / "blue/moved.png")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", "nl_cli"]
     flags = ["--backbone", f"hf:{model}", "--set", "train.precision=fp32", "--out", tmp_path / "two"]
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
-    done = subprocess.run([*torchrun, "audit", root, *flags], capture_output=True, text=True, env=environment)
+    done = subprocess.run(
+        [*TORCHRUN, "-m", "nl_cli", "audit", root, *flags], capture_output=True, text=True, env=environment
+    )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("report.html") == 1
     alone = nlcore.audit(root, backbone=f"hf:{model}", set={"train.precision": "fp32"})
@@ -220,10 +222,8 @@ def test_two_processes_share_the_member_that_streams_and_flag_what_one_does(tmp_
     train = blobs(1000, 5).train
     np.save(tmp_path / "x.npy", train.inputs.numpy())
     np.save(tmp_path / "y.npy", np.where(np.arange(1000) % 5, train.labels, train.labels.roll(1)))
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", "nl_cli"]
     flags = ["--set", "panel.most_samples=100", "--out", tmp_path / "two"]
-    subprocess.run([*torchrun, "audit", tmp_path / "x.npy", *flags], check=True)
+    subprocess.run([*TORCHRUN, "-m", "nl_cli", "audit", tmp_path / "x.npy", *flags], check=True)
     alone = nlcore.audit(tmp_path / "x.npy", set={"panel.most_samples": 100})
     together = {row["id"]: float(row["p_wrong"]) for row in rows_of(tmp_path / "two/issues.csv")}
     assert alone.record["panel_shares"]["lda on all samples"] > 0.1
