@@ -77,7 +77,6 @@ def streamed_predictions(
         model=model,
         unlabelled=_of_unlabelled(task, model),
         shares={STREAMED: 1.0},
-        guesses=present[streamed.guesses[streamed.places]],
     )
 
 

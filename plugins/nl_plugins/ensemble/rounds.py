@@ -14,7 +14,6 @@ from torch import Tensor
 from nl_plugins.maths.columns import ClassColumns
 from nl_plugins.maths.stacking import (
     NoiseFit,
-    Stacking,
     fit_stacking,
     posterior_of,
     sharpened_to_margin,
@@ -70,13 +69,10 @@ def fit_round(members: Mapping[str, Member], folds: Folds, targets: Tensor) -> t
 
 def next_targets(chains: Sequence[Tensor], scores: Tensor, fit: NoiseFit, evidence: Tensor) -> Tensor:
     """(chains, N, K): each chain's posterior, under its own scores, sharpened."""
-    return posterior_of(stacking_for_targets(fit, scores)(chains), evidence)
-
-
-def stacking_for_targets(fit: NoiseFit, scores: Tensor) -> Stacking:
     stacking = sharpened_to_margin(fit.stacking, scores, fit.columns)
-    # Otherwise the offsets hold the labellers' liking for some classes, which must not grow.
-    return stacking if fit.symmetric else attrs.evolve(stacking, offsets=fit.stacking.offsets)
+    if not fit.symmetric:  # the offsets then hold the labellers' liking for some classes, which must not grow
+        stacking = attrs.evolve(stacking, offsets=fit.stacking.offsets)
+    return posterior_of(stacking(chains), evidence)
 
 
 def fits_worse(later: Tensor, later_fit: NoiseFit, earlier: Tensor, earlier_fit: NoiseFit) -> bool:

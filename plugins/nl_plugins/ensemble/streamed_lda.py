@@ -15,16 +15,6 @@ _SHRINKAGE = 1e-3  # of the covariance, as a share of the mean variance: feature
 
 
 @attrs.frozen(eq=False)
-class SoftTargets:
-    """Each sample's few likeliest classes."""
-
-    classes: Tensor
-    """(N, C)"""
-    weights: Tensor
-    """(N, C), which sum to 1 in each row."""
-
-
-@attrs.frozen(eq=False)
 class Moments:
     """The sufficient statistics of some samples."""
 
@@ -82,7 +72,7 @@ class StreamedLda:
         self._folds = fold_of.argsort(stable=True).split(fold_of.unique(return_counts=True)[1].tolist())
         first = self._scaled(slice(_FIRST_ROWS)).cpu()
         self._centre, self._directions = first.mean(0), main_directions(first)
-        self._scatters = task.in_parallel(self._scatter_of, self._folds)
+        self._width = (first if self._directions is None else self._directions).shape[1]
 
     def _scaled(self, places: Tensor | slice) -> Tensor:
         return self._scaling(self._task.inputs[self._rows[places]].to(self._task.device).float())
@@ -95,24 +85,19 @@ class StreamedLda:
             features = self._scaled(fold[chunk]) - centre
             yield fold[chunk], features if directions is None else features @ directions
 
-    def _scatter_of(self, fold: Tensor) -> Tensor:
-        products = ((features.T @ features).cpu().double() for _, features in self._chunks(fold, 1))
-        return sum(products, torch.zeros(()))
+    def fit(self, weights: Tensor) -> tuple[Tensor, Affine]:
+        """From a weight for each sample: (N, K) out-of-fold scores, sparse if they are many, and the model of all."""
 
-    def fit(self, targets: SoftTargets) -> tuple[Tensor, Affine]:
-        """(N, K) out-of-fold scores, which are sparse if they are many, and the model of all samples."""
-
-        def moments_of(index: int) -> Moments:
-            fold, scatter, device = self._folds[index], self._scatters[index], self._task.device
-            sums = torch.zeros(self._num_classes, len(scatter), device=device)
+        def moments_of(fold: Tensor) -> Moments:
+            device, width = self._task.device, self._width
+            sums, scatter = torch.zeros(self._num_classes, width, device=device), torch.zeros(()).double()
             for places, features in self._chunks(fold, 1):
-                classes, weights = targets.classes[places].to(device), targets.weights[places].to(device)
-                for column in range(classes.shape[1]):
-                    sums.index_add_(0, classes[:, column], weights[:, column, None] * features)
-            sizes = targets.classes[fold].flatten().bincount(targets.weights[fold].flatten(), len(sums))
-            return Moments(sizes, sums.cpu(), scatter)
+                weighted = weights[places, None].to(device) * features
+                sums.index_add_(0, self._labels[places].to(device), weighted)
+                scatter = scatter + (weighted.T @ features).cpu().double()
+            return Moments(self._labels[fold].bincount(weights[fold], len(sums)), sums.cpu(), scatter)
 
-        parts = self._task.in_parallel(moments_of, range(len(self._folds)))
+        parts = self._task.in_parallel(moments_of, self._folds)
         fields = zip(*(attrs.astuple(part, recurse=False) for part in parts), strict=True)
         whole = Moments(*(sum(each[1:], each[0]) for each in fields))
         scores = zero_logits(self._labels, self._num_classes)
@@ -132,5 +117,5 @@ class StreamedLda:
             else:
                 scores[fold] = own
         model = shrunk_discriminant(whole)
-        weights = model.weights if self._directions is None else self._directions @ model.weights
-        return scores, Affine(weights=weights, bias=model.bias - self._centre @ weights)
+        slopes = model.weights if self._directions is None else self._directions @ model.weights
+        return scores, Affine(weights=slopes, bias=model.bias - self._centre @ slopes)

@@ -5,18 +5,16 @@ import copy
 import attrs
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from nl_plugins.ensemble.rounds import fits_worse, stacking_for_targets
-from nl_plugins.ensemble.streamed_lda import SoftTargets, StreamedLda
+from nl_plugins.ensemble.rounds import fits_worse
+from nl_plugins.ensemble.streamed_lda import StreamedLda
 from nl_plugins.maths.columns import columns_of
 from nl_plugins.maths.noise_rate import beats_class_prior, counted_matrix
 from nl_plugins.maths.stacking import NoiseFit, fit_stacking, posterior_of
 from nlcore import FittedModel, Task, independent_rows, row_chunks
 
 _MOST_STACKED = 2**17  # samples, on which the weight and the noise are fitted
-_TARGETS = 3  # classes of each sample's posterior, which after sharpening hold nearly all of it
-_CONVERGED = 0.01  # the share of targets whose class has changed, below which a round is not worth its passes
+_CONVERGED = 0.01  # the mean change of a weight, below which a round is not worth its passes
 _CHUNK_WIDTH = 64  # of the stored entries, at most
 
 
@@ -30,12 +28,10 @@ class Streamed:
     stacked: Tensor
     """(1, m, C): the stored entries that `fit` rests on."""
     fit: NoiseFit
-    guesses: Tensor
-    """(n,), by the first round. In later ones, a label has had a little say in other samples' targets."""
 
 
 def streaming_bytes(count: int, width: int, num_classes: int) -> int:
-    """Three tables of scores and the targets; the stacking's temporaries; the folds' sums; and copies of T."""
+    """Three tables of scores and the weights; the stacking's temporaries; the folds' sums; and copies of T."""
     return 600 * count + 1600 * min(count, _MOST_STACKED) + 4 * num_classes * (24 * width + 6 * num_classes)
 
 
@@ -51,35 +47,37 @@ def fit_streamed(
     # A label that a group repeats would make chance look significant.
     stacked_rows = independent_rows(labels, task.groups[rows])[:_MOST_STACKED]
 
-    def fitted_to(targets: SoftTargets) -> Streamed:
-        scores, model = member.fit(targets)
+    def fitted_with(weights: Tensor) -> Streamed:
+        scores, model = member.fit(weights)
         entries, columns = columns_of(scores.index_select(0, stacked_rows), labels[stacked_rows])
         fit = fit_stacking(entries[None], columns, may_be_symmetric)
-        return Streamed(scores, places, model, entries[None], fit, scores.argmax(1))
+        return Streamed(scores, places, model, entries[None], fit)
 
-    kept = fitted_to(targets := SoftTargets(labels.unsqueeze(1), torch.ones(len(labels), 1)))
+    kept = fitted_with(weights := torch.ones(len(labels)))
     for _ in range(rounds - 1 if beats_class_prior(kept.fit) else 0):
-        earlier, targets = targets, _next_targets(kept, labels)
-        if (targets.classes[:, 0] != earlier.classes[:, 0]).float().mean() < _CONVERGED:
+        earlier, weights = weights, _chances_of_right_labels(kept, labels)
+        if (weights - earlier).abs().mean() < _CONVERGED:
             break
-        later = fitted_to(targets)
+        later = fitted_with(weights)
         if stops_early and fits_worse(later.stacked, later.fit, kept.stacked, kept.fit):
             break
-        kept = attrs.evolve(later, guesses=kept.guesses)
+        kept = later
     return kept
 
 
-def _next_targets(streamed: Streamed, labels: Tensor) -> SoftTargets:
-    """The largest entries of each sample's sharpened posterior."""
+def _chances_of_right_labels(streamed: Streamed, labels: Tensor) -> Tensor:
+    """The next round's weights, by the posterior as it was fitted.
+
+    All folds share them. If a doubted sample joined another class, or p were sharpened, a class would come to hold the
+    samples that resemble its own, and each of those would vouch for itself through them.
+    """
     fit = streamed.fit
     posterior = posterior_of(fit.stacking(streamed.stacked, fit.columns), fit.evidence)
     matrix = counted_matrix(posterior, fit.columns, fit.symmetric)
-    stacking, classes, weights = stacking_for_targets(fit, streamed.stacked), [], []
+    chances = []
     for chunk in row_chunks(len(labels), _CHUNK_WIDTH):
         some = streamed.scores.index_select(0, torch.arange(chunk.start, chunk.stop))
         entries, columns = columns_of(some, labels[chunk])
-        joint = posterior_of(stacking([entries], columns), columns.evidence(matrix))
-        largest = columns.table_of(joint.clamp_min(1e-30).log()).topk(min(_TARGETS, len(matrix)))
-        classes.append(largest.indices)
-        weights.append(normalize(largest.values.exp(), p=1, eps=1e-30))
-    return SoftTargets(torch.cat(classes), torch.cat(weights))
+        posterior = posterior_of(fit.stacking([entries], columns), columns.evidence(matrix))
+        chances.append(posterior.gather(1, columns.places[:, None]).squeeze(1))
+    return torch.cat(chances)

@@ -115,9 +115,12 @@ def zero_rate_if_insignificant(fit: NoiseFit, scores: Tensor) -> NoiseFit:
 def margin_bands(logits: Tensor, columns: ClassColumns) -> Tensor:
     """(N,): within each predicted class, 0 for the samples with the largest margins, 1 for as many next, and so on.
 
-    Equal margins, which trees and repeated rows give, share a band.
+    Equal margins, which trees and repeated rows give, share a band. With shortlists all classes rank together, as
+    a class's few best predictions may still be unsure.
     """
-    predicted = columns.guesses(logits)
+    predicted = (
+        torch.zeros_like(columns.labels) if isinstance(columns, Shortlists) else columns.guesses(logits)
+    )
     levels = (-margins(columns.listed(logits))).unique(return_inverse=True)[1]
     keys = predicted * len(logits) + levels
     in_order = keys.sort().values

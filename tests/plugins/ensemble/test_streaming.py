@@ -71,6 +71,17 @@ def test_it_finds_which_way_the_mistakes_go():
     assert found.matrix.diagonal(1).mean() > 10 * found.matrix.diagonal(-1).mean()
 
 
+def test_later_rounds_gain_on_new_samples_what_they_gain_out_of_fold():
+    train = blobs(2 * COUNT, 2 * CLASSES, 256, distance=5.2).train
+    (inputs, unseen), (clean, of_unseen) = train.inputs.split(COUNT), train.labels.split(COUNT)
+    torch.manual_seed(0)
+    labels = clean.where(torch.arange(COUNT) % 5 > 0, torch.randint(2 * CLASSES, (COUNT,)))
+    found, _ = flags(inputs, labels, 2 * CLASSES)
+    on_new_samples = (found.model(unseen).argmax(1) == of_unseen).float().mean()
+    assert 0.3 < on_new_samples < 0.8  # the classes overlap
+    assert (found.guesses == clean).float().mean() < on_new_samples + 0.03
+
+
 @pytest.mark.parametrize("copies", [1, 5])
 def test_labels_that_say_nothing_get_no_flag(copies):
     """Not even where groups repeat a label."""
