@@ -14,7 +14,8 @@ from nl_plugins.maths.stacking import NoiseFit, fit_stacking, posterior_of
 from nlcore import FittedModel, Task, independent_rows, row_chunks
 
 _MOST_STACKED = 2**17  # samples, on which the weight and the noise are fitted
-_CONVERGED = 0.01  # the mean change of a weight, below which a round is not worth its passes
+_LEAST_CHANCE = 0.1  # of a right label, for its sample to stay in the next round
+_CONVERGED = 0.01  # the share of samples that leave or return, below which a round is not worth its passes
 _CHUNK_WIDTH = 64  # of the stored entries, at most
 
 
@@ -55,7 +56,9 @@ def fit_streamed(
 
     kept = fitted_with(weights := torch.ones(len(labels)))
     for _ in range(rounds - 1 if beats_class_prior(kept.fit) else 0):
-        earlier, weights = weights, _chances_of_right_labels(kept, labels)
+        # All folds share the weights, so only plainly wrong labels go, and none is changed. Otherwise a class would
+        # come to hold the samples that resemble its own, and each of those would vouch for itself through them.
+        earlier, weights = weights, (_chances_of_right_labels(kept, labels) > _LEAST_CHANCE).float()
         if (weights - earlier).abs().mean() < _CONVERGED:
             break
         later = fitted_with(weights)
@@ -66,11 +69,6 @@ def fit_streamed(
 
 
 def _chances_of_right_labels(streamed: Streamed, labels: Tensor) -> Tensor:
-    """The next round's weights, by the posterior as it was fitted.
-
-    All folds share them. If a doubted sample joined another class, or p were sharpened, a class would come to hold the
-    samples that resemble its own, and each of those would vouch for itself through them.
-    """
     fit = streamed.fit
     posterior = posterior_of(fit.stacking(streamed.stacked, fit.columns), fit.evidence)
     matrix = counted_matrix(posterior, fit.columns, fit.symmetric)
