@@ -72,8 +72,9 @@ def test_it_finds_which_way_the_mistakes_go():
 
 
 def test_later_rounds_gain_on_new_samples_what_they_gain_out_of_fold():
-    train = blobs(2 * COUNT, 2 * CLASSES, 256, distance=5.2).train
-    (inputs, unseen), (clean, of_unseen) = train.inputs.split(COUNT), train.labels.split(COUNT)
+    train = blobs(COUNT + 10_000, 2 * CLASSES, 256, distance=5.2).train
+    inputs, unseen = train.inputs.tensor_split([COUNT])
+    clean, of_unseen = train.labels.tensor_split([COUNT])
     torch.manual_seed(0)
     labels = clean.where(torch.arange(COUNT) % 5 > 0, torch.randint(2 * CLASSES, (COUNT,)))
     found, _ = flags(inputs, labels, 2 * CLASSES)
