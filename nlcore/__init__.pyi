@@ -20,7 +20,7 @@ from .api.panel import Panel
 from .api.per_sample import PerSample
 from .api.predictors import Predictor, Task
 from .api.samples import Samples
-from .api.sources import Backbone, DataSource, Noise, NoiseModel, Unlabelled
+from .api.sources import Backbone, DataSource, Noise, NoiseModel, Suspect, Unlabelled
 from .api.sparse_scores import (
     SparseScores,
     collect_logits,
@@ -35,6 +35,9 @@ from .apps.audit.findings import Audit
 from .apps.audit.workflow import audit
 from .apps.bench.workflow import Comparison, bench
 from .apps.classifier import NoisyLabelClassifier
+from .apps.own_loop.monitor import LabelMonitor
+from .apps.own_loop.robust_loss import RobustLoss, loss
+from .apps.own_loop.transition import estimate_transition
 from .io import Table
 from .runs import Prediction, apply, export, load, plan, predict, resume, run
 from .store import Plan, Result
@@ -48,5 +51,6 @@ __all__ = [
     "TrainingError", "Transition", "Unlabelled", "UsageError", "Utilizer", "WarmUp", "apply", "audit",
     "bench", "export", "hookimpl", "load", "option", "part", "parts", "plan", "predict", "resume", "run",
     "Supplement", "state", "stratified_folds", "suggestion", "SparseScores", "collect_logits", "fits_whole",
-    "independent_rows", "row_chunks", "rows_that_fit", "zero_logits",
+    "independent_rows", "row_chunks", "rows_that_fit", "zero_logits", "LabelMonitor", "RobustLoss",
+    "estimate_transition", "loss", "Suspect",
 ]  # fmt: skip

@@ -6,6 +6,7 @@ import shlex
 import time
 import warnings
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,6 +29,14 @@ def _new_folder() -> Path:
     stamp = time.strftime("%Y%m%d-%H%M%S")
     names = (stamp if count == 1 else f"{stamp}-{count}" for count in itertools.count(1))
     return next(Path("runs", name) for name in names if not Path("runs", name).exists())
+
+
+def _as_share(text: str) -> float:
+    with suppress(ValueError):
+        share = float(text.strip().removesuffix("%")) / (100 if text.strip().endswith("%") else 1)
+        if 0 <= share < 1:
+            return share
+    raise UsageError(f"--fail-above cannot be {text}. Give a share below 1, as in 0.05 or 5%.")
 
 
 def _path_or_name(text: str) -> Path | str:
@@ -73,22 +82,42 @@ def audit(
     probs: Annotated[
         Path | None, option("Method", "Another model's held-out probabilities: CSV or .npy.", metavar="FILE")
     ] = None,
+    model: Annotated[
+        Path | None,
+        option("Method", "Check new rows against this finished run, and train nothing.", metavar="DIR"),
+    ] = None,
+    fail_above: Annotated[
+        str | None,
+        option(
+            "Run",
+            "Exit 3 if more than this share is flagged, as in 5%, or if nl cannot tell.",
+            metavar="SHARE",
+        ),
+    ] = None,
     dry_run: Annotated[
         bool, option("Run", "Read the data, estimate the memory, and stop.", "--dry-run")
     ] = False,
 ) -> None:
     """Find the wrong labels, and write a page on which to review them."""
-    screen(flags | {"data": path}, probs)
+    screen(flags | {"data": path}, probs, model)
+    limit = None if fail_above is None else _as_share(fail_above)
     from nl_cli import summaries, training
+    from nlcore.apps.audit.stored_model import StoredModel
     from nlcore.apps.audit.workflow import audit_data, plan_audit
 
     flags |= {"data": _path_or_name(path), "out": flags["out"] or _new_folder()}
     if dry_run:
-        summaries.show_audit_plan(*plan_audit(flags, probs))
+        summaries.show_audit_plan(*plan_audit(flags, probs or model))
         return
-    found = training.watched(lambda observer: audit_data(flags, probs, observer))
+    stored = StoredModel.of(model) if model else None
+    found = training.watched(lambda observer: audit_data(flags, probs, observer, stored=stored))
     if training.is_first_process():
         summaries.show_audit(found, path, flags)
+    share = found.record["flagged"] / found.record["samples"]
+    if limit is not None and (share > limit or not found.record["trusted"]):
+        reason = f"{share:.2%} of the labels are flagged" if share > limit else "This audit cannot be trusted"
+        terminal.say(f"{reason}, so it fails --fail-above {fail_above}.", "Failed", "bold red")
+        raise typer.Exit(3)
 
 
 @app.command()
@@ -137,9 +166,11 @@ def apply(
 @app.command()
 def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run's folder.")],
-    out: Annotated[Path, option("Run", "The new file.", metavar="FILE.onnx")],
+    out: Annotated[
+        Path, option("Run", "FILE.onnx, or timm's FILE.safetensors, or a transformers folder.", metavar="NEW")
+    ],
 ) -> None:
-    """Write a run's model as one ONNX file, which gives probabilities."""
+    """Write a run's model as one ONNX file, which gives probabilities, or in its backbone's own form."""
     screen({}, folder)
     from nlcore.runs import exporting
 

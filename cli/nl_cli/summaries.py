@@ -154,7 +154,7 @@ def _largest_confusions(labels: NDArray[Any], suggested: NDArray[Any]) -> str:
 
 def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
     assert audit.out
-    record = audit.record
+    record, agreement = audit.record, audit.record["held_out_accuracy"]
     faults = ", ".join(f"{kind} {count:,}" for kind, count in record["findings"].items())
     suspects = [
         f"{audit.ids[row]}: '{audit.labels[row]}' looks like '{audit.suggested_labels[row]}'"
@@ -165,7 +165,9 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
         ("Predictor", record["predictor"] or ""),
         (
             "Held out",
-            f"{record['held_out_accuracy']:.1%} of the predictions agree with the labels, right or wrong",
+            ""
+            if agreement is None
+            else f"{agreement:.1%} of the predictions agree with the labels, right or wrong",
         ),
         ("Reviewed", f"{record['reviewed']:,} labels" if record["reviewed"] else ""),
         *_intervals(record),
@@ -209,7 +211,7 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
     steps = (
         f"\nReview them in {audit.out / REPORT}. Give its download to audit, apply or run, as --labels FILE."
     )
-    if record["flagged"] and record["trusted"]:
+    if record["flagged"] and record["trusted"] and not record["model"]:
         command[4:4] = ["--labels", str(audit.out / SUGGESTIONS)]  # first, so that a reviewer's own file wins
         steps += f" Or train on every suggestion:\n  {shlex.join(command)}"
     out.print(text(steps), soft_wrap=True)

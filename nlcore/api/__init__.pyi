@@ -28,18 +28,18 @@ from .labels import MOST_CLASSES, NO_LABEL, Labels, class_name, encode_labels, n
 from .limits import MOST_BYTES, MOST_ROWS, require_lines, require_samples
 from .members import Folds, Member
 from .memory import BYTES_A_SAMPLE, memory_limit, require_memory
-from .methods import Estimator, Learner, Method, Strategy, Utilizer
+from .methods import Estimator, Learner, Method, Strategy, Utilizer, with_parts
 from .mixture import Mixture
 from .network import Calibration, Encoder, InputSpec, KeepsLayout, Model, Network, evaluating
 from .options import option, part, parts, state
 from .out_of_fold import OutOfFold
 from .panel import Panel
-from .per_sample import PerSample, descend
+from .per_sample import PerSample, descend, descend_along
 from .plugin import Plugin
 from .predictors import Predictor, Task
 from .registry import Entry, discover
 from .samples import Samples, ids_of, select
-from .sources import Backbone, DataSource, Noise, NoiseModel, RowsOfT, Unlabelled
+from .sources import Backbone, DataSource, Noise, NoiseModel, RowsOfT, Suspect, Unlabelled
 from .sparse_scores import (
     SparseScores,
     collect_logits,
@@ -67,4 +67,5 @@ __all__ = [
     "numbered", "option", "part", "parts", "require_lines", "require_samples", "select", "shaped", "state",
     "stratified_folds", "suggestion", "SparseScores", "collect_logits", "fits_whole", "row_chunks",
     "rows_that_fit", "table_bytes", "zero_logits", "BYTES_A_SAMPLE", "memory_limit", "require_memory",
+    "descend_along", "with_parts", "Suspect",
 ]  # fmt: skip

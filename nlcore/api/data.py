@@ -75,7 +75,7 @@ class Data:
         return Data(train, classes, answers=several, unlabelled_rows=unlabelled, **facts)
 
     def __attrs_post_init__(self) -> None:
-        if not len(present := self.train.labels[labelled_rows(self)].unique()):
+        if not len(labelled_rows(self)):
             raise UsageError(
                 "No training sample has a label. Check the label column, or label some of each class."
             )
@@ -89,13 +89,6 @@ class Data:
                         f"Row {row} has the label {int(labels[row])}, but the {len(self.classes)} classes "
                         f"are numbered from 0 to {len(self.classes) - 1}. Correct or remove it."
                     )
-        if len(present) < 2 and not (
-            self.answers and len(self.answers.labels.unique()) > 1
-        ):  # ties go to one class
-            raise UsageError(
-                f"Every training sample has the one class '{self.classes[present[0]]}'. "
-                "A classifier needs at least two classes; check that the right labels are read."
-            )
         if answers := self.answers:
             sizes = len(self.train), len(answers.names), len(self.classes)
             for values, size in zip((answers.rows, answers.annotators, answers.labels), sizes, strict=True):

@@ -6,7 +6,7 @@ of `stages_before`; the main stage, with `before_epoch` and `choose_samples` ahe
 come from torch's global generator, which the engine seeds.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import ClassVar, Literal
 
 import attrs
@@ -65,6 +65,13 @@ class Method(Plugin):
         """Called once, when the main stage has ended."""
 
 
+def with_parts(method: Method) -> Iterator[Method]:
+    yield method
+    for field in attrs.fields(type(method)):
+        if field.metadata.get("part") and isinstance(getattr(method, field.name), Method):
+            yield from with_parts(getattr(method, field.name))
+
+
 @attrs.define
 class Estimator(Method):
     """Gives T for a batch. Each network has its own instance."""
@@ -98,6 +105,10 @@ class Estimator(Method):
     def transition(self, batch: Batch, output: Output) -> Transition:
         """T for these samples. If it carries a gradient, the engine fits it to the labels."""
         raise NotImplementedError
+
+    def start_from(self, matrix: Tensor) -> None:
+        """For `nlcore.loss`, if it learns T: take this (K, K) as the first T, in place of a warm-up."""
+        raise UsageError(f"{type(self).__name__} finds its own first T. Leave out transition=.")
 
     def held_out_logits(self) -> Tensor | None:
         """(N, K), by id: its own p of the clean class, if that did not train on the sample.
@@ -165,7 +176,7 @@ class Learner:
         """T as the utilizer gets it."""
         if self.estimator is None:
             if self._identity is None:
-                self._identity = Transition(torch.eye(self._context.num_classes, device=batch.ids.device))
+                self._identity = Transition(torch.eye(self._context.num_classes, device=batch.labels.device))
             return self._identity
         transition = self.estimator.transition(batch, output)
         if not self._checked:  # a faulty T trains without an error, and would pass for a poor method

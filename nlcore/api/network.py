@@ -115,16 +115,21 @@ class Network(Encoder):
 
 @attrs.frozen
 class Calibration:
-    """Temperature scaling, and a share of probability that all classes have alike. Neither changes their order."""
+    """Temperature scaling, and a share of probability that all classes have alike; then any class weights."""
 
     temperature: float = 1.0
     floor: float = 0.0
+    log_weights: Sequence[float] | None = None
+    """The p that minimises a loss with class weights w is proportional to w times the unweighted one."""
+
+    def without_class_weights(self) -> "Calibration":
+        return attrs.evolve(self, log_weights=None)
 
     def __call__(self, logits: Tensor) -> Tensor:
         logits = logits / self.temperature
-        if not self.floor:
-            return logits
-        return ((1 - self.floor) * logits.softmax(1) + self.floor / logits.shape[1]).log()
+        if self.floor:
+            logits = ((1 - self.floor) * logits.softmax(1) + self.floor / logits.shape[1]).log()
+        return logits if self.log_weights is None else logits + logits.new_tensor(self.log_weights)
 
 
 class Model(nn.Module):

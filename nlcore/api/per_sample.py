@@ -36,3 +36,10 @@ def descend(table: PerSample, loss_scale: float) -> None:
         if rows.grad is not None:
             table.values.index_add_(0, ids, rows.grad.nan_to_num(0, 0, 0), alpha=-table._lr / loss_scale)
     table._read.clear()
+
+
+def descend_along(table: PerSample, loss: Tensor) -> None:
+    """Where the backward pass is somebody else's, and may be scaled or never come."""
+    if table._read:
+        torch.autograd.backward(loss, inputs=[rows for _, rows in table._read], retain_graph=True)
+        descend(table, 1)

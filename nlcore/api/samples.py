@@ -68,6 +68,15 @@ def _as_times(values: Any) -> Tensor:
     return times
 
 
+def _as_weights(values: Any) -> Tensor:
+    weights = as_tensor(values, "weights").float()
+    if weights.ndim != 1 or not (weights.isfinite() & (weights >= 0)).all() or not weights.any():
+        raise UsageError(
+            "The weights must be one finite number from 0 up for each sample, and not all be zero."
+        )
+    return weights
+
+
 @attrs.frozen(eq=False)
 class Samples:
     """One split. Arrays and tensors are accepted; any other sequence of inputs is streamed."""
@@ -95,6 +104,8 @@ class Samples:
     side of the validation split. A blank is a group of its own."""
     times: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(_as_times))
     """A number for each sample, which grows with time. The latest samples are then the ones held out."""
+    weights: Tensor | None = attrs.field(default=None, kw_only=True, converter=optional(_as_weights))
+    """How much each sample counts in a network's training. An audit passes over them."""
 
     def __attrs_post_init__(self) -> None:
         inputs, kind = self.inputs, self._kind
@@ -117,6 +128,7 @@ class Samples:
             "checksums": self.checksums,
             "groups": self.groups,
             "times": self.times,
+            "weights": self.weights,
         }
         for name, column in columns.items():
             if column is not None and len(column) != len(self.inputs):
@@ -194,6 +206,7 @@ def select(samples: Samples, rows: Tensor) -> Samples:
         kind=samples._kind,
         groups=None if samples.groups is None else samples.groups[rows],
         times=None if samples.times is None else samples.times[rows],
+        weights=None if samples.weights is None else samples.weights[rows],
         captions=None if samples.captions is None else _Selected(samples.captions, listed),
         checksums=None if samples.checksums is None else [samples.checksums[row] for row in listed],
     )

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 import attrs
 import torch
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from nlcore.api.answers import Answers
@@ -15,7 +16,7 @@ from nlcore.api.fitted import Supplement
 from nlcore.api.input_kind import TEXT, InputKind
 from nlcore.api.limits import require_samples
 from nlcore.api.memory import BYTES_A_SAMPLE, require_memory
-from nlcore.api.network import InputSpec
+from nlcore.api.network import InputSpec, Network
 from nlcore.api.plugin import Plugin
 from nlcore.api.samples import Samples
 
@@ -79,6 +80,26 @@ class DataSource(Plugin):
     def write_corrected(self, train: Changes, test: Changes, out: Path) -> None:
         """For `nl apply`: a copy of the files at `out`, which does not exist yet, with these changes and no others."""
         raise UsageError("This data cannot be written back. Train on it with `nl run --labels`.")
+
+    def files_for_review(self, suspects: Iterable["Suspect"]) -> Mapping[str, str]:
+        """Further files for an audit's folder, by name: the flagged samples in a labelling tool's own form."""
+        return {}
+
+    def reviews_in(self, path: Path) -> Any:
+        """If this file of `--labels` is in that tool's form: a `Table` with the columns `id` and `label`."""
+        return None
+
+
+@attrs.frozen
+class Suspect:
+    """A flagged sample."""
+
+    id: str
+    label: str
+    suggested_label: str
+    p_wrong: float
+    confidence: float
+    """The chance that the suggested label is right."""
 
 
 @attrs.frozen(eq=False)
@@ -170,3 +191,22 @@ class Backbone(Plugin):
 
     def load_weights(self, module: nn.Module) -> None:
         """Put pretrained weights into what `build` gave. Not called when a saved model is opened."""
+
+    def classifier(self, network: Network) -> nn.Module:
+        """For `Result.native_model`: a trained network as its library's own model, with the head inside."""
+        raise UsageError(
+            "This backbone has no classifier of its own. Use the run's model, or export it as .onnx."
+        )
+
+    def write_native(self, network: Network, out: Path) -> list[str]:
+        """For `nl export` to anything but ONNX. By default, the state dict of `classifier`. It gives notes."""
+        tensors = {name: each.contiguous() for name, each in self.classifier(network).state_dict().items()}
+        if out.suffix.lower() == ".safetensors":
+            save_file(tensors, out)
+        elif out.suffix.lower() in (".pt", ".pth"):
+            torch.save(tensors, out)
+        else:
+            raise UsageError(
+                f"--out {out.name} must end in .onnx or, for a state dict, in .safetensors or .pt."
+            )
+        return []

@@ -125,9 +125,12 @@ def table_bytes(count: int, num_classes: int) -> int:
     return count * (4 * num_classes if fits_whole(count, num_classes) else 6 * (_KEPT + 2))
 
 
-def zero_logits(labels: Tensor, num_classes: int) -> Tensor:
-    """(N, K) zeros to write logits into by rows: `SparseScores` if they are many. A label of -1 is none."""
-    if fits_whole(len(labels), num_classes):
+def zero_logits(labels: Tensor, num_classes: int, *, sparse: bool = False) -> Tensor:
+    """(N, K) zeros to write logits into by rows: `SparseScores` if they are many. A label of -1 is none.
+
+    With `sparse`, they are that in over 64 classes, however few the rows.
+    """
+    if fits_whole(MOST_DENSE if sparse else len(labels), num_classes):
         return torch.zeros(len(labels), num_classes, device=labels.device)
     following = torch.arange(_KEPT + 1, dtype=torch.int16, device=labels.device)
     classes = (labels.to(torch.int16).unsqueeze(1) + following) % num_classes

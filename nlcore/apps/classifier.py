@@ -33,7 +33,8 @@ from nlcore.api import (
     Utilizer,
     names_none,
 )
-from nlcore.config import is_frame
+from nlcore.apps.sklearn_weights import Weights, checked_weights, keywords_for_fit, weights_for_run
+from nlcore.config import as_list_if_column, is_frame
 from nlcore.engine import Observer
 from nlcore.io import columns_of
 from nlcore.runs import (
@@ -90,6 +91,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         NoisyLabelClassifier().fit(features, labels).predict(new_features)
     """
 
+    p_wrong_: Any
     _saved: Any
     _medians: NDArray[np.float32] | None
 
@@ -106,6 +108,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         batch_size: int | None = None,
         lr: float | None = None,
         unlabelled: str | int | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         settings: Mapping[str, object] | None = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
@@ -119,6 +122,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.batch_size = batch_size
         self.lr = lr
         self.unlabelled = unlabelled
+        self.class_weight = class_weight
         self.settings = settings
         self.random_state = random_state
 
@@ -129,35 +133,64 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             tags.input_tags = get_tags(self.model).input_tags
         return tags
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Samples that share one of `groups`, as a patient's rows do, stay in one fold."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Samples that share one of `groups`, as a patient's rows do, stay in one fold.
+
+        A `sample_weight` of 0 leaves a sample out. Weights that differ within a label make a network the model.
+        """
         self._saved = self._medians = None
+        X, y = as_list_if_column(X), as_list_if_column(y)
         read_by_nl, from_frame = self.model is None and _is_read_by_nl(X), is_frame(X)
         if self.model is None and not read_by_nl:
             X, y = validate_data(self, X, y, dtype=np.float32, accept_sparse="csr")
         else:  # whatever reads the inputs checks them
             X, y = indexable(*validate_data(self, X, y, skip_check_array=True))
-        labels = self._encode(y)
-        groups = None if groups is None else group_numbers(groups, len(labels))
+        weights, kept = checked_weights(sample_weight, len(y)), np.arange(len(y))
+        groups = None if groups is None else group_numbers(groups, len(y))
+        if weights is not None and not weights.all():
+            kept = np.flatnonzero(weights)
+            X, y, weights = _safe_indexing(X, kept), _safe_indexing(y, kept), weights[kept]
+            groups = None if groups is None else groups[kept]
+        self._fit(X, self._encode(y), weights, groups, read_by_nl, from_frame)
+        if self.p_wrong_ is not None and sample_weight is not None:
+            self.p_wrong_ = np.bincount(kept, self.p_wrong_, len(np.asarray(sample_weight)))
+        return self
+
+    def _fit(
+        self,
+        X: Any,
+        labels: NDArray[np.int64],
+        weights: Weights,
+        groups: torch.Tensor | None,
+        read_by_nl: bool,
+        from_frame: bool,
+    ) -> None:
         flags = self.get_params(deep=False)
         features, model = inputs_and_model(X, flags.pop("model"))
         seed = _seed_from(flags.pop("random_state"))
-        del flags["unlabelled"]
+        del flags["unlabelled"], flags["class_weight"]
         if model is not None:
             if named := [name for name, value in flags.items() if value is not None]:
                 reason = "With a model" if self.model is not None else "On sparse inputs this large"
                 raise UsageError(f"{reason} no network trains, so {named[0]} would be ignored. Leave it out.")
-            return self._fit_own(model, features, torch.from_numpy(labels), groups, seed)
+            self._fit_own(model, features, torch.from_numpy(labels), weights, groups, seed)
+            return
         flags["set"] = flags.pop("settings")
+        names = [*range(len(self.classes_))] if read_by_nl else [*self.classes_]
+        flags["class_weight"], weights = weights_for_run(
+            self.class_weight, weights, labels, self.classes_, names
+        )
         if read_by_nl:
             # An index is no feature, also where it has a name.
             features = features.reset_index(drop=True) if hasattr(features, "reset_index") else features
-            arguments, _ = joined(_without_roles(features), labels, NO_LABEL, groups)
+            arguments, _ = joined(_without_roles(features), labels, NO_LABEL, groups, weights)
             result = run(**arguments, unlabelled=NO_LABEL, seed=seed, **flags)
             self.model_, self._saved = result.model, result._saved
         else:
             data = Data.from_answers(
-                Samples(features, labels, groups=groups), Answers.wide(labels), [*self.classes_]
+                Samples(features, labels, groups=groups, weights=weights),
+                Answers.wide(labels),
+                [*self.classes_],
             )
             result = run(
                 data=data, unlabelled=None if self.unlabelled is None else "none", seed=seed, **flags
@@ -170,7 +203,6 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         if result.issues and "wrong_left" in result.record:
             self.p_wrong_ = np.zeros(len(labels))
             self.p_wrong_[result.issues["id"].astype(int)] = result.issues["p_wrong"]
-        return self
 
     def _encode(self, y: Any) -> NDArray[np.int64]:
         """Sets `classes_`, and gives each label's position among them, or -1 for none."""
@@ -191,8 +223,14 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return labels
 
     def _fit_own(
-        self, model: Any, inputs: Any, labels: torch.Tensor, groups: torch.Tensor | None, seed: int
-    ) -> Self:
+        self,
+        model: Any,
+        inputs: Any,
+        labels: torch.Tensor,
+        weights: Weights,
+        groups: torch.Tensor | None,
+        seed: int,
+    ) -> None:
         predictions = from_model(model, inputs, labels, self.classes_, seed, given_groups=groups)
         known, p_wrong = np.flatnonzero(labels.numpy() != NO_LABEL), np.zeros(len(labels))
         labels = labels[known]
@@ -204,15 +242,17 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             Observer().warned(warning)
         # A class that would lose every sample keeps them, or the model would not know it.
         kept = np.flatnonzero(~error_scores.flagged | ~torch.isin(labels, labels[~error_scores.flagged]))
-        self.model_ = clone(model).fit(
-            _safe_indexing(inputs, known[kept]), self.classes_[labels[kept].numpy()]
+        targets = self.classes_[labels[kept].numpy()]
+        keywords = keywords_for_fit(
+            model, self.class_weight, None if weights is None else weights[known[kept]], targets
         )
+        self.model_ = clone(model).fit(_safe_indexing(inputs, known[kept]), targets, **keywords)
         self.transition_, self.p_wrong_ = predictions.out_of_fold.matrix.double().numpy(), p_wrong
-        return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """The probabilities of the clean classes."""
         check_is_fitted(self)
+        X = as_list_if_column(X)
         if not isinstance(self.model_, torch.nn.Module):
             return np.asarray(self.model_.predict_proba(X), np.float64)
         if self._saved:

@@ -13,7 +13,7 @@ from .flags import (
     require_keywords,
 )
 from .implied import is_pretrained
-from .objects import is_frame
+from .objects import as_list_if_column, is_frame
 from .published import MARK, changes_of, marked
 from .request import Layer, Request, Setting, read_config
 from .resolving import (
@@ -37,4 +37,5 @@ __all__ = [
     "has_weights", "is_frame", "changes_of", "marked", "is_pretrained", "leaves_the_network_open", "options_of",
     "backbone_note", "predictor_for", "read_config", "refuse_unknown",
     "refuse_unused_sections", "require_keywords", "resolve", "screen", "storable", "type_name",
+    "as_list_if_column",
 ]  # fmt: skip

@@ -13,7 +13,7 @@ from torch.utils.data import Dataset
 
 from nlcore.api import Data, Plugin, Predictor, UsageError, suggestion
 from nlcore.api.registry import discover
-from nlcore.config.objects import Arrays, Module, is_frame
+from nlcore.config.objects import Arrays, Module, is_frame, is_hf_dataset
 from nlcore.config.request import Layer, Request, Setting
 from nlcore.config.settings import SECTIONS, Run
 from nlcore.config.values import as_tuple, build, options_of, refuse_unknown, storable
@@ -117,7 +117,7 @@ def build_plugin(
         plugin.data = named.value if isinstance(named.value, Data) else Data.from_datasets(named.value)
     elif isinstance(plugin, Module) and isinstance(named.value, nn.Module):
         plugin.module = named.value
-    elif is_frame(named.value):
+    elif is_frame(named.value) or is_hf_dataset(named.value):
         plugin.frame = named.value
     return Chosen(name, plugin, parts, frozenset(values))
 
@@ -201,7 +201,9 @@ def refuse_unused_sections(
 def _identify(interface: Any, named: Setting) -> tuple[str, type[Any], dict[str, Setting]]:
     """A choice's name and class, and the options that it sets by itself."""
     choice = named.value
-    if isinstance(choice, Data | Dataset) and interface.kind == "data":
+    if is_hf_dataset(choice) and interface.kind == "data":
+        choice = discover().default("data for Hugging Face datasets")
+    elif isinstance(choice, Data | Dataset) and interface.kind == "data":
         choice = Arrays()
     elif isinstance(choice, nn.Module) and interface.kind == "backbone":
         choice = Module()

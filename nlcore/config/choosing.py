@@ -1,6 +1,7 @@
 """The first step of resolving: all that can be chosen, and refused, before the data is read."""
 
 import inspect
+import json
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -94,6 +95,10 @@ def _implied_plugins(strategy: Strategy) -> Iterator[tuple[str, str]]:
 def choose(request: Request) -> Choices:
     refuse_unknown("run", request.values("run"), [*KINDS, *options_of(Run)])
     values = {key: value for key, value in request.values("run").items() if key not in (*KINDS, "unlabelled")}
+    if isinstance(weights := values.get("class_weight"), Mapping):
+        values["class_weight"] = json.dumps(
+            {str(name): each for name, each in weights.items()}, default=float
+        )
     run = build(Run, "run", values)
     if no_label := request.setting("run", "unlabelled"):  # as typed, since a label may well be "none"
         run = attrs.evolve(run, unlabelled=str(no_label.value))

@@ -92,6 +92,10 @@ class Arguments(Learning, total=False):
     data: Annotated["AnyPath | DataSource | Data | Dataset[Any] | None", Flag(
         "Data", "NAME|PATH", "A data set or a path. Default: a small example, with noise.", "run", bench=True)]
     noise: Annotated["str | NoiseModel | None", Flag("Data", "NAME:RATE", "Noise to add.", "run", bench=True)]
+    weight_column: Annotated[str | None, Flag(
+        "Data", "C", "How much each row counts in training. The model is then a network.", kind="data")]
+    class_weight: Annotated["str | Mapping[Any, float] | None", Flag(
+        "Method", "W", "balanced, or as in yes=10,no=1: how much a miss of each class costs.", "run", bench=True)]
     revise: Annotated[bool | None, Flag("Method", None, "Add a last stage that revises T.", "run")]
     strategy: Annotated["str | Strategy | None", Flag("Method", "S", "Which networks train on which samples.", "run")]
     as_published: Annotated[bool | None, Flag(

@@ -48,6 +48,8 @@ class Config(Choices):
             run["head"] = self.label("head")
         if self.run.unlabelled is not None:
             run["unlabelled"] = self.run.unlabelled
+        if self.run.class_weight:
+            run["class_weight"] = self.run.class_weight
         if self.run.as_published:
             run |= {"as_published": True, "preset_options": preset_options(self)}
         tables: dict[str, Any] = {"format_version": FORMAT_VERSION, "run": run}

@@ -22,6 +22,7 @@ class Run:
     head: str | None = None
     """With `freeze`: the backbone that reads the features."""
     unlabelled: str | None = None
+    class_weight: str | None = None
     seed: int = attrs.field(default=0, validator=ge(0))
 
     @property

@@ -1,11 +1,12 @@
 """The one training loop. It alone knows Accelerate, devices and ranks."""
 
-from nlcore.engine.calibrating import calibration_of
+from nlcore.engine.calibrating import calibration_of, with_class_weights
 from nlcore.engine.consensus import consensus_of, logits_of_all, with_consensus
 from nlcore.engine.context import TRUE_T
+from nlcore.engine.dynamics import Dynamics
 from nlcore.engine.footprint import peak_bytes
 from nlcore.engine.frozen import FeatureExtractor, FrozenNetwork
-from nlcore.engine.hardware import Hardware, is_launched, seed_of
+from nlcore.engine.hardware import Hardware, apart_from_any_launcher, is_launched, seed_of
 from nlcore.engine.inspection import DataInspection
 from nlcore.engine.job import MAIN_STAGE, WARM_UP, Job
 from nlcore.engine.logbook import at_the_kept_epoch

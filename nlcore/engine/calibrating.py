@@ -2,6 +2,7 @@
 
 import math
 
+import attrs
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
@@ -70,3 +71,17 @@ def calibration_of(job: Job, matrix: Tensor | None) -> Calibration:
         known = reviewed[rows] >= 0
         evidence[known] = one_hot(reviewed[rows][known], len(matrix)).float()
     return Calibration(fit_temperature(logits, former[rows], evidence), floor_for(matrix, former[rows]))
+
+
+def with_class_weights(job: Job, calibration: Calibration) -> Calibration:
+    """Balanced ones are 1 / the model's own mean p, since noise inflates a rare class's count of labels."""
+    weights = job.class_weights
+    if job.balances:
+        rows = job.splits.labelled_rows
+        rows = rows[spread(len(rows), max(_FEWEST_ROWS, _MOST_SCORES // job.context.num_classes))]
+        passes = job.context.held_out_logits(job.feed_of(rows), job.strategy.predictors())
+        sizes = torch.stack([calibration(logits.float()).softmax(1).sum(0).cpu() for logits in passes]).sum(0)
+        weights = 1 / sizes.clamp_min(1)
+    if weights is None:
+        return calibration
+    return attrs.evolve(calibration, log_weights=(weights / weights.max()).clamp_min(1e-30).log().tolist())

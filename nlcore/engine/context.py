@@ -67,7 +67,7 @@ class RunContext(Context):
         return (self._train if ids is None else self._trainable).outputs(network, ids)
 
     def running_logits(self) -> Tensor:
-        return self._dynamics.mean_logits(len(self.labels))
+        return self._dynamics.mean_logits(len(self.labels), self.num_classes)
 
     def cross_fit(self, features: Tensor, predictor: Predictor | str | None = None) -> Tensor:
         if features.ndim != 2 or len(features) != len(self.labels):

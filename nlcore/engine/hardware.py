@@ -25,6 +25,7 @@ from nlcore.engine.devices import device_named, own_kernel_choice
 
 T = TypeVar("T")
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_OF_LAUNCHERS = ("WORLD_SIZE", "RANK", "LOCAL_", "PMI_", "OMPI_", "MV2_", "MPI_", "ACCELERATE_")
 
 
 def seed_of(*key: object) -> int:
@@ -35,6 +36,19 @@ def is_launched() -> bool:
     """As one of several processes that Accelerate would join: by torchrun, or by MPI or srun."""
     sizes = ("WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
     return any(int(os.environ.get(name, 1)) > 1 for name in sizes)
+
+
+@contextmanager
+def apart_from_any_launcher() -> Iterator[str]:
+    """For work within a script whose processes are not nl's to join, so each does all of it. It gives the device."""
+    hidden = {name: os.environ.pop(name) for name in [*os.environ] if name.startswith(_OF_LAUNCHERS)}
+    try:
+        if torch.cuda.is_available():
+            yield f"cuda:{int(hidden.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
+        else:
+            yield "cpu"
+    finally:
+        os.environ.update(hidden)
 
 
 @cache

@@ -23,6 +23,7 @@ from nlcore.api import (
     collect_logits,
     discover,
     row_chunks,
+    with_parts,
 )
 from nlcore.config import Config, Layer, built_predictor, changes_of
 from nlcore.engine.context import TRUE_T, RunContext, RunLearner
@@ -35,6 +36,7 @@ from nlcore.engine.observer import Observer
 from nlcore.engine.predicting import JobPredictor
 from nlcore.engine.preparing import Prepared
 from nlcore.engine.stores import open_store
+from nlcore.engine.weighting import BALANCED, named_weights
 from nlcore.store import Plan, Progress, snapshot
 
 WARM_UP, MAIN_STAGE = "warm-up", "train"
@@ -55,6 +57,11 @@ class Job:
         settings, splits, data, device = self.settings, self.splits, self.splits.data, hardware.device
         self.progress = progress or Progress(notes=[*config.notes, *data.notes])
         maker = NetworkMaker(config.trained_backbone, data.train, splits.train_rows, settings, hardware)
+        weighting = config.run.class_weight
+        self.balances = bool(weighting and weighting.strip().lower() == BALANCED)
+        self.class_weights = (
+            named_weights(weighting, data.classes) if weighting and not self.balances else None
+        )
         # Small inputs go in larger batches, unless K is so large that a T for each would not fit.
         roomy = min(2**18 // math.prod(maker.shape), 2**24 // len(data.classes) ** 2, 2048)
         pass_size = max(settings.train.batch_size, roomy * hardware.processes)
@@ -76,7 +83,7 @@ class Job:
         self.predictor = JobPredictor(
             lambda: config.plugin("predictor") or built_predictor("predictor"), prepared, hardware, self.seed
         )
-        self.dynamics = Dynamics(self.trainable.labels, len(data.classes))
+        self.dynamics = Dynamics(self.trainable.labels)
         self.context = RunContext(
             settings.train,
             splits,
@@ -105,12 +112,12 @@ class Job:
         estimator, utilizer = copy.deepcopy((self.config.plugin("estimator"), self.config.plugin("utilizer")))
         learner = RunLearner(self.context, self.context.new_network(), estimator, utilizer)
         for method in _methods_of(learner):
-            for part in _with_parts(method):
+            for part in with_parts(method):
                 part.context, part.learner = self.context, learner  # type: ignore[attr-defined]
         return learner
 
     def _set_up(self) -> None:
-        for part in _with_parts(self.strategy):
+        for part in with_parts(self.strategy):
             part.context = self.context
             if isinstance(part, Strategy):
                 part.learners = self.learners
@@ -143,7 +150,7 @@ class Job:
     @property
     def learns_from_validation(self) -> bool:
         """A predictor's folds cover the validation samples too, and so their labels reach a method that asks it."""
-        parts = (part for method in self.methods for part in _with_parts(method))
+        parts = (part for method in self.methods for part in with_parts(method))
         return len(self.validation) > 0 and any(part.uses_predictor for part in parts)
 
     def held_out_logits(self) -> Tensor | None:
@@ -314,10 +321,3 @@ class Job:
 
 def _methods_of(learner: Learner) -> list[Method]:
     return [method for method in (learner.estimator, learner.utilizer) if method]
-
-
-def _with_parts(method: Method) -> Iterator[Method]:
-    yield method
-    for field in attrs.fields(type(method)):
-        if field.metadata.get("part") and isinstance(getattr(method, field.name), Method):
-            yield from _with_parts(getattr(method, field.name))

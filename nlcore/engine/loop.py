@@ -18,6 +18,7 @@ from nlcore.engine.scoring import Scorer
 from nlcore.engine.selection import Selection
 from nlcore.engine.views import Views
 from nlcore.engine.warm_up import SharedWarmUp
+from nlcore.engine.weighting import drawn_by_weight
 from nlcore.store import Checkpoint, snapshot
 
 _STEPS_BETWEEN_CHECKS = 100  # reading the loss makes a GPU wait, so it is done seldom
@@ -125,6 +126,9 @@ class Loop:
         job = self._job
         ids = stage.samples(epoch)
         snapshot.move_tensors(job.owners, job.hardware.device)
+        if (weights := job.splits.data.train.weights) is not None and (ids is None or len(ids)):
+            ids = job.train.ids() if ids is None else ids.to(job.hardware.device)
+            ids = drawn_by_weight(ids, weights[job.trainable.rows[ids.reshape(len(ids), -1)[:, 0]].cpu()])
         if ids is not None:  # GPUs' sums differ in their last digits, which can tip a choice
             ids = job.hardware.on_main(ids.cpu) if job.hardware.processes > 1 else ids
         if ids is not None and not len(ids):

@@ -124,7 +124,8 @@ class JobPredictor:
             return self._fitted(partial(self._features, network), self.rows)
         if self.on_inputs is None:
             self.on_inputs = self._fitted(self._inputs, self.rows)
-            if model := self.on_inputs.out_of_fold.model:
+            # A predictor knows no weights, so its model is then no candidate.
+            if (model := self.on_inputs.out_of_fold.model) and self._samples.weights is None:
                 require_storable(model, self._inputs(self.rows[:8]))
                 self.on_inputs = attrs.evolve(self.on_inputs, network=self._as_network(model))
         return self.on_inputs

@@ -1,6 +1,6 @@
 """From a data source to the samples that a job trains on: loaded, corrupted, split and perhaps encoded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Literal
 
@@ -16,6 +16,7 @@ from nlcore.api import (
     Supplement,
     UsageError,
     ids_of,
+    labelled_rows,
 )
 from nlcore.config import Choices, Config, encodes_text, expected_spec
 from nlcore.engine.copies import Copies
@@ -27,7 +28,7 @@ from nlcore.engine.long_tail import long_tailed
 from nlcore.engine.networks import NetworkMaker
 from nlcore.engine.observer import Observer
 from nlcore.engine.splits import Splits, corrupted, with_validation
-from nlcore.io import relabelled, with_checksums, with_unlabelled
+from nlcore.io import relabelled, with_checksums, with_classes, with_unlabelled
 
 
 @attrs.frozen(eq=False)
@@ -51,8 +52,12 @@ def load_data(
     *,
     reviewed: bool = True,
     purpose: Literal["run", "audit", "labels"] = "run",
+    classes: Sequence[str] | None = None,
 ) -> Data:
-    """Without `reviewed`, the files of `--labels` are not read. For the `labels` alone, no backbone is asked."""
+    """Without `reviewed`, the files of `--labels` are not read. For the `labels` alone, no backbone is asked.
+
+    `classes` are those of a model that is to judge the data, which may then have any of them.
+    """
     with hardware.first_of_each_machine_first():
         hardware.seed(choices.run.seed, "data")
         choices.plugin("data").no_label = choices.run.unlabelled
@@ -71,12 +76,26 @@ def load_data(
             "Check that the labels are classes, and not ids or measurements."
         )
     data = with_checksums(with_unlabelled(data, choices.run.unlabelled, ask=not choices.request.stored))
+    if classes:
+        data = with_classes(data, classes)
     if reviewed and (files := choices.run.label_files):
-        data = relabelled(data, files)
+        data = relabelled(data, files, choices.plugin("data").reviews_in)
+    if not classes:
+        _require_two_classes(data)
     if choices.imbalance > 1:
         hardware.seed(choices.run.seed, "tail")
         data = long_tailed(data, choices.imbalance)
     return attrs.evolve(data, notes=[*data.notes, *_about_labels(data)])
+
+
+def _require_two_classes(data: Data) -> None:
+    # Among several annotators, ties may all go to one class.
+    present = (data.answers.labels if data.answers else data.train.labels[labelled_rows(data)]).unique()
+    if len(present) == 1:
+        raise UsageError(
+            f"Every training sample has the one class '{data.classes[present[0]]}'. "
+            "A classifier needs at least two classes; check that the right labels are read."
+        )
 
 
 def _about_labels(data: Data) -> Iterator[str]:

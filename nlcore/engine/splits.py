@@ -81,7 +81,11 @@ class Splits:
         answers = (self.answers.rows, self.answers.annotators, self.answers.labels) if self.answers else ()
         tensors = (self.labels, self.validation_rows, some_inputs(self.data.train), self.unlabelled_rows)
         return checksum_of(
-            (self.data.classes, self.data.train.ids), *tensors, *answers, self.data.train.groups
+            (self.data.classes, self.data.train.ids),
+            *tensors,
+            *answers,
+            self.data.train.groups,
+            self.data.train.weights,
         )
 
     def reviews_checksum(self) -> int:

@@ -1,7 +1,7 @@
 """`--labels`: a CSV of `id,label` that overrides some samples' labels. A blank label leaves a sample out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import attrs
@@ -28,6 +28,9 @@ from nlcore.io.table import Table
 LEFT_OUT = -2
 ID_COLUMN, CHECKSUM = "id_column", "checksum"
 _CHECKSUM = re.compile("c[0-9a-f]{14}")
+
+Reader = Callable[[Path], Table | None]
+"""A data source's `reviews_in`."""
 
 
 class Names:
@@ -97,9 +100,9 @@ def _rows_by_sample(table: Table, ids: Sequence[str], data: Data) -> tuple[dict[
     return rows_by_id(table.with_column("id", [*map(guarded, names)]), ids, strict=True), len(strays)
 
 
-def _decisions(path: Path, ids: Sequence[str], data: Data, given: list[int]) -> tuple[dict[int, int], int]:
+def _decisions(table: Table, ids: Sequence[str], data: Data, given: list[int]) -> tuple[dict[int, int], int]:
     """By position in `ids`; and how many of their samples have moved."""
-    table = Table.read(path, ["id", "label"])
+    path = table.path
     # Without the flag, ids from 1 would pass for row numbers from 0, and every decision would land one row off.
     for column in {*table.text(ID_COLUMN)} - {""} if table.find(ID_COLUMN) else ():
         if column.casefold() != (id_column_of(data) or "").casefold():
@@ -133,13 +136,17 @@ def _decisions(path: Path, ids: Sequence[str], data: Data, given: list[int]) -> 
     return decisions, moved
 
 
-def decided(data: Data, paths: Sequence[Path]) -> tuple[Tensor, Tensor, Tensor, str]:
+def decided(
+    data: Data, paths: Sequence[Path], read: Reader = lambda path: None
+) -> tuple[Tensor, Tensor, Tensor, str]:
     """For the training and then the test samples: the given labels, the new ones, which the files name, and a note."""
     given = torch.cat([given_labels(data), *([data.test.labels] if data.test else [])])
     ids, decisions = [*ids_of(data.train), *ids_of_test(data)], dict[int, int]()
     overruled = moved = 0
     for path in paths:
-        later, moved_in_file = _decisions(path, ids, data, given.tolist())
+        later, moved_in_file = _decisions(
+            read(path) or Table.read(path, ["id", "label"]), ids, data, given.tolist()
+        )
         moved += moved_in_file
         overruled += sum(decisions.get(position, label) != label for position, label in later.items())
         decisions |= later
@@ -155,8 +162,8 @@ def decided(data: Data, paths: Sequence[Path]) -> tuple[Tensor, Tensor, Tensor, 
     return given, given.index_put((named,), labels), named, note
 
 
-def relabelled(data: Data, paths: Sequence[Path]) -> Data:
-    (given, new, named, note), test, count = decided(data, paths), data.test, len(data.train)
+def relabelled(data: Data, paths: Sequence[Path], read: Reader = lambda path: None) -> Data:
+    (given, new, named, note), test, count = decided(data, paths, read), data.test, len(data.train)
     reviews = dict(zip(named.tolist(), given[named].tolist(), strict=True))
     trained, tested = new.tensor_split([count])
     kept, rows = trained != LEFT_OUT, data.validation_rows

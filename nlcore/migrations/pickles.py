@@ -20,7 +20,7 @@ class _Former:
 
 class _FormerClassifier(_Former):
     def __setstate__(self, state: dict[str, Any]) -> None:
-        added = dict.fromkeys(("model", "predictor", "unlabelled", "_saved", "_medians"))
+        added = dict.fromkeys(("model", "predictor", "unlabelled", "class_weight", "_saved", "_medians"))
         self._become("nlcore.apps.classifier:NoisyLabelClassifier", added)
         self.__setstate__(state)  # now scikit-learn's
 

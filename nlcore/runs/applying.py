@@ -47,7 +47,7 @@ def write_applied(
             raise UsageError(
                 "Several annotators' answers have no one label to correct. An audit's consensus.csv has one."
             )
-        given, labels, _, note = decided(loaded, choices.run.label_files)
+        given, labels, _, note = decided(loaded, choices.run.label_files, choices.plugin("data").reviews_in)
         observer.noted(note)
         count = len(loaded.train)
         train = _changes(loaded, ids_of(loaded.train), given[:count], labels[:count])

@@ -10,7 +10,7 @@ from nlcore.api import Answers, Data, Samples, UsageError, encode_labels
 from nlcore.config import is_frame
 from nlcore.io import columns_of
 
-_GROUP = "(group)"
+_GROUP, _WEIGHT = "(group)", "(weight)"
 _NO_NUMBERS = ("categor", "dictionary", "enum", "date", "timestamp")
 """How pandas, Polars and Arrow begin those types' names."""
 
@@ -29,7 +29,7 @@ def is_mixed(inputs: Any) -> bool:
 
 
 def joined(
-    inputs: Any, labels: Any, no_label: object, groups: Any = None
+    inputs: Any, labels: Any, no_label: object, groups: Any = None, weights: Any = None
 ) -> tuple[dict[str, Any], list[Any]]:
     """The arguments that name them as data, and the classes as the caller's own values. Inputs may be None."""
     values, positions = encode_labels(labels, None if no_label is None else str(no_label))
@@ -46,7 +46,7 @@ def joined(
             if isinstance(inputs, Tensor | list | np.memmap)
             else np.asarray(inputs, np.float32 if is_frame(inputs) else None)
         )
-        samples = Samples(listed, np.zeros(len(positions), np.int64), groups=groups)
+        samples = Samples(listed, np.zeros(len(positions), np.int64), groups=groups, weights=weights)
         return {"data": Data.from_answers(samples, answers, classes)}, classes
     columns, names = columns_of(inputs), np.array([*map(str, classes), None], object)[positions]
     headings = list(answers.names) if width > 1 else ["label"]
@@ -56,10 +56,13 @@ def joined(
         )
     cells = {name: column.cells for name, column in columns.items()}
     table = pa.table(cells | dict(zip(headings, names.reshape(len(names), -1).T, strict=True)))
-    if groups is None:
-        return {"data": table, "label_column": headings}, classes
-    table = table.append_column(_GROUP, pa.array(group_numbers(groups, len(positions)).numpy()))
-    return {"data": table, "label_column": headings, "group_column": _GROUP}, classes
+    roles: dict[str, Any] = {"label_column": headings}
+    if groups is not None:
+        table = table.append_column(_GROUP, pa.array(group_numbers(groups, len(positions)).numpy()))
+        roles["group_column"] = _GROUP
+    if weights is not None:
+        table, roles["weight_column"] = table.append_column(_WEIGHT, pa.array(weights)), _WEIGHT
+    return {"data": table, **roles}, classes
 
 
 def group_numbers(groups: Any, count: int) -> Tensor:

@@ -96,13 +96,20 @@ def about_labels(
         )
 
 
-def about_small_classes(predictions: Predictions, classes: Sequence[str]) -> Iterator[str]:
+def about_small_classes(
+    predictions: Predictions, classes: Sequence[str], outside: bool = False
+) -> Iterator[str]:
     """For single labels. Several annotators' answers can flag a label of any class."""
     sizes = predictions.class_sizes
     if (small := (sizes > 0) & (sizes < FEWEST_TO_SCORE)).any():
         yield (
             f"{int(small.sum()):,} class(es) are too small to judge, with fewer than {FEWEST_TO_SCORE} different "
             f"samples, so none of theirs is flagged: {_named(classes, small)}. Check those by eye."
+            + (
+                " To check a few new rows against a run, give --model DIR in place of --probs."
+                if outside
+                else ""
+            )
         )
 
 

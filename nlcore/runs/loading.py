@@ -10,6 +10,7 @@ from torch import nn
 from nlcore.api import Backbone, Estimator, UsageError
 from nlcore.config import AnyPath, Request, build_plugin, choose_plugin
 from nlcore.migrations.checkpoints import t_may_vary
+from nlcore.runs.native import native_model
 from nlcore.runs.transitions import Estimators, transition_for
 from nlcore.store import CONFIG, ESTIMATOR, ISSUES, MODEL, EstimatorFile, ModelFile, Result, RunFolder, issues
 
@@ -31,7 +32,9 @@ def load(
     (saved, trained), (record, metrics) = read_model(folder, backbone), folder.read_results()
     stored = partial(_estimators, folder.path, estimator, trained)
     estimators = stored if t_may_vary(record) else None
-    return result_of(saved, folder, record, metrics, issues.read(folder.path / ISSUES), estimators)
+    return result_of(
+        saved, saved.backbone, folder, record, metrics, issues.read(folder.path / ISSUES), estimators
+    )
 
 
 def read_model(folder: RunFolder, backbone: object) -> tuple[ModelFile, Backbone]:
@@ -56,6 +59,7 @@ def _estimators(path: Path, estimator: Estimator | None, backbone: Backbone) -> 
 
 def result_of(
     saved: ModelFile,
+    backbone: Backbone | None,
     folder: RunFolder | None,
     record: Mapping[str, Any],
     metrics: Sequence[Mapping[str, Any]],
@@ -72,6 +76,7 @@ def result_of(
         record=record,
         saved=saved,
         transition_for=partial(transition_for, saved, estimators),
+        native_model=partial(native_model, saved.model, backbone),
         metrics=tuple(metrics),
         **{name: record[name] for name in figures},
     )

@@ -7,15 +7,17 @@ import numpy as np
 import torch
 
 from nlcore.api import FEATURES, IMAGES, DataSource, Samples, Unlabelled, UsageError
-from nlcore.config import Request, choose_plugin, refuse_unused_sections
+from nlcore.config import Request, as_list_if_column, choose_plugin, refuse_unused_sections
 from nlcore.engine import Observer
 from nlcore.store import ModelFile
 
 
 def new_samples(arguments: Mapping[str, Any], saved: ModelFile, observer: Observer) -> Samples:
-    shape, data = saved.input_shape, arguments["data"]
-    if isinstance(data, np.ndarray | torch.Tensor | list) or hasattr(data, "to_list"):
-        read = Unlabelled(data.to_list() if hasattr(data, "to_list") else data)  # such as a column of pandas
+    shape, data = saved.input_shape, as_list_if_column(arguments["data"])
+    if isinstance(data, np.ndarray | torch.Tensor | list):
+        read = Unlabelled(data)
+    elif hasattr(data, "to_list") and not hasattr(data, "column_names"):  # such as a column of pandas
+        read = Unlabelled(data.to_list())
     else:
         source = choose_plugin(request := Request.of(arguments), DataSource)
         refuse_unused_sections(request, [*source.with_parts()])

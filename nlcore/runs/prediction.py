@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from nlcore.api import FEATURES, Backbone, UsageError, fits_whole, ids_of
+from nlcore.api import FEATURES, Backbone, Samples, UsageError, fits_whole, ids_of
 from nlcore.config.flags import AnyPath, Computing, require_keywords
 from nlcore.config.request import Request
 from nlcore.config.settings import Inputs
@@ -89,8 +89,14 @@ def classify(
 
 
 def predicted(saved: ModelFile, arguments: Mapping[str, Any], observer: Observer) -> Prediction:
+    return classified(saved, new_samples(arguments, saved, observer), arguments, observer)
+
+
+def classified(
+    saved: ModelFile, samples: Samples, arguments: Mapping[str, Any], observer: Observer
+) -> Prediction:
     """In float32, whichever precision the model trained in, and so as its export computes."""
-    samples, hardware = new_samples(arguments, saved, observer), Hardware(arguments.get("device"))
+    hardware = Hardware(arguments.get("device"))
     hardware.workers = _workers(arguments)
     for note in saved.backbone.notes_on(samples) if saved.backbone else ():
         observer.noted(note)

@@ -24,6 +24,7 @@ from nlcore.engine import (
     SharedWarmUp,
     at_the_kept_epoch,
     calibration_of,
+    with_class_weights,
 )
 from nlcore.io import FORMAT_VERSION
 from nlcore.runs import diagnostics
@@ -84,7 +85,10 @@ def _conclude(
     progress, writable = job.progress, folder if job.hardware.is_main else None
     estimate = scorer.estimate()
     calibration = calibration_of(job, estimate.matrix if estimate else None)
-    scores, per_class, confusion = scorer.test_results(calibration)
+    weighted = with_class_weights(
+        job, calibration
+    )  # for the model's answers, and not for the list of wrong labels
+    scores, per_class, confusion = scorer.test_results(weighted)
     record, seconds = _record(job, scores["test_accuracy"], estimate), records.seconds
     record |= scores | scorer.of_training_labels() | _from_the_epochs(job)
     transition, (report, predictions) = (
@@ -112,7 +116,7 @@ def _conclude(
     records.run_ended(record)
     data = job.prepared.original.data
     saved = ModelFile(
-        _portable_model(job, calibration),
+        _portable_model(job, weighted),
         data.classes,
         data.train.shape,
         data.columns,
@@ -138,7 +142,8 @@ def _conclude(
         )
         writable.write_text(REPORT, page)
         writable.finish(record)
-    return result_of(saved, folder, record, progress.metrics, report.issues() if report else None, estimators)
+    suspects, backbone = report.issues() if report else None, job.config.plugin("backbone")
+    return result_of(saved, backbone, folder, record, progress.metrics, suspects, estimators)
 
 
 def _intervals(job: Job, scorer: Scorer, predictions: Predictions | None) -> dict[str, Any]:

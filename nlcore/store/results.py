@@ -60,6 +60,18 @@ class Result:
     """The lines of `metrics.jsonl`."""
     _saved: Any = attrs.field(default=None, repr=False)
     _transition_for: Callable[[Any], Tensor] | None = attrs.field(default=None, repr=False)
+    _native_model: Callable[[], nn.Module] = attrs.field(repr=False)
+
+    def native_model(self) -> nn.Module:
+        """The trained network in the form that it went in: a copy of your own module, or timm's model.
+
+        Its logits are those of `model`, but for the calibration's floor and any averaging over mirror images. A
+        module that gives features comes back with a linear head behind it, in an `nn.Sequential`.
+
+        Example:
+            mine.load_state_dict(nlcore.run(data=dataset, backbone=mine).native_model().state_dict())
+        """
+        return self._native_model()
 
     def transition_for(self, data: Any) -> Tensor:
         """(n, K, K): T(x) of any samples. Where the method has one T for all, each gets that.

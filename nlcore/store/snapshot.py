@@ -66,9 +66,17 @@ def _as_module(value: Any) -> nn.Module | None:
     return value if isinstance(value, nn.Module) else None
 
 
+def has_state(owners: Owners) -> bool:
+    return any(_slots(owners))
+
+
+def named_modules(owners: Owners) -> dict[str, nn.Module]:
+    found = {name: _as_module(getattr(owner, field)) for name, owner, field in _slots(owners)}
+    return {name: module for name, module in found.items() if module is not None}
+
+
 def modules(owners: Owners) -> list[nn.Module]:
-    found = (_as_module(getattr(owner, field)) for _, owner, field in _slots(owners))
-    return [module for module in found if module is not None]
+    return [*named_modules(owners).values()]
 
 
 def move_tensors(owners: Owners, device: torch.device) -> None:

@@ -59,6 +59,10 @@ class Predicted:
     test_logits: Tensor | None = None
     in_sample: bool = False
     """Whether the predictions seem not to be out of fold."""
+    trusted: bool | None = None
+    """Given where no model was fitted to these labels, so that the diagnostics of one do not apply."""
+    has_model: bool = True
+    """False where several annotators' answers stand alone, and the predictions only fill its place."""
 
 
 def by_own_predictor(

@@ -14,21 +14,35 @@ import torch
 from scipy.sparse import issparse
 from torch import Tensor
 
-from nlcore.api import NO_LABEL, Data, Inspection, UsageError, before_review, given_labels, ids_of
+from nlcore.api import (
+    NO_LABEL,
+    Data,
+    Inspection,
+    OutOfFold,
+    Transition,
+    UsageError,
+    before_review,
+    given_labels,
+    ids_of,
+)
+from nlcore.apps.audit.display import index_of
 from nlcore.apps.audit.findings import Audit, score_labels, score_test_labels
 from nlcore.apps.audit.inspecting import detectors_of, findings_of, listed, stretch_findings
 from nlcore.apps.audit.memory import audit_bytes, require_room
 from nlcore.apps.audit.outside import read_probabilities
 from nlcore.apps.audit.predicting import Predicted, by_own_predictor
-from nlcore.apps.audit.writing import write_audit
+from nlcore.apps.audit.stored_model import StoredModel, is_a_run
+from nlcore.apps.audit.writing import write_audit, write_for_review
 from nlcore.config.building import refuse_unused_sections
 from nlcore.config.choosing import Choices, choose
 from nlcore.config.flags import Learning, require_keywords
+from nlcore.config.objects import as_list_if_column
 from nlcore.config.request import Request
 from nlcore.engine import (
     DataInspection,
     Hardware,
     Observer,
+    Predictions,
     Silent,
     consensus_of,
     load_data,
@@ -66,7 +80,8 @@ def audit(
             sparse, a DataFrame, a list of texts, or None if there are `probs`.
         labels: One for each input, as integers or text; or N x A answers of several annotators, with -1 for none.
         probs: Another model's held-out probabilities, as an array or a file. Nothing is then trained.
-        model: A scikit-learn classifier to cross-validate in place of nl's own. The inputs are whatever it takes.
+        model: A finished run, or its folder, to check new rows against; nothing is then trained. Or a scikit-learn
+            classifier to cross-validate in place of nl's own, for which the inputs are whatever it takes.
         groups: With `labels`, a name or a number for each input. Inputs that share one stay in one fold.
         flags: Those of `nl audit`. Without `out`, nothing is written.
 
@@ -75,13 +90,22 @@ def audit(
         corrected = found.suggested_labels
     """
     require_keywords(flags, Learning)
+    held, data, labels = (data, labels), as_list_if_column(data), as_list_if_column(labels)
+    if is_a_run(model):
+        if groups is not None:
+            raise UsageError(
+                "With a finished run as the model there are no folds, so groups would be ignored."
+            )
+        stored = StoredModel.of(model, None if labels is None else data)
+        arguments: dict[str, Any] = {**flags, "data": data if labels is None else stored.data_of(labels)}
+        return audit_data(arguments, probs, Observer(), stored.classes_like(labels), stored=stored, held=held)
     classes, (data, model) = list[Any](), inputs_and_model(data, model) if probs is None else (data, model)
     if model is not None and (labels is None or data is None or probs is not None):
         raise UsageError("A model takes inputs and labels, and no probs: audit(inputs, labels, model=...).")
     if groups is not None and (labels is None or probs is not None):
         raise UsageError("groups takes inputs and labels, and no probs. In a file, name a group_column.")
     own_model = None if model is None else (model, data)
-    arguments: dict[str, Any] = {"data": data}
+    arguments = {"data": data}
     if labels is not None:
         if data is None and probs is None:
             raise UsageError("An audit needs inputs or probs. Give one of them beside the labels.")
@@ -90,7 +114,7 @@ def audit(
         )
     elif data is None or isinstance(data, np.ndarray | Tensor | list):
         raise UsageError("An audit of arrays needs their labels: audit(inputs, labels).")
-    return audit_data({**flags, **arguments}, probs, Observer(), classes, own_model)
+    return audit_data({**flags, **arguments}, probs, Observer(), classes, own_model, held=held)
 
 
 def audit_data(
@@ -99,8 +123,15 @@ def audit_data(
     observer: Observer,
     classes: Sequence[Any] = (),
     own_model: tuple[Any, Any] | None = None,
+    stored: StoredModel | None = None,
+    held: Sequence[Any] = (),
 ) -> Audit:
-    """`classes` are the caller's own values for the class names. `own_model` is a classifier and its inputs."""
+    """`classes` are the caller's own values for the class names, and `held` its data and labels as it gave them.
+
+    `own_model` is a classifier and its inputs.
+    """
+    if stored and probs is not None:
+        raise UsageError("--model and --probs each give the predictions. Leave one out.")
     started, hardware = time.perf_counter(), Hardware(arguments.get("device"))
     observer = observer if hardware.is_main else Silent()
     folder = AuditFolder(Path(out)) if (out := arguments.get("out")) else None
@@ -108,31 +139,42 @@ def audit_data(
         hardware.on_main(folder.require_free)
     with hardware.session(), folder or nullcontext():
         request, detectors, broken = detectors_of(Request.of(arguments))
-        choices = choose(request if probs is None and not own_model else _for_probs(request))
+        request = stored.reading_as_it_trained(request) if stored else request
+        outside = bool(own_model or stored) or probs is not None
+        choices = choose(_for_probs(request) if outside else request)
         if "noise" in choices.chosen:
             raise UsageError("An audit judges the labels as they are. Leave out run.noise.")
-        outside = bool(own_model) or probs is not None
-        data, clean = _audited(
-            load_data(choices, hardware, purpose="labels" if outside else "audit"), outside, observer
-        )
+        known = stored.run.classes if stored else None
+        loaded = load_data(choices, hardware, purpose="labels" if outside else "audit", classes=known)
+        data, clean = _audited(loaded, outside, observer)
         require_room(choices, data, outside)
         if folder:
             hardware.on_main(folder.begin)
             observer.audit_opened()
-        if outside:
+        if outside or (data.answers and not _has_inputs(data)):
             refuse_unused_sections(request, choices.with_parts())
-            predicted = _from_outside(data, probs, own_model, classes, choices.run.seed)
-            encoded = data
+            if stored:
+                data, predicted = stored.judged(data, arguments, observer)
+            else:
+                predicted = _from_outside(data, probs, own_model, classes, choices.run.seed)
+            outside, encoded = True, data
             inspection: Inspection = DataInspection(data)
         else:
             choices, predicted, prepared = by_own_predictor(choices, data, hardware, observer, folder)
             encoded, inspection = prepared.splits.data, prepared.copies.inspection
-        record = _record(choices, data, probs, own_model[0] if own_model else None, hardware)
+        record = _record(choices, data, probs, outside, hardware)
+        record["model"] = stored.name if stored else own_model and type(own_model[0]).__name__
         result, report = score_labels(data, predicted, classes or data.classes, record)
         tested = score_test_labels(data, predicted.test_logits)
         findings, failures = findings_of(detectors if _has_inputs(data) else {}, inspection)
         findings += stretch_findings(data)
-        warnings = (*quantity_warnings(encoded, data.train.labels), *result.warnings, *broken, *failures)
+        about_quantities = () if stored else quantity_warnings(encoded, data.train.labels)
+        warnings = (
+            *about_quantities,
+            *result.warnings,
+            *broken,
+            *failures,
+        )
         for warning in warnings:
             observer.warned(warning)
         record = {
@@ -153,8 +195,10 @@ def audit_data(
             warnings=warnings,
             out=Path(out) if out else None,
             record=record,
+            index=index_of(held, data),
         )
         if folder and hardware.is_main:
+            write_for_review(folder, choices.plugin("data"), result)
             write_audit(folder, result, [report, *filter(None, [tested])], predicted, inspection, findings)
         return result
 
@@ -180,6 +224,14 @@ def _from_outside(
     if own_model:
         predictions = from_model(*own_model, former, np.array(classes), seed, reviewed, data.train.groups)
         return Predicted(predictions, labels[known])
+    if probs is None:  # there are no inputs, so the annotators' answers stand alone
+        count, sizes = int(known.sum()), former[known].bincount(minlength=len(data.classes))
+        found = OutOfFold(
+            torch.zeros(count, len(sizes)), Transition(torch.eye(len(sizes))), guesses=former[known]
+        )
+        return Predicted(
+            Predictions(found, torch.arange(count), sizes), labels[known], trusted=True, has_model=False
+        )
     q = read_probabilities(probs, ids_of(data.train), data.classes)
     in_sample = seems_in_sample(q[known], former[known])
     return Predicted(from_probabilities(q, former, reviewed), labels[known], in_sample=in_sample)
@@ -212,16 +264,15 @@ def _audited(data: Data, outside: bool, observer: Observer) -> tuple[Data, Tenso
     return attrs.evolve(data, train=train, test=test, validation_rows=None, notes=notes), data.train.clean  # type: ignore[arg-type]
 
 
-def _record(choices: Choices, data: Data, probs: Any, model: Any, hardware: Hardware) -> dict[str, Any]:
+def _record(choices: Choices, data: Data, probs: Any, outside: bool, hardware: Hardware) -> dict[str, Any]:
     kinds = ("backbone", "estimator", "utilizer", "strategy", "predictor")
     source = str(probs) if isinstance(probs, str | os.PathLike) else "an array"
     return {
         "format_version": FORMAT_VERSION,
         "data": choices.label("data"),
         "probs": None if probs is None else source,
-        **{kind: choices.label(kind) if probs is None and model is None else None for kind in kinds},
-        "model": None if model is None else type(model).__name__,
-        "frozen": choices.run.freeze and probs is None and model is None,
+        **{kind: None if outside else choices.label(kind) for kind in kinds},
+        "frozen": choices.run.freeze and not outside,
         "seed": choices.run.seed,
         "notes": [*data.notes, *choices.notes],
         "versions": versions(),

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from nlcore.api import Data, Finding, Inspection, discover, ids_of_test, labelled_rows
+from nlcore.api import Data, DataSource, Finding, Inspection, Suspect, discover, ids_of_test, labelled_rows
 from nlcore.apps.audit.findings import Audit
 from nlcore.apps.audit.predicting import Predicted
 from nlcore.engine import logits_of_all
@@ -25,6 +25,22 @@ def _held_out_logits(data: Data, predicted: Predicted, rows: Tensor) -> Tensor:
     if predicted.test_logits is not None:
         logits[~trained] = predicted.test_logits[rows[~trained] - count]
     return logits
+
+
+def write_for_review(folder: RunFolder, source: DataSource, audit: Audit) -> None:
+    assert audit.confidence is not None
+    suspects = (
+        Suspect(
+            audit.ids[row],
+            str(audit.labels[row]),
+            str(audit.suggested_labels[row]),
+            round(float(audit.p_wrong[row]), 4),
+            float(audit.confidence[row]),
+        )
+        for row in audit.ranking[audit.flagged[audit.ranking]]
+    )
+    for name, text in source.files_for_review(suspects).items():
+        folder.write_text(name, text)
 
 
 def write_audit(

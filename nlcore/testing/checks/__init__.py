@@ -15,7 +15,11 @@ from nlcore.testing.promises import with_images
 
 CHECKS = {
     "estimator": (*plugins.CHECKS, *with_images([*methods.CHECKS, *estimators.CHECKS])),
-    "utilizer": (*plugins.CHECKS, *with_images([*methods.CHECKS, *utilizers.CHECKS, *methods.LEARNING])),
+    "utilizer": (
+        *plugins.CHECKS,
+        *with_images([*methods.CHECKS, *utilizers.CHECKS, *methods.LEARNING]),
+        utilizers.works_in_a_plain_loop,
+    ),
     "strategy": (*plugins.CHECKS, *with_images([*methods.CHECKS, *methods.LEARNING])),
     "predictor": (*plugins.CHECKS, *predictors.CHECKS),
     "member": (*plugins.CHECKS, *predictors.CHECKS),

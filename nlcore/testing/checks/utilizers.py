@@ -4,9 +4,11 @@ import torch
 from torch import Tensor
 
 from nlcore.api import CachedColumns, Transition
+from nlcore.apps.own_loop.context import NeedsEngine
+from nlcore.apps.own_loop.robust_loss import loss
 from nlcore.testing.checks.methods import seed_repeats, short_run, trains, undone
-from nlcore.testing.planted import CLASSES, PLANTED, Planted
-from nlcore.testing.promises import Violation, promise, require
+from nlcore.testing.planted import CLASSES, FEATURES, FEW, PLANTED, Planted, blobs
+from nlcore.testing.promises import Unchecked, Violation, promise, require
 from nlcore.testing.runs import PROCESS_TOLERANCE, Run, watch
 from nlcore.testing.trial import Trial
 
@@ -73,10 +75,33 @@ def takes_one_sample(trial: Trial) -> None:
     remedy = "A strategy may select a single sample: avoid squeeze() and statistics that need two."
     try:
         with undone(run.job):
-            loss = _loss(run, Transition(_planted(run)), slice(1))
+            value = _loss(run, Transition(_planted(run)), slice(1))
     except (RuntimeError, IndexError, ValueError) as error:
         raise Violation(f"It fails on a batch of one ({error}). {remedy}") from None
-    require(loss.isfinite(), f"Its loss on a batch of one is {loss.item()}. {remedy}")
+    require(value.isfinite(), f"Its loss on a batch of one is {value.item()}. {remedy}")
+
+
+@promise(after=takes_one_sample)
+def works_in_a_plain_loop(trial: Trial) -> None:
+    """As `nlcore.loss`, where there is no network to call and no validation split."""
+    samples, epochs = blobs(FEW).train, 4
+    matrix = None if trial.declared().reads == "nothing" else PLANTED
+    weights = torch.zeros(FEATURES, CLASSES).normal_(0, 0.1, generator=torch.Generator().manual_seed(0))
+    try:
+        criterion = loss(trial.plugin(), matrix, labels=samples.labels, epochs=epochs, batch_size=FEW)
+        for _ in range(epochs):
+            logits = (samples.inputs @ weights).requires_grad_()
+            value = criterion(logits, samples.labels, torch.arange(FEW))
+            (gradient,) = torch.autograd.grad(value, logits)
+            require(gradient.isfinite().all(), "As nlcore.loss, it gives a gradient that is not finite.")
+            weights -= 0.1 * samples.inputs.T @ gradient
+    except NeedsEngine as error:
+        raise Unchecked(f"nlcore.loss refuses it. {error}") from None
+    except (AttributeError, TypeError, NotImplementedError) as error:
+        raise Violation(
+            f"It fails as nlcore.loss ({error}). Read only the logits, the batch, T and the context, in which "
+            "validation_accuracy may be None."
+        ) from None
 
 
 CHECKS = (reads_is_true, takes_per_sample_t, live_loss_reaches_t, takes_one_sample)

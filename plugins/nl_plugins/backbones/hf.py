@@ -12,6 +12,7 @@ from nl_plugins.backbones import MULTILINGUAL_ENCODER, SENTENCE_ENCODER
 from nl_plugins.backbones.hf_files import ModelFiles, NotCachedError, fetching, quiet
 from nl_plugins.backbones.hf_images import IMAGENET_MEAN, IMAGENET_STD, Pooled, has_class_token, probed
 from nl_plugins.backbones.hf_model import built
+from nl_plugins.backbones.hf_saving import HEAD, write_folder
 from nl_plugins.backbones.hf_supplement import fitted_supplement
 from nl_plugins.backbones.hf_text import TextEncoder, Tokens, prompt_in, text_settings, vocabulary_shares
 from nl_plugins.backbones.sizes import side_for
@@ -23,6 +24,7 @@ from nlcore import (
     Framing,
     InputKind,
     InputSpec,
+    Network,
     Samples,
     Supplement,
     UsageError,
@@ -277,6 +279,23 @@ class HuggingFace(Backbone):
         # No patch is masked here. Left random, a mask token would change the checksum of the weights.
         loaded |= {key: torch.zeros_like(needed[key]) for key in absent}
         model.load_state_dict({key: loaded[key] for key in needed})
+
+    def classifier(self, network: Network) -> nn.Module:
+        raise UsageError("For a transformers model, write a folder with nlcore.export(run, out=FOLDER).")
+
+    def write_native(self, network: Network, out: Path) -> list[str]:
+        if out.suffix.lower() in (".safetensors", ".pt", ".pth"):
+            raise UsageError(f"A transformers model is a folder, so leave {out.suffix} out of --out.")
+        write_folder(network, self.model, self._opened(), bool(self.text), bool(self.processor_found), out)
+        features = "its pooled output or first token"
+        if self.text:
+            unit = ", at unit length" if self.text["normalise"] else ""
+            features = f"its tokens, pooled by {' and '.join(self.text['pooling'])}{unit}"
+        elif getattr(network.backbone, "_averages", False):
+            features = "the mean of its tokens"
+        return [
+            f"AutoModel.from_pretrained opens it. {HEAD} has the linear layer that gives logits from {features}."
+        ]
 
 
 def _side(size: Any) -> int:

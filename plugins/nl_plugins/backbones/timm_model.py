@@ -2,7 +2,7 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import attrs
 import timm
@@ -15,7 +15,7 @@ from torch import nn
 from nl_plugins.backbones.hf_files import refusal_if_gated
 from nl_plugins.backbones.sizes import side_for
 from nl_plugins.backbones.small_cnn import require_images
-from nlcore import Backbone, Framing, InputSpec, UsageError, option, state
+from nlcore import Backbone, Framing, InputSpec, Network, UsageError, option, state
 
 _STRIDE = 32
 _SMALL_STEMS = ("small", "unpadded")
@@ -108,7 +108,7 @@ class Timm(Backbone):
         config = self._weights_config()
         if config and config.fixed_input_size and tuple(shape[1:]) != tuple(config.input_size[1:]):
             keywords["img_size"] = tuple(shape[1:])
-        return timm.create_model(self.model, num_classes=0, in_chans=shape[0], **keywords)
+        return timm.create_model(self.model, in_chans=shape[0], **{"num_classes": 0, **keywords})
 
     def build(self, shape: tuple[int, ...]) -> nn.Module:
         try:
@@ -192,3 +192,36 @@ class Timm(Backbone):
                 "random. Name the model that it was saved from."
             )
         module.load_state_dict(trained.state_dict())
+
+    def classifier(self, network: Network) -> nn.Module:
+        """With the input size and the normalisation that it trained with in its `pretrained_cfg`."""
+        model: Any = self._created(network.shape, num_classes=network.head.out_features)
+        last = model.get_classifier()
+        names = [name for name, layer in model.named_modules() if layer is last]
+        tensors = network.backbone.state_dict()
+        tensors |= {
+            f"{name}.{key}": each for name in names for key, each in network.head.state_dict().items()
+        }
+        try:
+            model.load_state_dict(tensors)
+        except RuntimeError:
+            raise UsageError(
+                f"This {self.model} has a stem or a head that timm's own lacks. Export it as .onnx or, for a ResNet, "
+                "train with --set timm.stem=native."
+            ) from None
+        model.pretrained_cfg = model.default_cfg = model.pretrained_cfg | {
+            "input_size": tuple(network.shape),
+            **{name: tuple(getattr(network, name).flatten().tolist()) for name in ("mean", "std")},
+        }
+        return cast(nn.Module, model)
+
+    def write_native(self, network: Network, out: Path) -> list[str]:
+        super().write_native(network, out)
+        channels, height, width = network.shape
+        mean, std = (
+            [round(value, 5) for value in each.flatten().tolist()] for each in (network.mean, network.std)
+        )
+        return [
+            f"It is the state dict of timm.create_model('{self.model}', num_classes={network.head.out_features}, "
+            f"in_chans={channels}), for pictures of {height} x {width} in [0, 1], less {mean} and divided by {std}."
+        ]

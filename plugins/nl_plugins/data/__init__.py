@@ -45,6 +45,18 @@ def nl_data_sources() -> list[Registration]:
             f"{__name__}.csv_table:Csv",
             open_ended=True,
         ),
+        Registration(
+            "hf-dataset",
+            "A Hugging Face dataset: its folder, or hf-dataset:OWNER/NAME",
+            f"{__name__}.hf_dataset:HfDataset",
+            open_ended=True,
+        ),
+        Registration(
+            "label-studio",
+            "Label Studio's JSON export: give the path",
+            f"{__name__}.label_studio:LabelStudio",
+            open_ended=True,
+        ),
         Registration("npz", "Your own arrays: give the path", f"{__name__}.npz:Npz", open_ended=True),
         Registration(
             "npy", "Your own arrays, left on disk: give the path", f"{__name__}.npy:Npy", open_ended=True
@@ -60,4 +72,4 @@ def nl_data_sources() -> list[Registration]:
 
 @hookimpl
 def nl_defaults() -> dict[str, str]:
-    return {"data": "digits", "data for frames": "csv"}
+    return {"data": "digits", "data for frames": "csv", "data for Hugging Face datasets": "hf-dataset"}

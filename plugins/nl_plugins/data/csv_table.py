@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nl_plugins.data.copying import Changes, by_row, copy_without, of_part
 from nl_plugins.data.image_paths import ImageFinder
 from nl_plugins.data.images import is_image
+from nl_plugins.data.label_studio_tasks import is_export
 from nl_plugins.data.listing import split_names, unique_ids
 from nl_plugins.data.messages import listed, reading
 from nl_plugins.data.split_words import SPLITS
@@ -38,7 +39,9 @@ class Csv(TableSource):
     @classmethod
     def accepts(cls, text: str) -> bool:
         path = Path(text).expanduser()
-        return path.name.lower().endswith((*SUFFIXES, ".txt")) or bool(tables_in(path))
+        return (path.name.lower().endswith((*SUFFIXES, ".txt")) and not is_export(path)) or bool(
+            tables_in(path)
+        )
 
     @classmethod
     def example_options(cls, folder: Path, data: Data) -> dict[str, object]:

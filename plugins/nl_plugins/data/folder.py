@@ -13,6 +13,7 @@ from nl_plugins.data.copying import Changes, entries_to_copy
 from nl_plugins.data.folder_editing import write_moved
 from nl_plugins.data.folder_indexes import refuse_references
 from nl_plugins.data.folder_layout import Parts, id_of, sort_out
+from nl_plugins.data.hf_dataset import HfDataset
 from nl_plugins.data.image_source import ImageSource
 from nl_plugins.data.images import is_image
 from nl_plugins.data.listing import Listing
@@ -44,7 +45,9 @@ class Folder(ImageSource):
     @classmethod
     def accepts(cls, text: str) -> bool:
         path = Path(text).expanduser()
-        return not (Parquet.accepts(text) or tables_in(path)) if os.path.isdir(path) else is_image(path.name)  # noqa: PTH112
+        if not os.path.isdir(path):  # noqa: PTH112
+            return is_image(path.name)
+        return not (Parquet.accepts(text) or HfDataset.accepts(text) or tables_in(path))
 
     @classmethod
     def example_options(cls, folder: Path, data: Data) -> dict[str, object]:

@@ -66,6 +66,7 @@ class Listing:
     group_name: str | None = None
     """The column that was taken for the groups unasked. It is no input."""
     times: NDArray[np.float64] | None = None
+    weights: NDArray[np.float32] | None = None
 
     def with_inputs(
         self,
@@ -86,6 +87,7 @@ class Listing:
                 ids=[self.ids[row] for row in own],
                 groups=None if self.groups is None else self.groups[own],
                 times=None if self.times is None else self.times[own],
+                weights=None if self.weights is None or "test" in self.splits[own] else self.weights[own],
                 captions=captions and captions(own),
                 checksums=self.checksums and [self.checksums[row] for row in own],
             )

@@ -76,6 +76,7 @@ class TableSource(ImageSource):
         True, "Without it, take a column of people's or sessions' ids that repeat.", formerly=False
     )
     time_column: str | None = option(None, "Dates or numbers that order the rows. The latest are held out.")
+    weight_column: str | None = option(None, "How much each row counts in training. It is no input.")
     id_column: str | None = option(None, "The samples' ids; id if there is such a column.")
     input_column: str | tuple[str, ...] | None = option(None, "The columns to learn from, if not all.")
     ignore: tuple[str, ...] = option((), "Columns that are no inputs.")
@@ -175,6 +176,9 @@ class TableSource(ImageSource):
             times, ordered = np.zeros(len(rows)), listing.splits != "test"
             times[ordered] = times_in(table, self.time_column, rows[ordered], _DECIMAL_MARKS[self.decimal])
             listing = attrs.evolve(listing, times=times)
+        if self.weight_column:
+            weights = table.numbers([self.weight_column], "Give each row a weight.", blanks=True)
+            listing = attrs.evolve(listing, weights=weights[rows, 0])
         return self._with_groups(table, listing, rows), rows
 
     def _with_groups(self, table: Table, listing: Listing, rows: Rows) -> Listing:
@@ -204,6 +208,7 @@ class TableSource(ImageSource):
             self.clean_column,
             self.annotator_column,
             self.group_column,
+            self.weight_column,
             self._id_name,
             "label",
             "id",
@@ -228,7 +233,9 @@ class TableSource(ImageSource):
 
     def _checksummed_columns(self, table: Table) -> list[str]:
         """The same whichever inputs are chosen, and with or without the columns that `nl apply` has no flag for."""
-        taken = attrs.evolve(self, clean_column=None, group_column=None)._taken(table.find)
+        taken = attrs.evolve(self, clean_column=None, group_column=None, weight_column=None)._taken(
+            table.find
+        )
         single = [name for name, count in Counter(table.names).items() if count == 1]
         return [name for name in single if name not in taken and not _ROW_INDEX.fullmatch(name)]
 
@@ -285,7 +292,8 @@ class TableSource(ImageSource):
             listing = attrs.evolve(
                 listing, checksums=row_checksums(table, self._checksummed_columns(table), rows)
             )
-        if self.labels_only:
+        has_only_answers = listing.answers and self.purpose == "audit" and not self._other_columns(table)
+        if self.labels_only or has_only_answers:
             return listing.with_inputs(no_inputs(len(rows)), reading=self._remembered(), **facts)
         shown, notes = self._without_identifiers(table, rows)
         names, about_people = self._without_personal(

@@ -50,9 +50,9 @@ class Cycle(LearnedEstimator):
     def warm_up(self) -> WarmUp:
         return WarmUp(share=1 / 6, confidence_penalty=self.confidence_penalty)
 
-    def start_at(self, clean: Tensor, noisy: Tensor) -> None:
-        self.matrix.start_at(clean, noisy)
-        self.reverse.start_at(noisy, clean)
+    def start_at(self, counts: Tensor) -> None:
+        self.matrix.start_at(counts)
+        self.reverse.start_at(counts.T)
 
     def trains(self) -> list[Trainable]:
         optimiser = optimiser_of_t(self.context.optimiser, self.algorithm, self.lr)

@@ -10,6 +10,8 @@ from torch import Tensor
 from nl_plugins.estimators.anchor import anchors
 from nlcore import Batch, Estimator, Optimiser, Transition, WarmUp, option
 
+_SAMPLES_BEHIND_A_GIVEN_ROW = 1000
+
 
 @attrs.frozen(eq=False)
 class Sharpened(Transition):
@@ -21,12 +23,11 @@ class Sharpened(Transition):
         return super().fit(self.power * logits, labels)
 
 
-def started(matrix: Tensor, clean: Tensor, noisy: Tensor) -> Tensor:
+def started(matrix: Tensor, counts: Tensor) -> Tensor:
     """`matrix` with the counted rows whose diagonal leads. The warm-up has not learned the other classes."""
-    rows = Transition.counted(
-        clean, noisy, len(matrix), smoothing=1
-    ).matrix  # an entry of 0 would get no gradient
-    learned = (rows.diagonal() >= rows.amax(1)) & (clean.bincount(minlength=len(matrix)) > 0)
+    smoothed = counts + 1 / len(matrix)  # an entry of 0 would get no gradient
+    rows = smoothed / smoothed.sum(1, keepdim=True)
+    learned = (rows.diagonal() >= rows.amax(1)) & counts.any(1)
     return torch.where(learned.unsqueeze(1), rows, matrix)
 
 
@@ -68,9 +69,17 @@ class LearnedEstimator(Estimator):
 
     def after_warm_up(self) -> None:
         if self.starts_warm:
+            classes = self.context.num_classes
+            clean, noisy = anchors(self.context.predict(self.learner.network), self.context.labels)
             with torch.no_grad():
-                self.start_at(*anchors(self.context.predict(self.learner.network), self.context.labels))
+                self.start_at(
+                    (clean * classes + noisy).bincount(minlength=classes**2).view(classes, -1).float()
+                )
 
-    def start_at(self, clean: Tensor, noisy: Tensor) -> None:
-        """Set T from some samples' classes and labels."""
+    @torch.no_grad()
+    def start_from(self, matrix: Tensor) -> None:
+        self.start_at(_SAMPLES_BEHIND_A_GIVEN_ROW * matrix)
+
+    def start_at(self, counts: Tensor) -> None:
+        """Set T from (K, K) counts of samples, by their class and their label."""
         raise NotImplementedError

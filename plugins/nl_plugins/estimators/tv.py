@@ -76,12 +76,12 @@ class TotalVariation(LearnedEstimator):
         else:
             self.concentrations = self.prior * torch.eye(self.context.num_classes)
 
-    def start_at(self, clean: Tensor, noisy: Tensor) -> None:
+    def start_at(self, counts: Tensor) -> None:
         if self.variant == "gradient":
-            self.matrix.scores.copy_(started(self.matrix(), clean, noisy).log())
+            self.matrix.scores.copy_(started(self.matrix(), counts).log())
         else:
             self.concentrations = self.prior * started(
-                torch.eye(self.context.num_classes, device=clean.device), clean, noisy
+                torch.eye(self.context.num_classes, device=counts.device), counts
             )
 
     def _pace(self) -> float:

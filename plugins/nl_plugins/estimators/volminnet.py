@@ -24,8 +24,8 @@ class DominantDiagonal(nn.Module):
         matrix = identity + (1 - identity) * self.weights.sigmoid()
         return matrix / matrix.sum(1, keepdim=True)
 
-    def start_at(self, clean: Tensor, noisy: Tensor) -> None:
-        matrix = started(self(), clean, noisy)
+    def start_at(self, counts: Tensor) -> None:
+        matrix = started(self(), counts)
         # The cap keeps T invertible, and the sigmoid off its flat end.
         self.weights.copy_((matrix / matrix.diagonal().unsqueeze(1)).clamp(max=0.9).logit())
 
@@ -63,8 +63,8 @@ class VolMinNet(LearnedEstimator):
     def starts_warm(self) -> bool:
         return self.warm_start and self.start is None
 
-    def start_at(self, clean: Tensor, noisy: Tensor) -> None:
-        self.matrix.start_at(clean, noisy)
+    def start_at(self, counts: Tensor) -> None:
+        self.matrix.start_at(counts)
 
     def trains(self) -> list[Trainable]:
         return [Trainable(self.matrix, optimiser_of_t(self.context.optimiser, self.algorithm, self.lr))]

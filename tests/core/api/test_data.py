@@ -18,7 +18,6 @@ quick = settings(derandomize=True, max_examples=30, deadline=None)
         ([[0.0, 1.0], [2.0, np.nan]], [0, 1], "Feature 1 of row 1"),
         ([[-np.inf], [2.0]], [0, 1], "Feature 0 of row 0"),
         (np.zeros((3, 2)), [0, 1], "3 inputs but 2 labels"),
-        (np.zeros((2, 2)), [1, 1], "one class 'b'"),
         (np.zeros((2, 2)), [0, -1], "Row 1 has the label -1"),
         (np.zeros((2, 2)), [0.5, 1], "one integer a sample"),
         (np.zeros((2, 8, 8)), [0, 1], "must be uint8"),

@@ -22,7 +22,7 @@ FLAGS = {
 
 
 def test_dynamics_are_the_mean_of_the_recorded_passes():
-    dynamics = Dynamics(torch.zeros(3), 2)
+    dynamics = Dynamics(torch.zeros(3))
     dynamics.start_epoch(0, recording=True)
     dynamics.record(torch.tensor([0, 1, 0]), torch.tensor([[0.9, 0.1], [0.2, 0.8], [0.5, 0.5]]).log())
     final = torch.tensor([[0.5, 0.5], [0.5, 0.5], [0.25, 0.75]]).log()
@@ -31,11 +31,11 @@ def test_dynamics_are_the_mean_of_the_recorded_passes():
 
 
 def test_the_second_epoch_counts_eight_times_the_first():
-    dynamics = Dynamics(torch.zeros(1), 2)
+    dynamics = Dynamics(torch.zeros(1))
     for index, logit in enumerate([9.0, 0.0]):
         dynamics.start_epoch(index, recording=True)
         dynamics.record(torch.tensor([0]), torch.tensor([[logit, 0]]))
-    first, second = dynamics.mean_logits(1)[0]
+    first, second = dynamics.mean_logits(1, 2)[0]
     assert first - second == close(1)
 
 

@@ -78,8 +78,8 @@ def test_anchors_stay_with_their_class_when_the_argmax_strays():
 
 
 def test_a_warm_start_skips_the_classes_that_were_not_learned():
-    clean, noisy = torch.tensor([0] * 9 + [1] * 6), torch.tensor([0] * 6 + [1] * 3 + [0] * 5 + [1])
-    assert started(torch.eye(3), clean, noisy) == close([[19 / 30, 10 / 30, 1 / 30], [0, 1, 0], [0, 0, 1]])
+    counts = torch.tensor([[6.0, 3, 0], [5, 1, 0], [0, 0, 0]])
+    assert started(torch.eye(3), counts) == close([[19 / 30, 10 / 30, 1 / 30], [0, 1, 0], [0, 0, 1]])
 
 
 def test_a_sharpened_fit_squares_p():
