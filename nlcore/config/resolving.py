@@ -40,6 +40,27 @@ class Config(Choices):
     def trained_backbone(self) -> Chosen:
         return self.chosen.get("head") or self.chosen["backbone"]
 
+    def options_that_differ(self) -> dict[str, str]:
+        """By `section.option`. A plugin's differs from its class's default, and any other was asked for."""
+        request, options = self.request, dict[str, object]()
+        for section in ("run", *SECTIONS):
+            for name, setting in request.sections.get(section, {}).items():
+                by_a_file = setting.layer == Layer.FILE and not request.stored
+                asked = (
+                    by_a_file or setting.layer > Layer.FILE or f"{section}.{name}" in request.preset.settings
+                )
+                if asked and name not in (*KINDS, "head", "seed"):
+                    options[f"{section}.{name}"] = storable(setting.value)
+        for chosen in self.with_parts():
+            for name, field in options_of(type(chosen.plugin)).items():
+                is_plain = name not in chosen.parts and name != chosen.plugin.argument
+                if is_plain and (value := getattr(chosen.plugin, name)) != field.default:
+                    options[f"{chosen.section}.{name}"] = storable(value)
+        return {
+            key: str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in options.items()
+        }
+
     def tables(self) -> dict[str, Any]:
         """Every resolved setting, as `config.toml` holds them."""
         run = {kind: storable(self.label(kind)) for kind in KINDS}

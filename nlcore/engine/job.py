@@ -55,7 +55,9 @@ class Job:
         self.config, self.prepared, self.hardware, self.observer = config, prepared, hardware, observer
         self.settings, self.splits, self.seed = config.settings, prepared.splits, config.run.seed
         settings, splits, data, device = self.settings, self.splits, self.splits.data, hardware.device
-        self.progress = progress or Progress(notes=[*config.notes, *data.notes])
+        self.progress = progress or Progress(
+            notes=[*config.notes, *data.notes], options=config.options_that_differ()
+        )
         maker = NetworkMaker(config.trained_backbone, data.train, splits.train_rows, settings, hardware)
         weighting = config.run.class_weight
         self.balances = bool(weighting and weighting.strip().lower() == BALANCED)
@@ -146,6 +148,12 @@ class Job:
     def stays_frozen(self) -> bool:
         """Whether the strategy's model is the predictor's on the frozen backbone, and no network that trained."""
         return isinstance(self.strategy.predictors()[0], FrozenNetwork)
+
+    @property
+    def delivers_what_it_scored(self) -> bool:
+        """Whether a network of the model is one that the epochs' metrics are about."""
+        scored = [network for stage in self.stages for network in stage.scored]
+        return any(network in scored for network in self.strategy.predictors())
 
     @property
     def learns_from_validation(self) -> bool:

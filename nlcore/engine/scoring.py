@@ -17,12 +17,14 @@ _CURVE_SAMPLES, _SCORED_SAMPLES = 2048, 5000
 
 
 class Estimate(NamedTuple):
-    """What a method found. Only a T(x) has the last two."""
+    """What a method found. Only a T(x) has the last three."""
 
     matrix: Tensor
     error: float | None
     variation: float | None = None
     class_variation: Tensor | None = None
+    kept_range: Tensor | None = None
+    """(K, 2): for each class, the 10th and 90th percentile of its samples' chance of a right label."""
 
 
 class Scorer:
@@ -127,6 +129,17 @@ class Scorer:
         known = ([value for value in values if value is not None] for values in zip(*estimates, strict=True))
         return Estimate._make(sum(values) / len(values) if values else None for values in known)
 
+    def true_transition(self) -> Tensor | None:
+        """Of T(x), each class's mean row."""
+        if (truth := self._job.splits.truth) is None or isinstance(truth.transition, Tensor):
+            return truth and truth.transition  # type: ignore[return-value]
+        rows = self._job.splits.train_rows
+        rows = rows[rows_that_fit(len(rows), truth.num_classes)]
+        sums = 1e-9 * torch.eye(truth.num_classes)
+        for chunk in rows.split(8192):
+            sums.index_add_(0, truth.clean[chunk], truth.clean_rows(chunk))
+        return sums / sums.sum(1, keepdim=True)
+
     def _constant(self, matrix: Tensor, ids: Tensor) -> Estimate:
         truth, rows = self._job.splits.truth, self._job.splits.train_rows[ids]
         if truth is None:
@@ -157,7 +170,7 @@ class Scorer:
                 gap += float((estimated - truth.clean_rows(chunk)).abs().sum())
         classes, own_rows = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
         mean, error = weighted / weighted.sum(1, keepdim=True), gap / len(ids) if truth else None
-        return Estimate(mean, error, *_variation(own_rows, classes))
+        return Estimate(mean, error, *_variation(own_rows, classes), _kept_range(own_rows, classes))
 
 
 def _variation(rows: Tensor, classes: Tensor) -> tuple[float, Tensor]:
@@ -166,3 +179,10 @@ def _variation(rows: Tensor, classes: Tensor) -> tuple[float, Tensor]:
     means = rows.new_zeros(len(sizes), len(sizes)).index_add_(0, classes, rows) / sizes.unsqueeze(1)
     gaps = (rows - means[classes]).abs().sum(1)
     return float(gaps.mean()), classes.bincount(gaps, minlength=len(sizes)) / sizes
+
+
+def _kept_range(rows: Tensor, classes: Tensor) -> Tensor:
+    kept, sizes = rows.gather(1, classes.unsqueeze(1)).squeeze(1), classes.bincount(minlength=rows.shape[1])
+    in_order = kept[(2 * classes + kept.double()).argsort()]
+    places = (sizes.cumsum(0) - sizes).unsqueeze(1) + (sizes.unsqueeze(1) * torch.tensor([0.1, 0.9])).long()
+    return in_order[places.clamp_max(len(kept) - 1)].where(sizes.unsqueeze(1) > 0, 1)

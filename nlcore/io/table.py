@@ -128,9 +128,9 @@ class Table:
     def cell(self, name: str, row: int) -> str:
         return unguarded(self._column(name).part(row, row + 1).text()[0].as_py())
 
-    def text(self, name: str, most: int | None = None) -> list[str]:
-        """A column's cells, or the first `most`, with any spaces around them."""
-        cells = self._column(name).part(0, most).text()
+    def text(self, name: str, most: int | None = None, *, start: int = 0) -> list[str]:
+        """A column's cells, or `most` of them from `start` on, with any spaces around them."""
+        cells = self._column(name).part(start, None if most is None else start + most).text()
         has_guards = pc.any(pc.starts_with(cells, "'")).as_py()
         return [*map(unguarded, cells.to_pylist())] if has_guards else list(cells.to_pylist())
 

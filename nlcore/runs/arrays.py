@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import attrs
 import numpy as np
 import pyarrow as pa
 from torch import Tensor
 
-from nlcore.api import Answers, Data, Samples, UsageError, encode_labels
+from nlcore.api import TEXT, Answers, Data, Samples, UsageError, encode_labels
 from nlcore.config import is_frame
 from nlcore.io import columns_of
 
@@ -47,6 +48,8 @@ def joined(
             else np.asarray(inputs, np.float32 if is_frame(inputs) else None)
         )
         samples = Samples(listed, np.zeros(len(positions), np.int64), groups=groups, weights=weights)
+        if samples.kind.name == TEXT:  # whose stored form may be cut short
+            samples = attrs.evolve(samples, captions=[str(text) for text in listed], kind=samples.kind)
         return {"data": Data.from_answers(samples, answers, classes)}, classes
     columns, names = columns_of(inputs), np.array([*map(str, classes), None], object)[positions]
     headings = list(answers.names) if width > 1 else ["label"]

@@ -199,5 +199,11 @@ def about_t(job: Job, estimate: Estimate, agreement: float | None) -> Iterator[s
             "T has collapsed to equal rows, as if the labels said nothing about the classes. Check that they "
             "belong to these inputs, or try another --estimator."
         )
+    elif 2 * (matrix.diagonal() < matrix.amax(1)).sum() > len(matrix):
+        yield (
+            f"T says that only {matrix.diagonal().mean():.0%} of the labels are right, and that most classes get "
+            "another label more often than their own. The estimate has most likely failed, and with it the list of "
+            "wrong labels: try the estimator's defaults, or another --estimator."
+        )
     elif estimate.variation is not None and estimate.variation < _HARDLY_VARYING:
         yield "T(x) is nearly the same for all samples of a class, so an estimator of one T would do as well."

@@ -1,6 +1,7 @@
 """Trains a job to its end, and stores what it gives."""
 
 import copy
+import os
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import torch
 
-from nlcore.api import Calibration, Encoder, Model, discover
+from nlcore.api import NO_LABEL, Calibration, Encoder, Model, discover
 from nlcore.config import KINDS, changes_of, marked
 from nlcore.engine import (
     OF_AN_EPOCH,
@@ -58,8 +59,9 @@ def train(
     started: float,
     warm_ups: Path | None = None,
     recorder: Recording = Recorder,
+    bench: Path | None = None,
 ) -> Result:
-    """Runs that name the same folder of `warm_ups` do each warm-up once."""
+    """Runs that name the same folder of `warm_ups` do each warm-up once. `bench` is the folder of a run's bench."""
     fingerprint, code = job.prepared.original.fingerprint() if folder else 0, job.config.code_checksums()
     shared = SharedWarmUp(warm_ups, job, fingerprint) if warm_ups and job.warm_up_recipe else None
     origin = origin_of(job) if folder else None
@@ -75,11 +77,16 @@ def train(
     with closing(records):
         Loop(job, scorer, records).run(checkpoint, shared)
         identity = {"data_checksum": fingerprint or None, "code_checksums": code, **_about(origin)}
-        return _conclude(job, scorer, records, folder, identity)
+        return _conclude(job, scorer, records, folder, identity, bench)
 
 
 def _conclude(
-    job: Job, scorer: Scorer, records: Recorder, folder: RunFolder | None, identity: dict[str, Any]
+    job: Job,
+    scorer: Scorer,
+    records: Recorder,
+    folder: RunFolder | None,
+    identity: dict[str, Any],
+    bench: Path | None,
 ) -> Result:
     """Scores the trained job, and writes its files."""
     progress, writable = job.progress, folder if job.hardware.is_main else None
@@ -132,13 +139,24 @@ def _conclude(
         if report:
             report.write(writable)
         names = {kind: marked(record[kind], record["changes"]) for kind in KINDS if record[kind]}
+        flags = (
+            report.error_scores.flagged[report.labels != NO_LABEL]
+            if report and "wrong_left" in record
+            else None
+        )
         page = discover().function("view of a run")(
-            shareable(record | names),
-            progress.metrics,
-            saved.classes,
-            transition,
-            confusion,
-            writable.tables(),
+            record=shareable(record | names),
+            metrics=progress.metrics,
+            classes=saved.classes,
+            transition=transition,
+            true_transition=None if transition is None else scorer.true_transition(),
+            kept_range=estimate and estimate.kept_range,
+            confusion=confusion,
+            flagged=None if flags is None else (int(flags.sum()), len(flags)),
+            curves_are_the_model_s=job.delivers_what_it_scored,
+            options=shareable(progress.options),
+            bench=bench and Path(os.path.relpath(bench / REPORT, writable.path)).as_posix(),
+            files=writable.tables(),
         )
         writable.write_text(REPORT, page)
         writable.finish(record)

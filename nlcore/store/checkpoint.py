@@ -27,6 +27,8 @@ class Progress:
     work_between_stages: int = 0
     """As `Hardware.work` counts it. Each epoch's own is in `metrics`."""
     tracker_ids: dict[str, str] = attrs.Factory(dict)
+    options: dict[str, str] = attrs.Factory(dict)
+    """Those that were set in place of their defaults, which a stored config no longer shows."""
 
 
 @attrs.frozen

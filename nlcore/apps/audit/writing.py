@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from nlcore.apps.audit.predicting import Predicted
 from nlcore.engine import logits_of_all
 from nlcore.io import checksums_of, id_column_of
 from nlcore.runs import LabelReport
-from nlcore.store import FINDINGS, RANDOM_CHECK, REPORT, RunFolder, issues, shareable
+from nlcore.store import FINDINGS, RANDOM_CHECK, RunFolder, issues, shareable
 
 
 def _held_out_logits(data: Data, predicted: Predicted, rows: Tensor) -> Tensor:
@@ -61,7 +62,7 @@ def write_audit(
         issues.write_columns(audit.random_check, folder, RANDOM_CHECK)
     folder.write_transition(torch.from_numpy(audit.transition), data.classes)
     searched = inspection.features is not None and bool(inspection.features.any())
-    page = discover().function("view of an audit")(
+    files = discover().function("view of an audit")(
         record=shareable(audit.record),
         audit=audit,
         data=data,
@@ -76,5 +77,6 @@ def write_audit(
         files=folder.tables(),
         id_column=id_column_of(data),
     )
-    folder.write_text(REPORT, page)
+    for name, content in files:
+        folder.write(name, partial(Path.write_bytes, data=content))
     folder.finish(audit.record)

@@ -168,7 +168,7 @@ def _attempt(run: Run, jobs: Jobs, folder: RunFolder, order: Order, observer: Ob
             freshness.record(folder, order.code[run.cell.identity], jobs.data(choices))
         if order.file.peer:
             peer.measure(job, order.out)
-        result = train(job, folder, checkpoint, time.perf_counter(), order.out / _WARM_UPS)
+        result = train(job, folder, checkpoint, time.perf_counter(), order.out / _WARM_UPS, bench=order.out)
     except (
         Exception,
         SystemExit,

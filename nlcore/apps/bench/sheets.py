@@ -31,6 +31,10 @@ class Sheet:
     """What is left of `header` under those."""
     maths: bool = False
     """Whether a method's name has maths between dollar signs."""
+    sources: dict[tuple[int, int], tuple[str, str]] = attrs.Factory(dict)
+    """By row and column: the method and the condition of the runs behind a cell."""
+    warnings: list[str] = attrs.Factory(list)
+    """Those of the notes that repeat a run's warning."""
 
 
 def sheets_of(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> list[Sheet]:
@@ -90,6 +94,11 @@ def _overview(grid: Grid, columns: Mapping[str, Sequence[tuple[Outcome, Row]]], 
         for index, pairs in enumerate(columns.values(), 1)
         for place, mark in _marks(grid, [outcome for outcome, _ in pairs], index, metric).items()
     }
+    sources = {
+        (row, column): (outcome.cell.method, outcome.cell.column)
+        for column, pairs in enumerate(columns.values(), 1)
+        for row, (outcome, _) in enumerate(pairs)
+    }
     notes = [
         *rules_of(grid, outcomes, rows, "Percent" if metric in IN_PERCENT else "Values"),
         *_about_marks(marks, rows),
@@ -97,9 +106,11 @@ def _overview(grid: Grid, columns: Mapping[str, Sequence[tuple[Outcome, Row]]], 
     if metric.startswith("selection_"):
         notes.append("A method that reports no selection is scored on the labels that its model agrees with.")
     if metric not in SCORES:  # a method's own has no best, and so no marks
-        lines = [line for line in lines if any(line[1:])]
+        lines, sources = [line for line in lines if any(line[1:])], {}
     title = f"{grid.file.name}: {'test accuracy' if metric == _ACCURACY else title_of(metric)}"
-    return Sheet(title, ["Method", *columns], lines, notes, marks, *_grouped(grid, columns), grid.file.maths)
+    return Sheet(
+        title, ["Method", *columns], lines, notes, marks, *_grouped(grid, columns), grid.file.maths, sources
+    )
 
 
 def _figure(outcome: Outcome, row: Row, metric: str, wanted: int) -> str:
@@ -185,6 +196,7 @@ def _beside_the_peer(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row
             list(cells),
             [list(line) for line in zip(*cells.values(), strict=True)],
             notes + failures(part),
+            sources={(index, 0): (row["method"], row["column"]) for index, row in enumerate(part)},
         )
 
 
@@ -249,16 +261,16 @@ def _details(grid: Grid, column: str, outcomes: Sequence[Outcome], rows: Sequenc
         )
     if "Published" in cells:
         notes += protocol(grid)
-    notes += [
-        f"{o.cell.method} warned: {warnings[0]}" for o in outcomes if (warnings := o.listed("warnings"))
-    ]
+    warned = [f"{o.cell.method} warned: {texts[0]}" for o in outcomes if (texts := o.listed("warnings"))]
     lines = [list(line) for line in zip(*cells.values(), strict=True)]
     marks = _marks(grid, outcomes, list(cells).index("Accuracy")) if "Accuracy" in cells else {}
     return Sheet(
         f"{grid.file.name}: {column}",
         list(cells),
         lines,
-        notes + _about_marks(marks, rows),
+        notes + warned + _about_marks(marks, rows),
         marks,
         maths=grid.file.maths,
+        sources={(row, 0): (each.cell.method, each.cell.column) for row, each in enumerate(outcomes)},
+        warnings=warned,
     )

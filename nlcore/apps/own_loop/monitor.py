@@ -14,13 +14,14 @@ from nlcore.apps.own_loop.stateful import Stateful
 from nlcore.apps.own_loop.steps import as_classes, require_below, require_logits, whole_batch
 from nlcore.engine import Dynamics, Observer, completed
 
-_POWER = 8
-_LEAST_GAP = 1e-4  # whose power float32 still holds
+_POWER = 32
+_USUAL_GAP, _LEAST_GAP = 0.1, 0.01  # which keep that power within float32's range
+_WINDOW = 4000  # samples, or all if they are fewer
 
 
 @attrs.define(eq=False)
 class _Disagreement:
-    """The gap between the likeliest class's p and the label's, as a mean over about the last epoch."""
+    """The gap between the likeliest class's p and the label's, as a moving average."""
 
     mean: Tensor | float = state(0.0)
     seen: int = state(0)
@@ -30,7 +31,7 @@ class _Disagreement:
 class LabelMonitor(Stateful):
     """Keeps a weighted mean of each training sample's predictions, and finds the wrong labels from that.
 
-    A step counts by the 8th power of how much the network then contradicts the labels. That is little while it is
+    A step counts by a high power of how much the network then contradicts the labels. That is little while it is
     unsure, and little again once it has memorised them, so a loop may train for as long as it likes. Beyond 64
     classes, it keeps 110 bytes a sample. Under DDP, every process sees all samples.
 
@@ -74,8 +75,10 @@ class LabelMonitor(Stateful):
         p, labels = logits.softmax(1), self._dynamics.labels
         gaps = p.amax(1) - p.gather(1, labels[ids].unsqueeze(1)).squeeze(1)
         gap.seen += len(ids)
-        gap.mean = mean = gap.mean + (gaps - gap.mean).sum() / max(len(ids), min(gap.seen, len(labels)))
-        self._dynamics.add(ids, logits, mean.clamp_min(_LEAST_GAP) ** _POWER)
+        gap.mean = mean = gap.mean + (gaps - gap.mean).sum() / max(
+            len(ids), min(gap.seen, len(labels), _WINDOW)
+        )
+        self._dynamics.add(ids, logits, (mean.clamp_min(_LEAST_GAP) / _USUAL_GAP) ** _POWER)
 
     def audit(self) -> Audit:
         """What it has found so far. A sample that no update has had is not flagged, and its `p_wrong` is NaN."""

@@ -99,24 +99,29 @@ def draft_side(shape: Shape) -> int:
     return 2 * max(shape[:2])
 
 
+def as_it_looks(image: Image.Image, least_side: int, levels: Sequence[float] | None) -> Image.Image:
+    """Upright, and on white where it is transparent. `levels` are as from `deep_levels`."""
+    image.draft(None, (least_side,) * 2)
+    image.load()
+    # Not `ImageOps.exif_transpose`, which also writes the other tags back, and fails on a mistyped one.
+    if (turn := _TURNS.get(orientation(image))) is not None:
+        image = image.transpose(turn)
+    if is_deep(image):  # Pillow would clip these at 255
+        black, white = levels or (0, 1 if image.mode == "F" else WHITE_OF_INTEGERS)
+        shares = np.nan_to_num((np.asarray(image, float) - black) / (white - black)).clip(0, 1)
+        image = Image.fromarray((shares * 255).round().astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image
+
+
 def decode(
     file: Path | bytes, shape: Shape, levels: Sequence[float] | None = None, framing: Framing = STRETCHED
 ) -> NDArray[np.uint8]:
-    """Upright, on white where it is transparent, and resized to the shape. `levels` are as from `deep_levels`."""
+    """As it looks, and resized to the shape."""
     height, width, channels = shape
     with opened(file) as image:
-        image.draft(None, (draft_side(shape),) * 2)
-        image.load()
-        # Not `ImageOps.exif_transpose`, which also writes the other tags back, and fails on a mistyped one.
-        if (turn := _TURNS.get(orientation(image))) is not None:
-            image = image.transpose(turn)
-        if is_deep(image):  # Pillow would clip these at 255
-            black, white = levels or (0, 1 if image.mode == "F" else WHITE_OF_INTEGERS)
-            shares = np.nan_to_num((np.asarray(image, float) - black) / (white - black)).clip(0, 1)
-            image = Image.fromarray((shares * 255).round().astype(np.uint8))
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        image = image.convert("L" if channels == 1 else "RGB")
+        image = as_it_looks(image, draft_side(shape), levels).convert("L" if channels == 1 else "RGB")
         return np.asarray(_resized(image, width, height, framing)).reshape(shape)
 
 

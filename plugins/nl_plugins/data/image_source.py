@@ -1,6 +1,7 @@
 """What the sources of a user's own image files share."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import attrs
@@ -13,6 +14,7 @@ from nl_plugins.data.decoding import STRETCHED, Shape
 from nl_plugins.data.images import Files, Images, common_shape, deep_levels, stored_framing
 from nl_plugins.data.listing import IMAGE_SIZE_HELP, SKIP_BROKEN_HELP, Listing
 from nl_plugins.data.messages import Place
+from nl_plugins.data.whole_pictures import WholePictures
 from nlcore import Data, DataSource, Framing, InputKind, Unlabelled, UsageError, option
 
 _LARGEST_FRAMED = 2048
@@ -57,7 +59,8 @@ class ImageSource(DataSource):
             listing = attrs.evolve(
                 listing, checksums=[file_checksum(files[row]) for row in range(len(files))]
             )
-        return listing.with_inputs(inputs, rows, notes=notes + skipped, **facts)
+        whole = partial(WholePictures, files, levels) if self.purpose == "audit" else None
+        return listing.with_inputs(inputs, rows, whole, notes=notes + skipped, **facts)
 
     def _new_images(
         self, files: Files, ids: Sequence[str], shape: tuple[int, ...], place: Place | None = None

@@ -30,11 +30,11 @@ from nl_plugins.data.listing import (
 from nl_plugins.data.messages import listed
 from nl_plugins.data.novelty import novelty_warnings
 from nl_plugins.data.personal import identifies_people, is_a_person_s_id
+from nl_plugins.data.row_values import RowValues
 from nl_plugins.data.table_inputs import TableInputs
 from nl_plugins.data.times import times_in
 from nlcore import Data, InputKind, Labels, Table, Unlabelled, UsageError, option, suggestion
 
-_MOST_SHOWN = 40
 _DECIMAL_MARKS = {"auto": None, "point": ".", "comma": ","}
 _ROW_INDEX = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")
 """The names, or no name, under which pandas and R write it."""
@@ -45,20 +45,6 @@ def column_names(given: str | Sequence[str] | None, find: Callable[[str], str | 
     texts = [given] if isinstance(given, str) else given or ()
     names = (name for text in texts for name in ([text] if find(text) else text.split(",")))
     return [*dict.fromkeys(find(name) or name.strip() for name in names if name.strip())]
-
-
-@attrs.frozen(eq=False)
-class _RowValues:
-    table: Table
-    names: Sequence[str]
-    rows: Rows
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, index: int) -> str:
-        cells = ((name, self.table.cell(name, self.rows[index])) for name in self.names[:_MOST_SHOWN])
-        return "\n".join(f"{name}: {cell.strip()}" for name, cell in cells)
 
 
 @attrs.define
@@ -328,9 +314,18 @@ class TableSource(ImageSource):
                 f"{table.path} has no column to learn from. {' '.join(said)} Add numbers, categories or text."
             )
         values = inputs.of(table)
+
+        def captions(some: Rows) -> Any:
+            """A stored text may be cut short, and these are not."""
+            return (
+                RowValues(table, names, rows[some])
+                if inputs.feature_readings
+                else values[rows[some]].tolist()
+            )
+
         return listing.with_inputs(
             values if len(rows) == len(table) else values[rows],
-            captions=(lambda some: _RowValues(table, names, rows[some])) if inputs.feature_readings else None,
+            captions=captions,
             notes=notes + said,
             badly_labelled={
                 name: leaks.badly_labelled[row]

@@ -9,7 +9,7 @@ NL_API_VERSION = 1
 def nl_defaults() -> dict[str, str]:
     return {
         "view of a run": f"{__name__}.run:run_page",
-        "view of an audit": f"{__name__}.audit:audit_page",
+        "view of an audit": f"{__name__}.audit:audit_files",
         "view of a bench": f"{__name__}.bench:bench_files",
         "view of a model": f"{__name__}.onnx_model:write_onnx",
     }

@@ -1,112 +1,110 @@
-"""An audit's report: the suspects as a gallery, in which a reviewer decides on each."""
+"""An audit's page, on which a reviewer decides on samples, and the folder beside it that has all the others."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
-import attrs
 import torch
-from torch import Tensor
+from PIL import Image
 
 from nl_plugins.views.page import as_json, heat_map, interval, known, page, percent, settings
-from nl_plugins.views.samples import samples_for_page
-from nlcore import Audit, Data, Finding, row_chunks
+from nl_plugins.views.review_lists import MOST_OF_A_LIST, RANDOM_ON_PAGE, Review
+from nl_plugins.views.samples import are_equal, contents, large_picture, shown
 
-MOST_LISTED = 50_000
-_PAGE_BYTES = 18_000_000
-_DOUBTFUL, _MOST_OF_A_GROUP, _FEWEST_LISTED = 0.1, 2000, 300
-_MOST_ANSWERS, _CLASSES_SHOWN = 30, 3
-_NEIGHBOURS_SHOWN, _MOST_WITH_NEIGHBOURS = 4, 2000
-
-
-@attrs.frozen(kw_only=True, eq=False)
-class _Findings:
-    """Rows are the training samples' and then the test samples', which the three judgements may lack."""
-
-    record: Mapping[str, Any]
-    audit: Audit
-    data: Data
-    ids: Sequence[str]
-    checksums: Sequence[str] | None
-    given: Tensor
-    suggested: Tensor
-    log_odds: Tensor
-    logits_of: Callable[[Tensor], Tensor]
-    neighbours: Tensor | None
-    findings: Sequence[Finding]
-    files: Sequence[str]
-    id_column: str | None
-
-    def queues(self) -> dict[str, list[int]]:
-        """Each in the order in which a review gains most."""
-        count, p_wrong = len(self.data.train), self.log_odds.double().sigmoid().round(decimals=10)
-        order = self.log_odds.argsort(descending=True, stable=True)
-        trained, tested = order[(order < count) & (self.log_odds[order] > -torch.inf)], order[order >= count]
-        flagged = int(self.audit.flagged.sum())
-        doubtful = max(
-            _FEWEST_LISTED, min(int((p_wrong[:count] > _DOUBTFUL).sum()), flagged + _MOST_OF_A_GROUP)
-        )
-        unsure = torch.as_tensor(self.audit.confidence).argsort(stable=True)
-        queues = {
-            "flagged": trained[: min(flagged, MOST_LISTED)].tolist(),
-            "doubtful": trained[flagged : min(doubtful, MOST_LISTED)].tolist(),
-            "test": tested[p_wrong[tested] > 0.5][:_MOST_OF_A_GROUP].tolist(),
-            "unlabelled": unsure[self.given[unsure] < 0][:_MOST_OF_A_GROUP].tolist(),
-        }
-        for each in self.findings:
-            if len(queue := queues.setdefault(f"found: {each.kind}", [])) < _MOST_OF_A_GROUP:
-                queue.append(each.row)
-        return queues
-
-    def judgements(self, rows: list[int]) -> dict[str, Any]:
-        judged = torch.tensor(rows, dtype=torch.long).clamp_max(len(self.log_odds) - 1)
-        known, classes, chances = (
-            [row < len(self.log_odds) for row in rows],
-            len(self.data.classes),
-            list[Any](),
-        )
-        for chunk in row_chunks(len(rows), classes):
-            p, likeliest = self.logits_of(judged[chunk]).softmax(1).topk(min(_CLASSES_SHOWN, classes))
-            chances += zip(likeliest.tolist(), p.double().round(decimals=3).tolist(), strict=True)
-        columns = {
-            "suggested": self.suggested[judged].tolist(),
-            "wrong": self.log_odds[judged].double().sigmoid().round(decimals=3).tolist(),
-            "chances": [[pair for pair in zip(*each, strict=True) if pair[1]] for each in chances],
-        }
-        return {
-            name: [cell if ok else None for cell, ok in zip(cells, known, strict=True)]
-            for name, cells in columns.items()
-        }
-
-    def answers(self, rows: list[int]) -> dict[str, Any]:
-        """The annotators, and each listed sample's answers as pairs of an annotator and a class."""
-        if not ((answers := self.data.answers) and (annotators := self.audit.annotators)):
-            return {"annotators": [], "answers": []}
-        places = {name: place for place, name in enumerate(annotators["annotator"])}
-        found: dict[int, list[tuple[int, int]]] = {row: [] for row in rows}
-        shown = torch.isin(answers.rows, torch.tensor(rows, dtype=torch.long))
-        columns = (each[shown].tolist() for each in (answers.rows, answers.annotators, answers.labels))
-        for row, annotator, label in zip(*columns, strict=True):
-            found[row].append((places[answers.names[annotator]], label))
-        table = zip(*(column.tolist() for column in annotators.values()), strict=True)
-        return {"annotators": [*table], "answers": [sorted(each)[:_MOST_ANSWERS] for each in found.values()]}
+FOLDER = "report-samples"
+MOST_IN_FOLDER = 100_000
+_PAGE_BYTES, _FOLDER_BYTES = 8_000_000, 400_000_000
+_CHUNK_OF_PICTURES, _CHUNK = 50, 1000
+_NEIGHBOURS_SHOWN = 4
+_SCRIPTS = ("heat", "samples", "decisions", "pairs", "cards", "menu", "lists", "input")
 
 
-def audit_page(**facts: Any) -> str:
-    found = _Findings(**facts)
-    record, queues = found.record, found.queues()
-    listed = [*dict.fromkeys(row for queue in queues.values() for row in queue)]
-    near = (
-        []
-        if found.neighbours is None
-        else found.neighbours[listed[:_MOST_WITH_NEIGHBOURS], :_NEIGHBOURS_SHOWN].tolist()
+def audit_files(**facts: Any) -> Iterator[tuple[str, bytes]]:
+    """By path within the audit's folder. The page comes last."""
+    review = Review(**facts)
+    lists, count = review.lists(), len(review.ids)
+    listed = [*dict.fromkeys(chain(*lists.values()))]
+    lists |= review.random_checks(RANDOM_ON_PAGE)
+    neighbours = _neighbours(review, listed[:MOST_OF_A_LIST])
+    findings = _findings(review, {*listed})
+    twins = [twin for _, _, twin, _ in findings if twin is not None]
+    rows = [*dict.fromkeys(chain(*lists.values(), twins, *neighbours.values()))]
+    identities = review.identities(rows)
+    # The browser files decisions by it, and the page takes only a folder that has it too.
+    key = hashlib.sha256(as_json([review.audit.record["data"], count, identities]).encode()).hexdigest()
+
+    large, looked_at = (
+        [],
+        [*lists["random"], *lists["random test"], *listed[:MOST_OF_A_LIST], *twins[:MOST_OF_A_LIST]],
     )
-    in_queues = set(listed)
-    findings = [each for each in found.findings if each.row in in_queues]
-    related = (each.related for each in findings if each.related is not None)
-    rows = [*dict.fromkeys([*listed, *related, *(row for some in near for row in some)])]
-    places, ids = {row: place for place, row in enumerate(rows)}, [found.ids[row] for row in rows]
-    checksums = found.checksums and [found.checksums[row] for row in rows]
+    has_pictures = isinstance(first_shown := shown(review.data, 0), Image.Image)
+    for row in dict.fromkeys(looked_at if has_pictures else ()):
+        if picture := large_picture(review.data, row):
+            large.append(row)
+            yield f"{FOLDER}/{row}.jpg", picture
+    chunk = _CHUNK_OF_PICTURES if has_pictures else _CHUNK
+    if count <= MOST_IN_FOLDER:
+        yield from _scripts_of_all_samples(review, key, chunk)
+
+    data = {
+        **_about(review),
+        "key": key,
+        "count": count,
+        "folder": {"name": FOLDER, "chunk": chunk, "most": MOST_IN_FOLDER, "large": large},
+        "hasTexts": isinstance(first_shown, str),
+        "lists": lists,
+        "populations": review.populations(),
+        "findings": findings,
+        "samples": identities | review.reasons(rows) | {"neighbours": [neighbours.get(row) for row in rows]},
+    }
+    room = max(_PAGE_BYTES - len(as_json(data)), _PAGE_BYTES // 2)
+    data["samples"] |= contents(review.data, rows, room)
+    yield "report.html", page("audit", data, *_SCRIPTS).encode()
+
+
+def _neighbours(review: Review, rows: Sequence[int]) -> dict[int, list[int]]:
+    if review.neighbours is None:
+        return {}
+    return dict(zip(rows, review.neighbours[[*rows], :_NEIGHBOURS_SHOWN].tolist(), strict=True))
+
+
+def _findings(review: Review, listed: set[int]) -> list[tuple[int, str, int | None, bool]]:
+    """Each with the other sample of its pair, and whether the two are the very same."""
+    return [
+        (
+            each.row,
+            each.kind,
+            each.related,
+            each.related is not None and are_equal(review.data, each.row, each.related),
+        )
+        for each in review.findings
+        if each.row in listed
+    ]
+
+
+def _scripts_of_all_samples(review: Review, key: str, chunk: int) -> Iterator[tuple[str, bytes]]:
+    """Scripts, since a page that is opened as a file may load no other data."""
+
+    def script(name: str, content: dict[str, Any]) -> tuple[str, bytes]:
+        return f"{FOLDER}/{name}.js", f"receive({as_json(key)}, {as_json(content)});\n".encode()
+
+    everything: Sequence[int] = range(len(review.ids))
+    yield script("here", {})
+    yield script("index", {"samples": review.identities(everything), "lists": review.random_checks(None)})
+    for start in everything[::chunk]:
+        rows = everything[start : start + chunk]
+        columns = {
+            "row": [*rows],
+            "neighbours": [*map(_neighbours(review, rows).get, rows)],
+            **review.reasons(rows),
+        }
+        columns |= contents(review.data, rows, _FOLDER_BYTES * len(rows) // len(everything))
+        yield script(f"from-{start}", {"samples": columns})
+
+
+def _about(review: Review) -> dict[str, Any]:
+    record, annotators = review.record, review.audit.annotators or {}
     figures = {
         "Flagged as likely wrong": f"{record['flagged']:,}",
         "Samples": f"{record['samples']:,}",
@@ -114,35 +112,14 @@ def audit_page(**facts: Any) -> str:
         "Reviewed already": f"{record['reviewed']:,}" if record["reviewed"] else None,
         "Held-out predictions that agree with the labels": percent(record["held_out_accuracy"]),
     }
-    parts = ("data", "probs", "predictor", "backbone", "estimator", "utilizer", "strategy", "seed")
-    given, judged = found.given[rows].tolist(), found.judgements(listed)
-    data = {
-        "classes": found.data.classes,
+    parts = ("data", "probs", "model", "predictor", "backbone", "estimator", "utilizer", "strategy", "seed")
+    return {
+        "classes": review.data.classes,
         "figures": known(figures),
         "settings": known(settings(record, *parts)),
         **{name: record[name] for name in ("warnings", "notes", "flagged", "reviewed")},
-        "files": found.files,
-        "idColumn": found.id_column,
-        "transition": heat_map(torch.from_numpy(found.audit.transition)),
-        "queues": {name: [places[row] for row in queue] for name, queue in queues.items()},
-        "ids": ids,
-        "checksums": checksums,
-        "given": given,
-        **judged,
-        **found.answers(listed),
-        "neighbours": [[places[row] for row in some] for some in near],
-        "findings": [
-            (places[each.row], each.kind, None if each.related is None else places[each.related])
-            for each in findings
-        ],
-        # The browser files decisions by it.
-        "key": hashlib.sha256(
-            as_json([found.audit.record["data"], ids, checksums, given, judged["suggested"]]).encode()
-        ).hexdigest(),
+        "files": review.files,
+        "idColumn": review.id_column,
+        "transition": heat_map(torch.from_numpy(review.audit.transition)),
+        "annotators": [*zip(*(column.tolist() for column in annotators.values()), strict=True)],
     }
-    return page(
-        "audit",
-        data | samples_for_page(found.data, rows, _PAGE_BYTES - len(as_json(data))),
-        "decisions",
-        "cards",
-    )

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 MOST_CLASSES_DRAWN = 300
+_BESIDE = "'self' file:"  # the sources of files in a folder beside the page, whether it is served or opened
 
 _PAGE = """\
 <!doctype html>
@@ -42,23 +43,25 @@ def _asset(name: str) -> str:
 
 
 def static_page(kind: str, body: str, scripts: str = "'none'") -> str:
-    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {scripts}"
+    policy = f"default-src 'none'; img-src data: {_BESIDE}; style-src 'unsafe-inline'; script-src {scripts}"
     return _PAGE.format(policy=policy, kind=kind, style=_asset("style.css"), body=body)
 
 
 def page(kind: str, data: Mapping[str, Any], *helpers: str) -> str:
     script = "\n".join(_asset(f"{name}.js") for name in ("shared", *helpers, kind))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return static_page(kind, _SCRIPTED_BODY.format(data=as_json(data), script=script), f"'sha256-{digest}'")
+    return static_page(
+        kind, _SCRIPTED_BODY.format(data=as_json(data), script=script), f"'sha256-{digest}' {_BESIDE}"
+    )
 
 
-def heat_map(transition: Tensor | None) -> dict[str, Any] | None:
-    """T in thousandths, for the classes that are confused most, with those first."""
+def heat_map(transition: Tensor | None, classes: Sequence[int] | None = None) -> dict[str, Any] | None:
+    """T in thousandths, for these classes. By default they are those that are confused most, with those first."""
     if transition is None:
         return None
     confused = transition.clone().fill_diagonal_(0)
     order = torch.maximum(confused.amax(0), confused.amax(1)).argsort(descending=True, stable=True)
-    order = order[:MOST_CLASSES_DRAWN]
+    order = order[:MOST_CLASSES_DRAWN] if classes is None else torch.tensor(classes)
     # The page rounds again, so digits must be left: 3.494% must not become 3.5% and then 4%.
     thousandths = (1000 * transition[order][:, order].double()).round(decimals=2)
     return {"classes": order.tolist(), "rows": thousandths.where(thousandths >= 0.5, 0).tolist()}

@@ -3,7 +3,9 @@
 import io
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,10 @@ _STYLE: dict[Any, Any] = {
 }
 _BY_METHOD, _BY_OPTION, _BY_EPOCH, _T_ERROR = "accuracy", "accuracy-by-", "-by-epoch", "transition-error"
 _MOST_PANELS, _MOST_LEVELS, _MOST_METHODS = 30, 8, 60
+_PALETTE = [*matplotlib.colormaps["tab10"](range(10)), *matplotlib.colormaps["tab20b"](range(0, 20, 4))]
+_MARKERS = "osD^vPX"
+_NARROW = 3.9  # inches, which a phone shows at about their true size
+_CHARACTERS_AN_INCH = 13
 
 
 @attrs.frozen
@@ -47,22 +53,75 @@ class Cell:
 Lines = list[tuple[Cell, Mapping[str, Any]]]
 
 
-def plots_of(cells: Sequence[Cell]) -> dict[str, tuple[bytes, bytes]]:
-    """Each plot as PDF and as SVG, by name."""
+@attrs.frozen
+class Plot:
+    pdf: bytes
+    svg: bytes
+    narrow_svg: bytes
+    """With its panels one below the other."""
+
+
+@attrs.frozen
+class _Layout:
+    names: Sequence[str]
+    """Of all that a line may stand for, so that each keeps its colour and its marker in every plot."""
+    is_narrow: bool
+
+    def style(self, name: str) -> dict[str, Any]:
+        index = self.names.index(name)
+        return {
+            "color": _PALETTE[index % len(_PALETTE)],
+            "marker": _MARKERS[index % len(_MARKERS)],
+            "label": name,
+        }
+
+    def panels(
+        self, titles: Sequence[str], x: str, y: str, size: tuple[float, float] = (3.6, 2.9)
+    ) -> tuple[Figure, Iterator[tuple[str, Axes]]]:
+        titles = list(dict.fromkeys(titles))[:_MOST_PANELS]
+        across = 1 if self.is_narrow else 2 if len(titles) == 4 or size[0] > 4 else 3
+        across = min(across, len(titles))
+        down, width = (
+            math.ceil(len(titles) / across),
+            _NARROW if self.is_narrow else max(5.5, size[0] * across),
+        )
+        figure = Figure((width, size[1] * down), layout="constrained")
+        panels = [
+            figure.add_subplot(
+                down, across, index + 1, title=_wrapped(title, width / across / 1.6), xlabel=x, ylabel=y
+            )
+            for index, title in enumerate(titles)
+        ]
+        return figure, zip(titles, panels, strict=True)
+
+
+def plots_of(cells: Sequence[Cell]) -> dict[str, Plot]:
     tested = [(_as_sweep(cell), cell.row) for cell in cells if cell.row["accuracy"] is not None]
     options = dict.fromkeys(option for cell, _ in tested if (option := _swept_number(cell)))
+    drawers: dict[str, Callable[[_Layout], Figure]] = {
+        f"{_BY_OPTION}{_slug(option)}": partial(_sweep, option, tested) for option in options
+    }
+    if 1 < len({row["method"] for _, row in tested}) <= _MOST_METHODS:
+        drawers[_BY_METHOD] = partial(_by_method, [row for _, row in tested])
+    for metric in cells[0].curves:
+        if curved := [cell for cell in cells if cell.curves[metric][1]]:
+            name = _T_ERROR if metric == "transition_error" else f"{_slug(metric)}{_BY_EPOCH}"
+            drawers[name] = partial(_curves, curved, metric)
+    names = [*dict.fromkeys(getattr(cell, key) for key in ("method", "family", "column") for cell in cells)]
+    plots = {}
     with matplotlib.rc_context(_STYLE):
-        figures = {f"{_BY_OPTION}{_slug(option)}": _sweep(option, tested) for option in options}
-        if 1 < len({row["method"] for _, row in tested}) <= _MOST_METHODS:
-            figures[_BY_METHOD] = _by_method([row for _, row in tested])
-        for metric in cells[0].curves:
-            if curved := [cell for cell in cells if cell.curves[metric][1]]:
-                name = _T_ERROR if metric == "transition_error" else f"{_slug(metric)}{_BY_EPOCH}"
-                figures[name] = _curves(curved, metric)
-        return {
-            name: (_saved(figure, "pdf", "CreationDate"), _saved(figure, "svg", "Date"))
-            for name, figure in figures.items()
-        }
+        for name, draw in drawers.items():
+            wide, narrow = draw(_Layout(names, is_narrow=False)), draw(_Layout(names, is_narrow=True))
+            plots[name] = Plot(
+                _saved(wide, "pdf", "CreationDate"),
+                _saved(wide, "svg", "Date"),
+                _saved(narrow, "svg", "Date"),
+            )
+    return plots
+
+
+def _wrapped(text: str, inches: float) -> str:
+    return textwrap.fill(text, round(inches * _CHARACTERS_AN_INCH), max_lines=4)
 
 
 def _slug(name: str) -> str:
@@ -90,62 +149,50 @@ def _swept_number(cell: Cell) -> str | None:
     return numbers[0].rpartition(".")[2] if len(numbers) == len(cell.swept) == 1 else None
 
 
-def _panels(
-    titles: Sequence[str], x: str, y: str, size: tuple[float, float] = (3.4, 2.9)
-) -> tuple[Figure, Iterator[tuple[str, Axes]]]:
-    titles = list(dict.fromkeys(titles))[:_MOST_PANELS]
-    across = 2 if len(titles) == 4 else min(3, len(titles))
-    down = math.ceil(len(titles) / across)
-    figure = Figure((size[0] * across + 1.6, size[1] * down), layout="constrained")
-    panels = [
-        figure.add_subplot(down, across, index + 1, title=title, xlabel=x, ylabel=y)
-        for index, title in enumerate(titles)
-    ]
-    return figure, zip(titles, panels, strict=True)
-
-
-def _colours(names: Sequence[str]) -> dict[str, str]:
-    return {name: f"C{index}" for index, name in enumerate(dict.fromkeys(names))}
-
-
 def _with_legend(figure: Figure) -> Figure:
+    """Below the panels, which keep their size however many names there are."""
     handles = {
         label: handle
         for axes in figure.axes
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(handles.values(), handles.keys(), loc="outside right upper", frameon=False)
+    width, height = figure.get_size_inches()
+    labels = [_wrapped(label, width - 0.8) for label in handles]
+    longest = max(len(line) for label in labels for line in label.splitlines())
+    across = max(1, min(len(labels), int(width / (0.7 + longest / _CHARACTERS_AN_INCH))))
+    lines = math.ceil(len(labels) / across) + sum(label.count("\n") for label in labels)
+    figure.set_size_inches(width, height + 0.2 * lines)
+    figure.legend(handles.values(), labels, loc="outside lower center", frameon=False, ncols=across)
     return figure
 
 
-def _by_method(rows: Sequence[Mapping[str, Any]]) -> Figure:
+def _by_method(rows: Sequence[Mapping[str, Any]], layout: _Layout) -> Figure:
     """The gap between a method's two marks is what the choice of epoch saves it from."""
     methods = list(dict.fromkeys(row["method"] for row in rows))
-    size = (5, 0.9 + 0.22 * len(methods))
-    figure, panels = _panels([row["column"] for row in rows], "Test accuracy (%)", "", size)
+    names = [_wrapped(method, 1.7 if layout.is_narrow else 2.7) for method in methods]
+    height = 1 + len(methods) * (0.08 + 0.15 * max(name.count("\n") + 1 for name in names))
+    figure, panels = layout.panels([row["column"] for row in rows], "Test accuracy (%)", "", (5.5, height))
     for column, axes in panels:
-        own = [row for row in rows if row["column"] == column]
-        for key, label, offset in (("accuracy", "Epoch kept", -0.12), ("last", "Last epoch", 0.12)):
-            axes.errorbar(
-                [row[key] for row in own],
-                [methods.index(row["method"]) + offset for row in own],
-                xerr=[row[f"{key}_std"] or 0 for row in own],
-                fmt="o" if key == "accuracy" else "s",
-                markersize=4,
-                label=label,
-            )
-        axes.set_yticks(range(len(methods)), [method[:60] for method in methods])
+        for row in (row for row in rows if row["column"] == column):
+            colour, place = layout.style(row["method"])["color"], methods.index(row["method"])
+            for key, offset, fill in (("accuracy", -0.12, colour), ("last", 0.12, "white")):
+                deviation = row[f"{key}_std"] or 0
+                axes.errorbar(
+                    row[key], place + offset, xerr=deviation, fmt="o", markersize=4.5, color=colour, mfc=fill
+                )
+        axes.set_yticks(range(len(methods)), names)
         axes.set_ylim(len(methods) - 0.4, -0.6)
         axes.grid(axis="y", alpha=0.3)
+    for label, fill in (("Epoch kept", "grey"), ("Last epoch", "white")):
+        figure.axes[0].plot([], [], "o", markersize=4.5, color="grey", mfc=fill, label=label)
     return _with_legend(figure)
 
 
-def _sweep(option: str, tested: Lines) -> Figure:
+def _sweep(option: str, tested: Lines, layout: _Layout) -> Figure:
     swept = [(cell, row) for cell, row in tested if _swept_number(cell) == option]
     levels = list(dict.fromkeys(cell.method for cell, _ in tested if not cell.swept))[:_MOST_LEVELS]
     families = list(dict.fromkeys(cell.family for cell, _ in swept))
-    colours = _colours([*families, *levels])
-    figure, panels = _panels([cell.column for cell, _ in swept], option, "Test accuracy (%)")
+    figure, panels = layout.panels([cell.column for cell, _ in swept], option, "Test accuracy (%)")
     for column, axes in panels:
         for family in families:
             points = sorted(
@@ -155,25 +202,11 @@ def _sweep(option: str, tested: Lines) -> Figure:
             )
             if points:
                 values, means, deviations = zip(*points, strict=True)
-                axes.errorbar(
-                    values,
-                    means,
-                    deviations,
-                    marker="o",
-                    markersize=4,
-                    capsize=2,
-                    color=colours[family],
-                    label=family,
-                )
+                axes.errorbar(values, means, deviations, markersize=4, capsize=2, **layout.style(family))
         for cell, row in tested:
             if cell.column == column and cell.method in levels:
-                axes.axhline(
-                    row["accuracy"],
-                    linestyle="--",
-                    linewidth=1,
-                    color=colours[cell.method],
-                    label=cell.method,
-                )
+                colour = layout.style(cell.method)["color"]
+                axes.axhline(row["accuracy"], linestyle="--", linewidth=1, color=colour, label=cell.method)
         _scale(axes, sorted({value for cell, _ in swept for value in cell.swept.values()}))
     return _with_legend(figure)
 
@@ -187,24 +220,16 @@ def _scale(axes: Axes, values: Sequence[float]) -> None:
         axes.set_xlim(0.7 * values[0] if values[0] > 0 else values[0] - 0.3 * smallest, 1.4 * values[-1])
 
 
-def _curves(cells: Sequence[Cell], metric: str) -> Figure:
+def _curves(cells: Sequence[Cell], metric: str, layout: _Layout) -> Figure:
     """Whichever there are more of, methods or columns, share their axes."""
     columns, methods = [cell.column for cell in cells], [cell.method for cell in cells]
     titles, labels = sorted((columns, methods), key=lambda names: len(set(names)))
-    colours = _colours(labels)
-    figure, panels = _panels(titles, "Epochs that recorded it", cells[0].curves[metric][0])
+    figure, panels = layout.panels(titles, "Epochs that recorded it", cells[0].curves[metric][0])
     for panel, axes in panels:
         for cell, title, label in zip(cells, titles, labels, strict=True):
             if title == panel:
                 curve = [np.mean(values) for values in zip(*cell.curves[metric][1], strict=False)]
-                axes.plot(
-                    range(1, len(curve) + 1),
-                    curve,
-                    marker=".",
-                    markersize=3,
-                    color=colours[label],
-                    label=label,
-                )
+                axes.plot(range(1, len(curve) + 1), curve, markersize=3, **layout.style(label))
         if axes is not figure.axes[0]:
             axes.sharey(figure.axes[0])
             axes.autoscale()

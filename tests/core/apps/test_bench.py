@@ -11,7 +11,9 @@ from hypothesis import given, settings, strategies
 import nlcore
 from nl_plugins.utilizers.gce import Gce
 from nl_plugins.views import formats
+from nl_plugins.views.bench_page import bench_page
 from nl_plugins.views.formats import Sheet
+from nl_plugins.views.plots import Plot
 from nlcore import UsageError
 from nlcore.apps.bench import workflow
 from nlcore.apps.bench.picking import shard_of
@@ -246,7 +248,7 @@ def test_a_table_for_a_paper_has_groups_bold_and_maths_and_compiles(bench):
         r"CE\_1 &",
     ):
         assert part in tex
-    assert tex.count(r"\textbf") == page.count("<td><strong>") >= 6
+    assert tex.count(r"\textbf") == page.count("<strong>") >= 6
     if shutil.which("pdflatex"):
         (out / "paper.tex").write_text(
             r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{table}\end{document}"
@@ -259,11 +261,11 @@ def test_names_stay_text():
     assert r"| &lt;b&gt;\|100%\\x | -1.00 |" in formats.markdown(sheets)
     assert r"\textless{}b\textgreater{}\textbar{}100\%\textbackslash{}x & $-$1.00 \\" in formats.latex(sheets)
     assert r"\#1 \& \$" in formats.latex(sheets)
-    assert "<b>" not in formats.page(
+    assert "<b>" not in bench_page(
         "<b>",
         "<b>",
         sheets,
-        {"<b>": b""},
+        {"<b>": Plot(b"", b"", b"")},
         [{"method": "<b>", "column": "<b>", "runs": [{"seed": 0, "page": "<b>", "warnings": ["<b>"]}]}],
     )
 

@@ -6,21 +6,28 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import nlcore
-from browsing import chromium, find, firefox, press, texts
-from support import picture_folder
+from browsing import (
+    card,
+    choose_list,
+    click_elsewhere,
+    downloaded,
+    find,
+    press,
+    tap,
+    texts,
+    verdicts,
+    wait_for,
+)
+from nlcore.runs.intervals import share_interval
+from support import close, picture_folder
 
 SCRIPT = "<script>alert(1)<\u2215script><img src=x onerror=alert(1)>"
 CLASSES = (SCRIPT, "=1+1", "alarux")  # the last is spelt with shortcuts
-
-
-@pytest.fixture(scope="module", params=[chromium, firefox])
-def browser(request):
-    with request.param() as driver:
-        yield driver
 
 
 @pytest.fixture(scope="module")
@@ -44,22 +51,6 @@ def page(browser, audited):
     return browser
 
 
-def verdicts(page):
-    return {place: text for place, text in enumerate(texts(page, ".gallery .verdict")) if text}
-
-
-def card(page, place, selector=".id"):
-    element = find(page, f".gallery .card:nth-child({place + 1}) {selector}")
-    page.execute_script("arguments[0].scrollIntoView({block: 'center'})", element)
-    return element
-
-
-def downloaded(page):
-    page.execute_script("URL.createObjectURL = (blob) => (window.saved = blob, 'javascript:;')")
-    find(page, "#download").click()
-    return page.execute_async_script("window.saved.text().then(arguments[0])")
-
-
 def test_letters_typed_into_a_class_menu_decide_nothing(page):
     find(page, "#given").send_keys("alarux")
     assert Select(find(page, "#given")).first_selected_option.text == "alarux"
@@ -67,7 +58,7 @@ def test_letters_typed_into_a_class_menu_decide_nothing(page):
     press(page, "ala")
     find(page, "#detail .id").click()
     press(page, "rux")
-    assert (verdicts(page), texts(page, "#detail option")) == ({}, ["alarux"])
+    assert (verdicts(page), texts(page, "#detail .choice")) == ({}, ["alarux"])
     assert find(page, "#detail .large img").is_displayed()
     press(page, Keys.ENTER)
     assert verdicts(page) == {0: "Stays alarux"}
@@ -173,15 +164,129 @@ def test_a_row_is_shown_with_its_answers_chances_and_neighbours_and_fits_a_phone
     frame.loc[0, ["ann", "bo"]] = 1, None
     nlcore.audit(frame, label_column="ann,bo", out=tmp_path)
     browser.get((tmp_path / "report.html").as_uri())
-    Select(find(browser, "#kind")).select_by_value("all")
+    choose_list(browser, "all", 60)
     card(browser, 0, ".why").click()
     assert (texts(browser, "#detail .large"), texts(browser, "#detail .answers")) == (
         ["<b>x</b>: 0.637"],
         ["ann: 1"],
     )
-    assert texts(browser, "#detail figcaption b") == ["0"] * 4
+    assert wait_for(browser, lambda: texts(browser, "#detail figcaption b")) == ["0"] * 4
     assert texts(browser, "#detail .chances div")[0].endswith("% 0")
     (tmp_path / "phone.html").write_text('<iframe src="report.html" width="360" height="640"></iframe>')
     browser.get((tmp_path / "phone.html").as_uri())
     browser.switch_to.frame(0)
     assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
+
+
+@pytest.mark.parametrize("pointer", ["mouse", "touch"])
+def test_a_double_click_at_the_window_s_edge_decides_once(page, pointer):
+    across = len(find(page, ".gallery").value_of_css_property("grid-template-columns").split())
+    button = find(page, f".gallery .card:nth-child({across}) .accept")
+    page.execute_script("arguments[0].closest('.card').scrollIntoView({block: 'end'})", button)
+    scrolled = page.execute_script("return scrollY")
+    tap(page, button, pointer, times=2)
+    assert ([*verdicts(page)], page.execute_script("return scrollY")) == ([across - 1], scrolled)
+    click_elsewhere(page)
+    card(page, 9, ".why").click()
+    click_elsewhere(page)
+    tap(page, find(page, "#detail .keep"), pointer, times=2)  # the next sample takes its place
+    assert [*verdicts(page)] == [across - 1, 9]
+
+
+def test_taking_suggestions_changes_no_label_that_is_not_flagged(page):
+    choose_list(page, "all", 210)
+    find(page, "#select-all").click()
+    find(page, "#accept-selected").click()
+    assert len(downloaded(page).splitlines()) == 1 + 24
+    assert "186 of those have no suggestion" in find(page, "#message").text
+    assert len(texts(page, ".gallery .doubted")) == len(texts(page, ".gallery .suggested")) == 24
+
+
+def test_other_decides_nothing_until_a_class_is_chosen(page):
+    card(page, 0, ".relabel").click()
+    press(page, Keys.ENTER, "alar")
+    click_elsewhere(page)
+    ActionChains(page).move_to_element_with_offset(find(page, "#detail .choice"), 0, 40).click().perform()
+    assert (verdicts(page), find(page, "#detail").is_displayed()) == ({}, True)
+    tap(page, find(page, "#detail .choice"), "touch")
+    assert [*verdicts(page).values()] in (["Now alarux"], ["Stays alarux"])
+
+
+def test_undo_spares_what_another_tab_decided_later(page, audited):
+    first = page.current_window_handle
+    card(page, 0, ".leave-out").click()
+    page.switch_to.new_window("tab")
+    page.get(audited[1])
+    wait_for(page, lambda: verdicts(page))
+    card(page, 0, ".keep").click()
+    later = verdicts(page)
+    page.switch_to.window(first)
+    wait_for(page, lambda: verdicts(page) == later)
+    find(page, "#undo").click()
+    assert verdicts(page) == later
+    assert "Another tab" in find(page, "#message").text
+    page.switch_to.window(next(each for each in page.window_handles if each != first))
+    page.close()
+    page.switch_to.window(first)
+
+
+def test_keys_reach_the_card_after_a_list_is_chosen_and_the_selection_if_there_is_one(page):
+    choose_list(page, "all", 210)
+    card(page, 0)
+    page.execute_script("document.getElementById('kind').focus({preventScroll: true})")
+    press(page, "a", "f")
+    assert (find(page, "#kind").get_attribute("value"), [*verdicts(page)]) == ("all", [0])
+    for place in (2, 4, 5):
+        card(page, place, "input").click()
+    press(page, "x")
+    card(page, 1, ".keep").click()
+    assert [place for place, text in verdicts(page).items() if text == "Left out"] == [2, 4, 5]
+    looks = {
+        card(page, place, ".id").find_element("xpath", "..").value_of_css_property("border-top-color")
+        for place in range(4)
+    }
+    assert len(looks) == 4  # changed, kept, left out and undecided
+
+
+def test_it_says_when_to_stop(page):
+    card(page, 0).click()
+    press(page, "a", "a", *"r" * 18)
+    assert "Of your last 20 decisions here, 2 changed a label. Stop when" in find(page, "#advice").text
+    press(page, "r")
+    assert "1 changed a label. You can stop" in find(page, "#advice").text
+
+
+def test_the_random_check_is_blind_and_its_interval_is_the_next_audit_s_or_wider(page, audited, tmp_path):
+    root, out = audited[0], audited[0].parent / "out"
+    choose_list(page, "random", 210)
+    ids = pd.read_csv(out / "random_check.csv").id.str.removeprefix("'").tolist()[:40]
+    assert texts(page, ".gallery .id")[:40] == ids
+    card(page, 0, ".why").click()
+    assert not texts(page, ".suggested, .runner-up, .chance, .chances, .accept, .doubted, .others, .finding")
+    press(page, "a", Keys.ESCAPE)
+    assert not verdicts(page)
+    widths = []
+    for place, name in enumerate(ids, 1):
+        if "moved" in name:
+            press(page, "l", CLASSES[CLASSES.index(name.rpartition("/")[0]) - 1][:3], Keys.ENTER)
+        else:
+            press(page, "r")
+        if place in (10, 40):
+            low, high = (float(end.rstrip("%")) / 100 for end in find(page, "#interval").text.split(" to "))
+            widths.append(high - low)
+    wrong = torch.tensor(["moved" in name for name in ids])
+    assert widths[1] < widths[0]
+    assert [low, high] == close(share_interval(wrong, torch.arange(40), torch.zeros(210, 0)), 1e-3)
+    (tmp_path / "decisions.csv").write_text(downloaded(page), "utf-8", newline="")
+    again = nlcore.audit(
+        root,
+        backbone="linear",
+        set={"train.epochs": 1},
+        labels=tmp_path / "decisions.csv",
+        out=tmp_path / "out",
+    )
+    assert again.record["noise_rate_interval"][0] < 24 / 210 < again.record["noise_rate_interval"][1]
+    page.get((tmp_path / "out/report.html").as_uri())
+    choose_list(page, "random", 210)
+    assert find(page, "#interval").text == f"{low:.1%} to {high:.1%}"
+    assert texts(page, ".current .id") == texts(page, ".gallery .id")[40:41]

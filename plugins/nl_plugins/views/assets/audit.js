@@ -1,144 +1,219 @@
+// The review page: a list of samples as cards, and one of them enlarged.
 const PAGE_SIZE = 60;
-// `position` is the current card's, or null once the list is done. `page` outlives it.
-const view = { rows: [], position: 0, page: 0, selected: new Set(), anchor: 0 };
-const rowOf = new Map(data.ids.map((id, row) => [id, row]));
-const isDecided = (row) => decisions.has(data.ids[row]);
-const currentRow = () => view.rows[view.position];
-
-const TITLES = { flagged: "Flagged", doubtful: "Doubtful, not flagged", test: "Flagged in the test split", unlabelled: "Without a label" };
-const queues = Object.entries(data.queues).filter(([name, rows]) => rows.length || name === "flagged");
-const chooser = (id, ariaLabel, options) => el("select", { id, ariaLabel, onchange: filter }, options);
-const classOptions = (all) => [option("", all), ...data.classes.map((name, k) => option(k, name))];
-const kindFilter = chooser("kind", "Which samples", [
-  ...queues.map(([name, rows]) => option(name, `${TITLES[name] ?? name.replace(/^f/, "F")} (${count(rows.length)})`)),
-  option("all", "All on this page")]);
-const stateFilter = chooser("state", "Decided or not", [option("", "Decided or not"), option("open", "Undecided"), option("decided", "Decided")]);
-const givenFilter = chooser("given", "Given label", classOptions("Any given label"));
-const suggestedFilter = chooser("suggested", "Suggested label", classOptions("Any suggested label"));
-const search = el("input", { id: "search", type: "search", placeholder: "Search ids and text", ariaLabel: "Search", oninput: filter });
-const queue = () => data.queues[kindFilter.value] ?? [...data.suggested.keys()];
-
-function filter() {
-  const typed = search.value.trim().toLowerCase();
-  const fits = (select, k) => select.value === "" || Number(select.value) === k;
-  view.rows = queue().filter((row) => fits(givenFilter, data.given[row]) && fits(suggestedFilter, data.suggested[row])
-    && (!stateFilter.value || isDecided(row) === (stateFilter.value === "decided"))
-    && (!typed || `${data.ids[row]}\n${data.texts[row] ?? ""}`.toLowerCase().includes(typed)));
-  Object.assign(view, { position: view.rows.length ? 0 : null, page: 0, selected: new Set(), anchor: 0 });
-  document.querySelector(".picked")?.classList.remove("picked");
-  draw();
-}
+const WORTH_A_BUTTON = 0.1; // the chance of a wrong label from which the runner-up is offered
+// `samples` are those of `list` that pass the filters. `position` is the current card's, or null once they are done.
+const view = { name: ALL, list: [], samples: [], position: 0, page: 0, selected: new Set(), anchor: 0, asksForClass: false };
+const isBlind = (sample) => isRandom(view.name) && !isChecked(sample);
 
 // Each gives a sample's new label, or undefined if it does not apply to it.
-const accept = (row) => data.classes[data.suggested[row]];
-const keep = (row) => data.classes[data.given[row]];
+const acceptIfSuggested = (sample) => (hasSuggestion(sample) && !isBlind(sample) ? data.classes[sample.suggested] : undefined);
+const accept = (sample) => (sample.wrong >= WORTH_A_BUTTON && !isBlind(sample) ? data.classes[sample.suggested] : acceptIfSuggested(sample));
+const keep = (sample) => data.classes[sample.given];
 const leaveOut = () => "";
-const changesOf = (rows, labelOf) => rows.map((row) => [data.ids[row], labelOf(row)]).filter(([, label]) => label !== undefined);
+const changesOf = (samples, labelOf) =>
+  samples.map((sample) => [sample.id, labelOf(sample), sample.checksum]).filter(([, label]) => label !== undefined);
 
 function settle(position, labelOf) {
-  const changes = changesOf([view.rows[position]], labelOf);
+  const changes = changesOf([view.samples[position]], labelOf);
   if (!changes.length) return;
   record(changes);
-  const next = view.rows.findIndex((row, other) => other > position && !isDecided(row));
-  if (next < 0) view.page = Math.floor(position / PAGE_SIZE);
-  if (next < 0 || detail.menu) detail.close();
-  go(next < 0 ? null : next);
+  message.textContent = "";
+  const isOpen = (sample) => (isRandom(view.name) ? !isChecked(sample) : !isDecided(sample));
+  const next = view.samples.findIndex((sample, other) => other > position && isOpen(sample));
+  if (next < 0 || view.asksForClass) detail.close();
+  if (byPointer && !detail.open && Math.floor(next / PAGE_SIZE) !== view.page) return go(position, false);
+  go(next < 0 ? null : next, !byPointer);
 }
 
 function settleSelected(labelOf) {
-  record(changesOf([...view.selected], labelOf));
+  const changes = changesOf([...view.selected], labelOf);
+  const spared = view.selected.size - changes.length;
+  record(changes);
+  message.textContent = spared ? `${count(spared)} of those have no ${labelOf === keep ? "label" : "suggestion"}, and stay as they were.` : "";
   view.selected.clear();
   detail.close();
   draw();
 }
 
 function undo() {
-  const id = takeBack();
-  const position = view.rows.indexOf(rowOf.get(id));
-  if (id !== undefined) message.textContent = `Took back the last decision, on ${id}.`;
+  const { ids, spared } = takeBack();
+  if (spared.length) message.textContent = `Another tab has since decided on ${spared[0]}${spared.length > 1 ? " and others" : ""}, and that stays.`;
+  else if (ids.length) message.textContent = `Took back the last decision, on ${ids.at(-1)}${ids.length > 1 ? " and others" : ""}.`;
+  const position = view.samples.indexOf(sampleById.get(ids.at(-1)));
   position < 0 ? draw() : go(position);
 }
 
-function go(position) {
-  view.position = position === null || !view.rows.length ? null : Math.max(0, Math.min(view.rows.length - 1, position));
+function go(position, scrolls = true) {
+  view.position = position === null || !view.samples.length ? null : Math.max(0, Math.min(view.samples.length - 1, position));
   if (view.position !== null) view.page = Math.floor(view.position / PAGE_SIZE);
   draw();
   const current = gallery.querySelector(".current");
   if (!detail.open) current?.focus({ preventScroll: true });
-  current?.scrollIntoView({ block: "nearest" });
-}
-
-function actions(position) {
-  const row = view.rows[position];
-  const button = (className, text, key, action) => el("button", {
-    className: `name ${className}`, title: `${text} (${key})`, onclick: (event) => { event.stopPropagation(); action(); },
-  }, text);
-  const clear = () => { record([[data.ids[row], undefined]]); go(position); };
-  return el("div", { className: "actions" },
-    accept(row) !== undefined && button("accept wide", `Change to ${accept(row)}`, "A", () => settle(position, accept)),
-    keep(row) !== undefined && button("keep wide", `Keep ${keep(row)}`, "R", () => settle(position, keep)),
-    button("relabel", "Other…", "L", () => inspect(position, true)),
-    isDecided(row) ? button("clear", "Undecide", "U takes back the last", clear) : button("leave-out", "Leave out", "X", () => settle(position, leaveOut)));
+  if (scrolls) current?.scrollIntoView({ block: "nearest" });
 }
 
 function select(position, event) {
   event.stopPropagation();
+  if (isRandom(view.name)) return;
   const from = event.shiftKey ? view.anchor : position;
-  const chosen = !view.selected.has(view.rows[position]);
-  for (const row of view.rows.slice(Math.min(from, position), Math.max(from, position) + 1)) {
-    chosen ? view.selected.add(row) : view.selected.delete(row);
+  const chosen = !view.selected.has(view.samples[position]);
+  for (const sample of view.samples.slice(Math.min(from, position), Math.max(from, position) + 1)) {
+    chosen ? view.selected.add(sample) : view.selected.delete(sample);
   }
   view.anchor = position;
-  go(position);
+  go(position, !byPointer);
 }
 
-function card(row, position) {
-  const shown = content(row);
-  if (shown) shown.onclick = (event) => { event.stopPropagation(); inspect(position, false); };
+// A card
+
+const alone = (action) => (event) => { event.stopPropagation(); action(); };
+const action = (className, text, key, work) => button(`name ${className}`, text, alone(work), { title: `${text} (${key})` });
+
+function actions(position) {
+  const sample = view.samples[position];
+  const clear = () => { record([[sample.id, undefined]]); go(position, false); };
+  return el("div", { className: "actions" },
+    accept(sample) !== undefined && action("accept wide", `Change to ${accept(sample)}`, "A", () => settle(position, accept)),
+    keep(sample) !== undefined && action("keep wide", `Keep ${keep(sample)}`, "R", () => settle(position, keep)),
+    action("relabel", "Other…", "L", () => inspect(position, true)),
+    isDecided(sample) ? action("clear", "Undecide", "U takes back the last", clear) : action("leave-out", "Leave out", "X", () => settle(position, leaveOut)));
+}
+
+function card(sample, position) {
+  const enlarge = alone(() => inspect(position, false));
+  const twin = view.name.startsWith("found") ? twinOf(sample) : null;
+  const shown = [content(sample, { twin }), twin && content(twin, { twin: sample })].filter(Boolean);
   return el("article", {
-    className: `box card${position === view.position ? " current" : ""}${isDecided(row) ? " decided" : ""}`,
+    className: `box card ${outcomeOf(sample)}${position === view.position ? " current" : ""}`,
     tabIndex: -1,
-    onclick: () => go(position),
+    onclick: () => go(position, false),
   },
   el("div", { className: "top" },
-    el("input", { type: "checkbox", ariaLabel: "Select", checked: view.selected.has(row), onclick: (event) => select(position, event) }),
-    el("button", { className: "why", onclick: (event) => { event.stopPropagation(); inspect(position, false); } }, "Why?")),
-  shown, facts(row), actions(position));
+    !isRandom(view.name) && el("input", { type: "checkbox", ariaLabel: "Select", checked: view.selected.has(sample), onclick: (event) => select(position, event) }),
+    button("why opens", twin ? "Compare" : isBlind(sample) ? "Enlarge" : "Why?", enlarge)),
+  shown.length > 0 && el("div", { className: `opens shown${twin ? " pair" : ""}`, onclick: enlarge }, shown),
+  facts(sample, isBlind(sample)), actions(position));
 }
+
+// The enlarged sample
 
 const detail = el("dialog", { id: "detail", tabIndex: -1, onclose: () => gallery.querySelector(".current")?.focus({ preventScroll: true }) });
-const closer = () => el("button", { className: "close", onclick: () => detail.close() }, "Close");
+const closer = () => button("close", "Close", () => detail.close());
+
+function twinsActions(twin) {
+  const decide = (label) => () => { record([[twin.id, label, twin.checksum]]); draw(); };
+  return el("div", { className: "actions" },
+    outcomeOf(twin) === "left-out" ? button("wide clear", "Undecide", decide(undefined)) : button("wide leave-out", "Leave out this one instead", decide("")));
+}
 
 function drawDetail() {
-  const row = currentRow();
-  const menu = detail.menu && classMenu((k) => settle(view.position, () => data.classes[k]));
-  detail.replaceChildren(closer(), el("div", { className: "halves" },
-    el("div", { className: "large" }, content(row)), el("div", { className: "card" }, facts(row), menu || actions(view.position))),
-  ...reasons(row).filter(Boolean));
+  const sample = view.samples[view.position];
+  const blind = isBlind(sample);
+  const twin = blind ? null : twinOf(sample);
+  complete([sample, twin].filter(Boolean), true);
+  const choice = view.asksForClass ? classMenu((name) => settle(view.position, () => name)) : actions(view.position);
+  const large = (each, other) => el("div", { className: "large" }, content(each, { large: true, twin: other }),
+    each.small > 0 && !each.hasLargePicture && folder.isMissing && el("p", { className: "faint" }, "There is more of it than this page holds."));
+  const own = el("div", { className: `card ${outcomeOf(sample)}` }, twin && large(sample, twin), facts(sample, blind), choice);
+  detail.replaceChildren(closer(), ...[
+    twin ? el("div", { className: "pair" }, own, el("div", { className: `card twin ${outcomeOf(twin)}` }, large(twin, sample), facts(twin, false), twinsActions(twin)))
+      : el("div", { className: "halves" }, large(sample), own),
+    twin && pictureDifference(sample, twin),
+    ...(blind ? [] : reasons(sample)),
+  ].filter(Boolean));
 }
 
-function show(withMenu, drawn) {
-  detail.menu = withMenu;
-  drawn();
+function show(asksForClass, drawContent) {
+  view.asksForClass = asksForClass;
+  drawContent();
   if (!detail.open) detail.showModal();
-  (detail.querySelector(".menu input") ?? detail).focus({ preventScroll: true });
+  scrollToDifferences(detail);
+  // A phone's keyboard would cover the classes.
+  const typesAtOnce = !(byPointer && matchMedia("(pointer: coarse)").matches);
+  ((typesAtOnce && detail.querySelector(".menu input")) || detail).focus({ preventScroll: true });
 }
 
-function inspect(position, withMenu) {
+function inspect(position, asksForClass) {
   detail.close();
-  go(position);
-  show(withMenu, drawDetail);
+  go(position, !byPointer);
+  show(asksForClass, drawDetail);
 }
 
 const relabelSelected = () => show(true, () => detail.replaceChildren(closer(),
-  el("h3", {}, `The label of ${count(view.selected.size)} samples`), classMenu((k) => settleSelected(() => data.classes[k]))));
+  el("h3", {}, `The label of ${count(view.selected.size)} samples`), classMenu((name) => settleSelected(() => name))));
 
-async function load({ target }) {
+// The filters
+
+const options = (pairs) => pairs.map(([value, text]) => el("option", { value }, text));
+const chooser = (id, ariaLabel, pairs) => el("select", { id, ariaLabel, onchange: onFilter }, options(pairs));
+const classesOr = (all) => [["", all], ...data.classes.entries()];
+const kindFilter = chooser("kind", "Which samples", listsOnOffer());
+const stateFilter = chooser("state", "Decided or not", [["", "Decided or not"], ["open", "Undecided"], ["decided", "Decided"]]);
+const givenFilter = chooser("given", "Given label", classesOr("Any given label"));
+const suggestedFilter = chooser("suggested", "Suggested label", classesOr("Any suggested label"));
+const search = el("input", { id: "search", type: "search", placeholder: "Search all ids and text", ariaLabel: "Search", oninput: onFilter });
+
+async function onFilter({ target }) {
+  if (target === kindFilter) search.value = "";
+  filter();
+  if (byPointer && target !== search) go(view.position);
+  const [name, typed] = [view.name, search.value.trim()];
+  if (name !== ALL && !isRandom(name)) return;
+  const known = [view.list.length, parts.size].join();
+  await loadAllSamples(Boolean(typed));
+  // The random check only grows at its end, so the reviewer keeps their place.
+  if (name === view.name && typed === search.value.trim() && known !== [samplesOf(name).length, parts.size].join()) filter(isRandom(name));
+}
+
+function filter(keepsPlace = false) {
+  const typed = search.value.trim().toLowerCase();
+  view.name = typed ? ALL : kindFilter.value;
+  view.list = samplesOf(view.name);
+  givenFilter.disabled = suggestedFilter.disabled = isRandom(view.name);
+  const fits = (select, k) => select.disabled || select.value === "" || Number(select.value) === k;
+  view.samples = view.list.filter((sample) => fits(givenFilter, sample.given) && fits(suggestedFilter, sample.suggested)
+    && (!stateFilter.value || isDecided(sample) === (stateFilter.value === "decided"))
+    && (!typed || `${sample.id}\n${sample.text ?? ""}`.toLowerCase().includes(typed)));
+  if (typed) view.samples.sort((a, b) => (b.id.toLowerCase() === typed) - (a.id.toLowerCase() === typed));
+  if (!keepsPlace) {
+    detail.close();
+    const first = isRandom(view.name) ? Math.max(0, view.samples.findIndex((sample) => !isChecked(sample))) : 0;
+    Object.assign(view, { position: view.samples.length ? first : null, page: Math.floor(first / PAGE_SIZE), selected: new Set(), anchor: 0 });
+  }
+  document.querySelector(".picked")?.classList.remove("picked");
+  draw();
+}
+
+function pickPair(clean, noisy) {
+  if (isRandom(view.name)) kindFilter.value = data.lists.flagged.length ? "flagged" : ALL;
+  givenFilter.value = noisy;
+  suggestedFilter.value = clean === noisy ? "" : clean;
+  filter();
+  go(0);
+}
+
+// The rest of the page
+
+const gallery = el("div", { className: "gallery" });
+const summary = el("span", { id: "summary" });
+const message = el("p", { id: "message", className: "faint", role: "status" });
+const guidance = el("p", { id: "advice", className: "faint" });
+const missing = el("p", { id: "missing", className: "warning" });
+const pager = el("div", { className: "row" });
+const bar = el("div", { className: "row bar" });
+const picker = el("input", { id: "load", type: "file", accept: ".csv,.tsv,.txt", hidden: true, onchange: loadDecisions });
+const selectAll = button("", "Select all undecided", () => {
+  view.selected = new Set(view.samples.filter((sample) => !isDecided(sample)));
+  draw();
+}, { id: "select-all" });
+
+async function loadDecisions({ target }) {
   const [file] = target.files;
+  await loadAllSamples(false);
   try {
     const loaded = parsed(await file.text());
     record(loaded);
-    message.textContent = `Loaded ${count(loaded.length)} decisions, of which ${count(loaded.filter(([id]) => rowOf.has(id)).length)} are on this page.`;
+    message.textContent = `Loaded ${count(loaded.length)} decisions, of which ${count(loaded.filter(([id]) => sampleById.has(id)).length)} are about these samples.`;
   } catch (error) {
     message.textContent = `${file.name} was not loaded. ${error.message}`;
   }
@@ -146,105 +221,61 @@ async function load({ target }) {
   draw();
 }
 
-const button = (id, text, onclick, more) => el("button", { id, onclick, ...more }, text);
-const gallery = el("div", { className: "gallery" });
-const summary = el("span", { id: "summary" });
-const message = el("p", { id: "message", className: "faint", role: "status" });
-const pager = el("div", { className: "row" });
-const bar = el("div", { className: "row bar" });
-const picker = el("input", { id: "load", type: "file", accept: ".csv,.tsv,.txt", hidden: true, onchange: load });
-
 function drawBar() {
-  const [all, chosen] = [queue(), view.selected.size];
-  const done = all.filter(isDecided).length;
-  bar.replaceChildren(...(chosen ? [
-    el("b", {}, `${count(chosen)} selected:`),
-    button("accept-selected", "Take suggested labels", () => settleSelected(accept)),
-    button("keep-selected", "Keep given labels", () => settleSelected(keep)),
-    button("relabel-selected", "Other…", relabelSelected),
-    button("leave-out-selected", "Leave out", () => settleSelected(leaveOut)),
-    button("unselect", "Cancel", () => { view.selected.clear(); draw(); }),
+  const bulk = (id, text, work, more) => button("bulk", text, work, { id, ...more });
+  const done = view.list.filter(isDecided).length;
+  bar.replaceChildren(...(view.selected.size ? [
+    el("b", {}, `${count(view.selected.size)} selected:`),
+    bulk("accept-selected", "Take suggested labels", () => settleSelected(acceptIfSuggested)),
+    bulk("keep-selected", "Keep given labels", () => settleSelected(keep)),
+    bulk("relabel-selected", "Other…", relabelSelected),
+    bulk("leave-out-selected", "Leave out", () => settleSelected(leaveOut)),
+    bulk("unselect", "Cancel", () => { view.selected.clear(); draw(); }),
   ] : [
-    el("label", { id: "progress" }, el("progress", { value: done, max: all.length || 1 }), ` ${count(done)} of ${count(all.length)} decided`),
-    button("undo", `Undo${undoable.length ? ` (${count(undoable.length)})` : ""}`, undo, { disabled: !undoable.length }),
-    button("download", `Download ${count(decisions.size)} decision${decisions.size === 1 ? "" : "s"}`, download, { className: "main", disabled: !decisions.size }),
-  ]));
+    el("label", { id: "progress" }, !isRandom(view.name) && el("progress", { value: done, max: view.list.length || 1 }),
+      ` ${count(done)}${isRandom(view.name) ? "" : ` of ${count(view.list.length)}`} decided`),
+    button("", `Undo${undoable.length ? ` (${count(undoable.length)})` : ""}`, undo, { id: "undo", disabled: !undoable.length }),
+    button("main", `Download ${count(decisions.size)} decision${decisions.size === 1 ? "" : "s"}`, download, { id: "download", disabled: !decisions.size }),
+  ]), guidance);
+  guidance.replaceChildren(...advice(view.name, view.list));
 }
 
 function draw() {
   const start = view.page * PAGE_SIZE;
-  const end = Math.min(start + PAGE_SIZE, view.rows.length);
-  gallery.replaceChildren(...view.rows.slice(start, end).map((row, index) => card(row, start + index)));
-  summary.textContent = view.rows.length ? `${count(start + 1)} to ${count(end)} of ${count(view.rows.length)} samples` : "No samples";
+  const shown = view.samples.slice(start, start + PAGE_SIZE);
+  const end = start + shown.length;
+  const hadFocus = gallery.contains(document.activeElement);
+  complete(shown);
+  gallery.replaceChildren(...shown.map((sample, index) => card(sample, start + index)));
+  scrollToDifferences(gallery);
+  if (hadFocus) gallery.querySelector(".current")?.focus({ preventScroll: true });
+  summary.textContent = shown.length ? `${count(start + 1)} to ${count(end)} of ${count(view.samples.length)} samples` : "No samples";
   pager.replaceChildren(
-    button("previous", "Previous page", () => go(start - PAGE_SIZE), { disabled: !start }),
-    button("next", "Next page", () => go(end), { disabled: end === view.rows.length }));
+    button("", "Previous page", () => go(start - PAGE_SIZE), { id: "previous", disabled: !start }),
+    button("", "Next page", () => go(end), { id: "next", disabled: end === view.samples.length }));
+  selectAll.hidden = isRandom(view.name);
+  missing.hidden = !(missing.textContent = whatIsMissing());
   drawBar();
-  if (detail.open && !detail.menu) show(false, drawDetail);
+  if (detail.open && !view.asksForClass) show(false, drawDetail);
 }
 
-function currentIsInView() {
-  const box = gallery.querySelector(".current")?.getBoundingClientRect();
-  if (!box) return false;
-  const top = Math.max(0, bar.getBoundingClientRect().bottom);
-  const seen = Math.min(box.bottom, innerHeight) - Math.max(box.top, top);
-  return detail.open || seen >= Math.min(box.height, innerHeight - top) / 2;
-}
-
-function arrow(step) {
-  const cards = [...gallery.children];
-  const firstInView = cards.findIndex((card) => card.getBoundingClientRect().top >= bar.getBoundingClientRect().bottom);
-  go(currentIsInView() ? view.position + step : view.page * PAGE_SIZE + (firstInView < 0 ? cards.length - 1 : firstInView));
-}
-
-document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select, input:not([type=checkbox])")) return;
-  if (detail.open && detail.menu) return event.key.length === 1 && detail.querySelector(".menu input").focus();
-  const key = event.key.toLowerCase();
-  const across = detail.open ? 1 : getComputedStyle(gallery).gridTemplateColumns.split(" ").length;
-  const step = { arrowright: 1, arrowleft: -1, arrowdown: across, arrowup: -across }[key];
-  const onCard = !event.target.matches("button, a, summary");
-  const action = {
-    a: () => settle(view.position, accept),
-    r: () => settle(view.position, keep),
-    x: () => settle(view.position, leaveOut),
-    l: () => inspect(view.position, true),
-    s: () => select(view.position, event),
-    enter: onCard && (() => inspect(view.position, false)),
-  }[key];
-  if (step) arrow(step);
-  else if (event.repeat) return;
-  else if (key === "u") undo();
-  else if (action && currentIsInView()) action();
-  else return;
-  event.preventDefault();
-});
-addEventListener("storage", () => { reload(); draw(); });
-
-function pickPair(clean, noisy) {
-  givenFilter.value = noisy;
-  suggestedFilter.value = clean === noisy ? "" : clean;
-  filter();
-  go(0);
-}
-
-const KEYS = [["←↑↓→", "move"], ["A", "take the suggestion"], ["R", "keep the label"], ["L", "other label"], ["X", "leave out"],
-  ["Enter", "enlarge"], ["S", "select"], ["U", "undo"]];
-const selectAll = () => { view.selected = new Set(view.rows.filter((row) => !isDecided(row))); draw(); };
-document.body.append(opening("Label audit"), storageWarning, el("div", { className: "review" },
+document.body.append(opening("Label audit"), storageWarning, missing, el("div", { className: "review" },
   el("main", {},
     el("div", { className: "row filters" }, kindFilter, stateFilter, givenFilter, suggestedFilter, search),
     el("p", { className: "faint keys" }, KEYS.flatMap(([key, meaning]) => [el("kbd", {}, key), ` ${meaning}  `])),
     bar,
-    el("div", { className: "row filters" }, summary, button("select-all", "Select all undecided", selectAll),
-      button("pick", "Load decisions…", () => picker.click()), picker),
+    el("div", { className: "row filters" }, summary, selectAll, button("", "Load decisions…", () => picker.click(), { id: "pick" }), picker),
     message,
-    data.flagged > data.queues.flagged.length && el("p", { className: "faint" },
-      `This page holds the first ${count(data.queues.flagged.length)} suspects. issues.csv has all.`),
+    data.flagged > data.lists.flagged.length && el("p", { className: "faint" },
+      `“Flagged” has the first ${count(data.lists.flagged.length)} suspects. issues.csv has all.`),
     gallery, pager,
     el("p", { className: "faint" }, "Give the download to ", el("code", {}, "nl audit"), ", ", el("code", {}, "nl apply"), " or ",
       el("code", {}, "nl run"), " as ", el("code", {}, "--labels FILE"), data.reviewed > 0 && ", after those of earlier rounds",
       ". Labels that you keep teach the next audit as much as those that you change.")),
-  el("aside", {}, heatMap(pickPair), annotatorTable())), detail);
+  el("aside", {}, heatMap(data.transition, { onPick: pickPair }), annotatorTable())), detail);
+folder.onChange = draw;
+addEventListener("storage", () => { reload(); draw(); });
 reload();
-filter();
+onFilter({ target: kindFilter });
+// So that a page without its folder says so at once.
+loadPart("here").then((isHere) => isHere || draw());

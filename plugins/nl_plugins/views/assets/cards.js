@@ -1,76 +1,53 @@
-// What is shown of a sample. A row is its position in the page's lists.
-const NO_LABEL = -1;
+// What is said of a sample. `blind` is for the random check, where the model's opinion would sway the reviewer.
 const className = (k) => data.classes[k] ?? "no label";
-const option = (value, text) => el("option", { value }, text);
-const findingsOf = new Map();
-for (const [row, ...finding] of data.findings) findingsOf.set(row, [...(findingsOf.get(row) ?? []), finding]);
+const isJudged = (sample) => sample.suggested !== null;
+const twinOf = (sample) => sample.findings.find(({ twin }) => twin)?.twin;
 
-function content(row) {
-  if (row < data.pictures.length) return el("img", { src: `data:image/webp;base64,${data.pictures[row]}`, alt: data.ids[row] });
-  return row < data.texts.length && el("p", { className: "sample" }, data.texts[row]);
+// Only these have a label that nl would change. For the others, `suggested` is merely the runner-up.
+const hasSuggestion = (sample) => isJudged(sample) && (Boolean(sample.flagged) || sample.given === NO_LABEL);
+
+function verdict(sample) {
+  const words = { kept: "Stays", changed: "Now", "left-out": "Left out", "": "" }[outcomeOf(sample)];
+  return el("div", { className: "name verdict" }, `${words} ${decisionOn(sample) ?? ""}`.trim());
 }
 
-function verdict(row) {
-  const label = decisions.get(data.ids[row]);
-  if (label === undefined) return "";
-  return label === "" ? "Left out" : `${label === data.classes[data.given[row]] ? "Stays" : "Now"} ${label}`;
+function findingInWords({ kind, twin, isSame }) {
+  if (!twin) return kind;
+  const relation = isSame ? "the same as" : "similar to, but not the same as";
+  return `${kind === "duplicate" ? "" : `${kind}: `}${relation} ${twin.id} (${className(twin.given)})`;
 }
 
-function facts(row) {
+function facts(sample, blind) {
   const line = (className, text, name) => el("div", { className }, text, el("b", {}, name));
-  const judged = data.suggested[row] !== null;
+  const opinion = () => [
+    isJudged(sample) && line(hasSuggestion(sample) ? "suggested" : "runner-up faint",
+      hasSuggestion(sample) ? "Suggested: " : "Next likeliest: ", className(sample.suggested)),
+    isJudged(sample) && sample.given !== NO_LABEL && sample.beforeReview === null
+      && el("div", { className: "faint chance" }, `${percent(Math.min(0.99, sample.wrong))} likely wrong`),
+    sample.answers && el("div", { className: "faint answers" },
+      sample.answers.map(([who, k]) => `${data.annotators[who][0]}: ${data.classes[k]}`).join(" · ")),
+    ...sample.findings.map((finding) => el("div", { className: "finding" }, findingInWords(finding))),
+  ];
   return [
-    el("div", { className: "name faint id", title: data.ids[row] }, data.ids[row]),
-    line("given", "Given: ", className(data.given[row])),
-    judged && line("suggested", data.wrong[row] > 0.5 || data.given[row] === NO_LABEL ? "Suggested: " : "Next likeliest: ", className(data.suggested[row])),
-    judged && data.given[row] !== NO_LABEL && el("div", { className: "faint" }, `${percent(Math.min(0.99, data.wrong[row]))} likely wrong`),
-    row < data.answers.length && el("div", { className: "faint answers" },
-      data.answers[row].map(([who, k]) => `${data.annotators[who][0]}: ${data.classes[k]}`).join(" · ")),
-    ...(findingsOf.get(row) ?? []).map(([kind, related]) => el("div", { className: "finding" },
-      kind, related !== null && ` of ${data.ids[related]} (${className(data.given[related])})`)),
-    el("div", { className: "name verdict" }, verdict(row)),
+    el("div", { className: "name faint id", title: sample.id }, sample.id),
+    line(sample.flagged && !blind ? "given doubted" : "given", "Given: ", className(sample.given)),
+    sample.beforeReview !== null && el("div", { className: "faint reviewed" },
+      sample.beforeReview === sample.given ? "Confirmed in an earlier review" : `Was ${className(sample.beforeReview)} before a review`),
+    ...(blind ? [] : opinion()),
+    verdict(sample),
   ];
 }
 
-function others(title, rows) {
-  return rows.length > 0 && el("div", {}, el("h3", {}, title), el("div", { className: "others" }, rows.map((row) =>
-    el("figure", { className: "box" }, content(row), el("figcaption", {},
-      el("b", {}, className(data.given[row])), el("div", { className: "name faint", title: data.ids[row] }, data.ids[row]))))));
-}
-
-function reasons(row) {
-  const related = (findingsOf.get(row) ?? []).map(([, other]) => other).filter((other) => other !== null);
+function reasons(sample) {
+  const neighbours = (sample.neighbours ?? []).map((row) => sampleByRow.get(row)).filter((other) => other?.id !== undefined);
+  complete(neighbours);
   return [
-    data.chances[row] && el("div", { className: "chances" }, el("h3", {}, "Without its label, the model says"),
-      data.chances[row].map(([k, p]) => el("div", {}, el("progress", { value: p }), ` ${percent(p)} ${data.classes[k]}`))),
-    others("Its twin", related),
-    others("Its nearest neighbours, with their labels", data.neighbours[row] ?? []),
+    sample.chances && el("div", { className: "chances" }, el("h3", {}, "Without its label, the model says"),
+      sample.chances.map(([k, p]) => el("div", {}, el("progress", { value: p }), ` ${percent(p)} ${data.classes[k]}`))),
+    neighbours.length > 0 && el("div", {}, el("h3", {}, "Its nearest neighbours, with their labels"),
+      el("div", { className: "others" }, neighbours.map((other) => el("figure", { className: "box" }, content(other),
+        el("figcaption", {}, el("b", {}, className(other.given)), el("div", { className: "name faint", title: other.id }, other.id)))))),
   ];
-}
-
-// Nothing is decided until Enter or a click, whatever is typed.
-function classMenu(choose) {
-  const list = el("select", { size: Math.min(8, Math.max(2, data.classes.length)), ariaLabel: "Classes", onclick: () => list.value && choose(Number(list.value)) });
-  const search = el("input", { placeholder: "Type a class, then Enter", ariaLabel: "Class", oninput: narrow });
-
-  function narrow() {
-    const typed = search.value.toLowerCase();
-    const rank = (k) => (data.classes[k] === search.value ? -1 : data.classes[k].toLowerCase().indexOf(typed));
-    const found = [...data.classes.keys()].filter((k) => data.classes[k].toLowerCase().includes(typed));
-    list.replaceChildren(...found.sort((a, b) => rank(a) - rank(b)).map((k) => option(k, data.classes[k])));
-    list.selectedIndex = 0;
-  }
-
-  function key(event) {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (step) list.selectedIndex = Math.min(list.length - 1, Math.max(0, list.selectedIndex + step));
-    else if (event.key === "Enter" && list.value) choose(Number(list.value));
-    else return;
-    event.preventDefault();
-  }
-
-  narrow();
-  return el("div", { className: "menu", onkeydown: key }, search, list);
 }
 
 function annotatorTable() {

@@ -4,45 +4,67 @@ const storageWarning = el("p", { className: "warning", hidden: true },
   "This browser does not keep your decisions. Download them before you close the page.");
 const undoable = [];
 let decisions = new Map();
-// By id: what proves to nl that a decision is about this very sample. A loaded file brings those of other samples.
-const ownChecksums = new Map((data.checksums ?? []).map((checksum, row) => [data.ids[row], checksum]));
-let loadedChecksums = new Map();
+// By id: what proves to nl that a decision is about this very sample. It outlasts the loading of the sample.
+let checksums = new Map();
 
 // Another tab may have changed them.
 function reload() {
   try {
     if (!storageWarning.hidden) return;
     decisions = new Map(JSON.parse(localStorage.getItem(STORE)));
-    loadedChecksums = new Map(JSON.parse(localStorage.getItem(`${STORE}-checksums`)));
+    checksums = new Map(JSON.parse(localStorage.getItem(`${STORE}-checksums`)));
   } catch {
     storageWarning.hidden = false;
   }
 }
 
-// A change is an id, a label and, from a loaded file, perhaps a checksum.
+// A change is an id, a label or undefined, and perhaps a checksum. It gives what an undo needs.
 function store(changes) {
   reload();
-  for (const [id, , checksum] of changes) if (checksum && !ownChecksums.has(id)) loadedChecksums.set(id, checksum);
-  const before = changes.map(([id]) => [id, decisions.get(id)]).reverse();
-  for (const [id, label] of changes) label === undefined ? decisions.delete(id) : decisions.set(id, label);
+  const steps = changes.map(([id, label, checksum]) => {
+    const before = decisions.get(id);
+    decisions.delete(id); // so that they stay in the order in which they were made
+    if (label !== undefined) decisions.set(id, label);
+    if (checksum) checksums.set(id, checksum);
+    return { id, before, after: label };
+  });
   try {
     localStorage.setItem(STORE, JSON.stringify([...decisions]));
-    localStorage.setItem(`${STORE}-checksums`, JSON.stringify([...loadedChecksums]));
+    localStorage.setItem(`${STORE}-checksums`, JSON.stringify([...checksums]));
   } catch {
     storageWarning.hidden = false;
   }
-  return before;
+  return steps;
 }
 
 function record(changes) {
   if (changes.length) undoable.push(store(changes));
 }
 
-// Gives the id of a sample that it concerns.
+// It spares a sample that another tab has changed since. Gives the ids that it took back, and those that it spared.
 function takeBack() {
-  const before = undoable.pop();
-  if (before) store(before);
-  return before?.at(-1)[0];
+  const steps = (undoable.pop() ?? []).reverse();
+  reload();
+  const now = new Map(decisions);
+  const [own, spared] = [[], []];
+  for (const { id, before, after } of steps) {
+    if (now.get(id) === after) {
+      own.push([id, before]);
+      now.set(id, before);
+    } else spared.push(id);
+  }
+  store(own);
+  return { ids: own.map(([id]) => id), spared };
+}
+
+const decisionOn = (sample) => decisions.get(sample.id);
+const isDecided = (sample) => decisions.has(sample.id);
+
+// One of "kept", "changed" and "left-out", or "" while it is undecided.
+function outcomeOf(sample) {
+  const label = decisionOn(sample);
+  if (label === undefined) return "";
+  return label === "" ? "left-out" : label === data.classes[sample.given] ? "kept" : "changed";
 }
 
 // The same guard as in nl's own CSV files: a spreadsheet shows such a name, and does not run it.
@@ -56,7 +78,7 @@ function download() {
   reload();
   const proof = {};
   if (data.idColumn) proof.id_column = () => data.idColumn;
-  if (data.checksums) proof.checksum = (id) => ownChecksums.get(id) ?? loadedChecksums.get(id) ?? "";
+  if (data.samples.checksum) proof.checksum = (id) => checksums.get(id) ?? "";
   const header = ["id", "label", ...Object.keys(proof)].join(",");
   const cellsOf = ([id, label]) => [id, label, ...Object.values(proof).map((cell) => cell(id))];
   const lines = [...decisions].map((decision) => `${cellsOf(decision).map(csvCell).join(",")}\r\n`);
@@ -88,9 +110,9 @@ function parsed(text) {
     const classes = new Set(["", ...data.classes]);
     const unknown = loaded.find(([, name]) => !classes.has(name));
     if (unknown) throw new Error(`Its label “${unknown[1]}” is no class of this data.`);
-    const stray = loaded.find(([id, , checksum]) => checksum && (ownChecksums.get(id) ?? checksum) !== checksum);
+    const stray = loaded.find(([id, , checksum]) => checksum && (sampleById.get(id)?.checksum ?? checksum) !== checksum);
     if (stray) throw new Error(`Its “${stray[0]}” was another sample, so the data has changed. Audit with it as --labels.`);
-    return loaded;
+    return loaded.map(([id, label, checksum]) => [id, label, checksum || sampleById.get(id)?.checksum]);
   }
   throw new Error("It needs the columns id and label.");
 }

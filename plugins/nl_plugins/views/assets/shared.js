@@ -1,6 +1,5 @@
 "use strict";
 const data = JSON.parse(document.getElementById("data").textContent);
-const CLASSES_AT_FIRST = 24;
 
 // Strings become text nodes, so a name is never read as markup.
 function el(tag, properties, ...children) {
@@ -12,9 +11,13 @@ function el(tag, properties, ...children) {
 const count = (number) => number.toLocaleString("en");
 const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 
-function opening(title) {
+const button = (className, text, onclick, more) => el("button", { className, onclick, ...more }, text);
+
+// `lead` comes before all else.
+function opening(title, ...lead) {
   return el("header", {},
     el("h1", {}, title),
+    lead,
     data.warnings.map((warning) => el("p", { className: "warning" }, warning)),
     el("p", { className: "faint" }, data.settings.map(([name, value]) => `${name}: ${value}`).join(" · ")),
     el("div", { className: "row" }, data.figures.map(([name, value]) =>
@@ -22,59 +25,4 @@ function opening(title) {
     data.notes.length > 0 && el("details", { className: "faint" }, el("summary", {}, `Notes on the data and the method (${data.notes.length})`),
       data.notes.map((note) => el("p", { className: "note" }, note))),
     el("p", { className: "faint files" }, "Files: ", data.files.flatMap((name) => [el("a", { href: name }, name), " "])));
-}
-
-function largestConfusions({ classes, rows }) {
-  return rows
-    .flatMap((row, i) => row.map((value, j) => [classes[i], classes[j], value]).filter((cell, j) => i !== j && cell[2]))
-    .sort((a, b) => b[2] - a[2]);
-}
-
-// `onPick(clean, noisy)` makes the cells and the list clickable.
-function heatMap(onPick, matrix = data.transition, title = "Transition matrix", verb = "labelled") {
-  const { classes, rows } = matrix;
-  const confusions = largestConfusions(matrix);
-  const sentence = (clean, noisy, thousandths) =>
-    `${percent(thousandths / 1000, 1)} of “${data.classes[clean]}” is ${verb} “${data.classes[noisy]}”`;
-  const strongest = Math.max(50, confusions[0]?.[2] ?? 0);
-  const holder = el("div", { className: "box scroll" });
-
-  function cell(i, j) {
-    const value = rows[i][j];
-    const td = el("td", {}, value >= 5 ? String(Math.round(value / 10)) : "");
-    const strength = i === j ? 0.3 * value / 1000 : 0.8 * Math.sqrt(value / strongest);
-    if (value) td.style.background = `rgb(${i === j ? "110 125 150" : "240 110 60"} / ${strength})`;
-    return td;
-  }
-
-  function draw(most) {
-    const shown = [...classes.keys()].slice(0, most).sort((a, b) => classes[a] - classes[b]);
-    const name = (tag, i) => el(tag, { className: "name", title: data.classes[classes[i]] }, data.classes[classes[i]]);
-    const table = el("table", { className: `heat${onPick ? " pickable" : ""}${shown.length <= 4 ? " few" : ""}` },
-      el("thead", {}, el("tr", {}, el("th", {}), shown.map((j) => el("th", {}, name("div", j))))),
-      el("tbody", {}, shown.map((i) => el("tr", {}, name("th", i), shown.map((j) => cell(i, j))))));
-    const onCell = (action) => ({ target }) =>
-      target.tagName === "TD" && action(target, shown[target.parentNode.sectionRowIndex], shown[target.cellIndex - 1]);
-    table.addEventListener("mouseover", onCell((td, i, j) => (td.title = sentence(classes[i], classes[j], rows[i][j]))));
-    table.addEventListener("click", onCell((td, i, j) => {
-      if (!onPick) return;
-      onPick(classes[i], classes[j]);
-      td.classList.add("picked");
-    }));
-    holder.replaceChildren(table);
-  }
-
-  draw(CLASSES_AT_FIRST);
-  const widen = el("input", { type: "checkbox", className: "widen", onchange: () => draw(widen.checked ? Infinity : CLASSES_AT_FIRST) });
-  return el("section", {},
-    el("h2", {}, title),
-    el("p", { className: "faint" }, `Each row is a true class, and shows the percentage that is ${verb} as each column.`,
-      onPick ? " Click a cell to see its samples." : ""),
-    classes.length > CLASSES_AT_FIRST && el("p", { className: "faint" },
-      `These are the ${CLASSES_AT_FIRST} most confused classes of ${count(data.classes.length)}. `,
-      el("label", {}, widen, ` Show ${count(classes.length)}`)),
-    holder,
-    el("ul", { className: "confusions" }, confusions.slice(0, 8).map((confusion) => el("li", {}, onPick
-      ? el("button", { onclick: () => onPick(...confusion) }, sentence(...confusion))
-      : sentence(...confusion)))));
 }
