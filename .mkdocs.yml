@@ -16,6 +16,7 @@ nav:
   - Your own files: data.md
   - Several annotators, or no label: annotators.md
   - Training: running.md
+  - Your own training loop: own-loop.md
   - Finding wrong labels: audit.md
   - The default: default.md
   - Its ensemble: ensemble.md

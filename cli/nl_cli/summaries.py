@@ -19,15 +19,14 @@ from nlcore.store import (
     CONSENSUS,
     FINDINGS,
     ISSUES,
-    RANDOM_CHECK,
     REPORT,
     SUGGESTIONS,
     TEST_ISSUES,
 )
 
 _HOW_TO_COUNT = (
-    "flags assume that confident predictions are right, so there may be more or fewer. For an interval, add a column "
-    f"`label` to {RANDOM_CHECK}, fill in its first 100 rows, and give it as --labels"
+    "flags assume that confident predictions are right, so there may be more or fewer. For an interval, decide on 100 "
+    "samples of the page's list 'Random check'"
 )
 
 

@@ -23,6 +23,7 @@ import nlcore
 from nl_plugins.backbones.small_cnn import SmallCnn
 from nlcore.config import Request, choose
 from nlcore.engine import Hardware, Silent, f1_of, keep_freed_memory
+from nlcore.engine.selection import Selection
 from nlcore.runs import assemble
 
 SEEDS = range(3)
@@ -38,7 +39,7 @@ def cifar_flags(folder):
 
 
 def in_a_plain_loop(job, name, seed):
-    """With the engine's network, split, optimiser and schedule. Noisy validation labels choose the epoch."""
+    """With the engine's network, split, optimiser, schedule and rule for the epoch to keep."""
     data, train, rows = job.splits.data, job.settings.train, job.splits.train_rows
     inputs, labels, held_out = data.train.inputs[rows], data.train.labels[rows], job.splits.validation_rows
     epochs, steps = sum(stage.epochs for stage in job.stages), -(-len(rows) // train.batch_size)
@@ -54,7 +55,7 @@ def in_a_plain_loop(job, name, seed):
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: train.lr_at(min(1, (step + 0.5) / (steps * epochs))) / train.lr
     )
-    scores = []
+    selection, accuracies = Selection(), []
     for _ in range(epochs):
         network.train()
         for ids in torch.randperm(len(labels)).tensor_split(steps):
@@ -62,15 +63,14 @@ def in_a_plain_loop(job, name, seed):
             criterion(network(inputs[ids]).logits, labels[ids], ids, inputs[ids]).backward()
             optimiser.step()
             schedule.step()
-        splits = (
-            (data.train.inputs[held_out], data.train.labels[held_out]),
-            (data.test.inputs, data.test.labels),
-        )
         with torch.no_grad():
-            scores.append(
-                [float((network.eval()(x).logits.argmax(1) == y).float().mean()) for x, y in splits]
+            held_out_guesses, test_guesses = (
+                network.eval()(each).logits.argmax(1)
+                for each in (data.train.inputs[held_out], data.test.inputs)
             )
-    return max(scores, key=lambda each: each[0])[1]
+        accuracies.append(float((test_guesses == data.test.labels).float().mean()))
+        selection.consider(len(accuracies), held_out_guesses == data.train.labels[held_out], {})
+    return accuracies[selection.epoch - 1]
 
 
 def accuracy(folder):
