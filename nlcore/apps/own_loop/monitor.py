@@ -14,8 +14,7 @@ from nlcore.apps.own_loop.stateful import Stateful
 from nlcore.apps.own_loop.steps import as_classes, require_below, require_logits, whole_batch
 from nlcore.engine import Dynamics, Observer, completed
 
-_POWER = 32
-_USUAL_GAP, _LEAST_GAP = 0.1, 0.01  # which keep that power within float32's range
+_USUAL_GAP, _LEAST_GAP = 0.1, 0.01  # which keep the weights within float32's range
 _WINDOW = 4000  # samples, or all if they are fewer
 
 
@@ -49,7 +48,7 @@ class LabelMonitor(Stateful):
         labels, disagreement = as_classes(labels, "labels").cpu(), _Disagreement()
         require_below(labels, len(classes) if classes is not None else int(labels.max()) + 1, "labels")
         dynamics = Dynamics(labels, keeps_sparse=True)
-        super().__init__({"dynamics": dynamics, "disagreement": disagreement})
+        super().__init__({"training_dynamics": dynamics, "disagreement": disagreement})
         self._dynamics, self._disagreement = dynamics, disagreement
         self._classes = None if classes is None else [*classes]
 
@@ -75,10 +74,10 @@ class LabelMonitor(Stateful):
         p, labels = logits.softmax(1), self._dynamics.labels
         gaps = p.amax(1) - p.gather(1, labels[ids].unsqueeze(1)).squeeze(1)
         gap.seen += len(ids)
-        gap.mean = mean = gap.mean + (gaps - gap.mean).sum() / max(
-            len(ids), min(gap.seen, len(labels), _WINDOW)
-        )
-        self._dynamics.add(ids, logits, (mean.clamp_min(_LEAST_GAP) / _USUAL_GAP) ** _POWER)
+        window = min(len(labels), _WINDOW)
+        gap.mean = mean = gap.mean + (gaps - gap.mean).sum() / max(len(ids), min(gap.seen, window))
+        power = window**0.5 / 2  # so that the mean's own error moves a weight alike, whatever the window
+        self._dynamics.add(ids, logits, (mean.clamp_min(_LEAST_GAP) / _USUAL_GAP) ** power)
 
     def audit(self) -> Audit:
         """What it has found so far. A sample that no update has had is not flagged, and its `p_wrong` is NaN."""

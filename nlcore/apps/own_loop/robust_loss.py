@@ -106,7 +106,7 @@ class RobustLoss(Stateful):
         }
         is_stateless = not (learned or snapshot.has_state({"utilizer": learner.utilizer}))
         if learned and learned.uses_dynamics:
-            owners["dynamics"] = context.dynamics = Dynamics(context.labels)
+            owners["training_dynamics"] = context.dynamics = Dynamics(context.labels)
             context.given("epochs")
         clock = _Clock()
         super().__init__(owners | {"clock": clock, "last_pass": context.last_pass})

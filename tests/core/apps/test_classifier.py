@@ -16,10 +16,15 @@ from nlcore import NoisyLabelClassifier
 from support import blobs
 
 QUICK = {"backbone": "linear", "utilizer": "ce", "epochs": 2}
+WEIGHTS_ARE_NO_REPEATS = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "repeated rows give other folds and batches"
+    for kind in ("dense", "sparse")
+}
 
 
 @parametrize_with_checks(
-    [NoisyLabelClassifier(epochs=3, lr=0.02), NoisyLabelClassifier(model=LogisticRegression())]
+    [NoisyLabelClassifier(epochs=3, lr=0.02), NoisyLabelClassifier(model=LogisticRegression())],
+    expected_failed_checks=lambda estimator: {} if estimator.model else WEIGHTS_ARE_NO_REPEATS,
 )
 def test_scikit_learn_s_estimator_checks(estimator, check):
     check(estimator)

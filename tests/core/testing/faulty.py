@@ -369,6 +369,12 @@ class NeedsTwo(Plain):
         return losses.mean() + (losses - losses.mean()).square().sum() / (len(losses) - 1)
 
 
+@faulty("works_in_a_plain_loop", "may be None")
+class CountsOnValidation(Plain):
+    def before_epoch(self, epoch):
+        self.context.log("error", 1 - self.context.validation_accuracy([self.learner.network]))
+
+
 @faulty("t_affects_training", 'utilizer = "unused"')
 class BypassesItsUtilizer(Strategy):
     utilizer = "optional"

@@ -61,7 +61,6 @@ def test_a_name_that_is_no_text_still_gives_an_id(tmp_path):
     ("names", "message"),
     [
         (["a.png", "b.png"], "no class folders"),
-        (["cat/a.png", "cat/b.png"], "the one class 'cat'"),
         (["train/a.png", "test/b.png"], "no class folders in a folder 'train'"),
         (["train/cat/a.png", "train/dog/a.png", "extra/cat/a.png"], "extra beside 'train'"),
         (["train/cat/a.png", "train/dog/a.png", "val/dogs/a.png"], "'dogs' in .*val/dogs is not a class"),
@@ -72,6 +71,13 @@ def test_a_name_that_is_no_text_still_gives_an_id(tmp_path):
 def test_a_layout_that_says_nothing_or_two_things_is_refused(names, message, tmp_path):
     with pytest.raises(UsageError, match=message):
         tree(tmp_path, *names).load()
+
+
+def test_one_class_is_refused_by_a_run_and_an_audit(tmp_path):
+    tree(tmp_path, "cat/a.png", "cat/b.png")
+    for call in (lambda: nlcore.run(data=tmp_path), lambda: nlcore.audit(tmp_path)):
+        with pytest.raises(UsageError, match=r"the one class 'cat'.*at least two classes"):
+            call()
 
 
 def test_too_many_files_are_refused(tmp_path, monkeypatch):

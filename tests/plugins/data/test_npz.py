@@ -37,7 +37,6 @@ def test_images_with_text_labels_under_other_names(tmp_path):
         ({"y": Y / 4}, "regression"),
         ({"y": np.eye(4)}, "one-hot"),
         ({"y": 3}, "no rows"),
-        ({"y": [1, 1, 1, 1]}, "at least two classes"),
         ({"x_test": X * np.nan, "y_test": Y}, "'x_test': Feature 0 of row 0.*NaN"),
         ({"x_test": X, "y_test": Y + 1}, "'11' in row 0 of 'y_test'"),
         ({"x": np.zeros((4, 5, 5))}, "must be uint8"),

@@ -35,6 +35,7 @@ def test_a_zero_in_t_can_grow():
 
 def test_every_hook_is_passed_on():
     hooks = {name for cls in Estimator.__mro__[:2] for name in vars(cls) if not name.startswith("_")}
+    hooks.remove("start_from")  # only nlcore.loss calls it, which takes no stages
     assert hooks - set(vars(Revise)) <= {"kind", "tolerance", "context", "learner", "uses_predictor"}
 
 
