@@ -105,8 +105,8 @@ def summary_table(result: Result) -> Table:
         rows.append(("T(x) varies by", f"{record['transition_variation']:.3f}"))
     rows += _intervals(record)
     if result.issues and "wrong_left" in record:
-        if confusions := _largest_confusions(result.issues["label"], result.issues["suggested_label"]):
-            rows.append(("Largest confusions", confusions))
+        if confusions := _commonest_flags(result.issues["label"], result.issues["suggested_label"]):
+            rows.append(("Commonest flags", confusions))
         flagged = result.issues["flagged"][result.issues["label"] != ""]
         rows.append(("Flagged", f"{flagged.sum():,} of {len(flagged):,} labels look wrong; see {ISSUES}"))
     rows += _other_tables(result.out, record)
@@ -130,7 +130,7 @@ def _other_tables(folder: Path | None, record: Mapping[str, Any]) -> list[tuple[
 
 def _intervals(record: Mapping[str, Any]) -> list[tuple[str, str]]:
     """A stored run may be older than these figures."""
-    figures = {"Wrong labels": "noise_rate_interval", "True test accuracy": "test_accuracy_interval"}
+    figures = {"Wrong before review": "noise_rate_interval", "True test accuracy": "test_accuracy_interval"}
     return [
         (title, f"{bounds[0]:.1%} to {bounds[1]:.1%}, at 95% confidence by the random check")
         for title, key in figures.items()
@@ -138,19 +138,15 @@ def _intervals(record: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def _largest_confusions(labels: NDArray[Any], suggested: NDArray[Any]) -> str:
+def _commonest_flags(labels: NDArray[Any], suggested: NDArray[Any]) -> str:
     """Counted among the flags, since a T under a symmetric prior has every pair."""
     pairs = Counter(
         (new, given) for new, given in zip(suggested, labels, strict=True) if given not in ("", -1)
     )
-    sizes = Counter(suggested)
     mistakes = [
         (count, new, given) for (new, given), count in pairs.most_common() if new != given and count > 1
     ]
-    return "\n".join(
-        f"{count / sizes[new]:.1%} of '{new}' is labelled '{given}' ({count:,} flags)"
-        for count, new, given in mistakes[:5]
-    )
+    return "\n".join(f"{count:,} labelled '{given}' look like '{new}'" for count, new, given in mistakes[:5])
 
 
 def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
@@ -181,7 +177,7 @@ def show_audit(audit: Audit, path: str, arguments: Mapping[str, Any]) -> None:
         ),
         ("Other faults", faults and f"{faults}; see {FINDINGS}"),
         ("Most suspect", "\n".join(suspects)),
-        ("Largest confusions", _largest_confusions(audit.labels, audit.suggested_labels)),
+        ("Commonest flags", _commonest_flags(audit.labels, audit.suggested_labels)),
         (
             "Flags' F1",
             "" if record.get("flag_f1") is None else f"{record['flag_f1']:.3f}, against the clean labels",

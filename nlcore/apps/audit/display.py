@@ -1,5 +1,6 @@
 """An `Audit` in a notebook."""
 
+import re
 from collections.abc import Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from nlcore.apps.audit.findings import Audit
 
 _SHOWN = 10
+_PLAIN_INTEGER = re.compile("0|[1-9][0-9]{0,17}")
 
 
 def index_of(held: Sequence[Any], data: Data) -> Any:
@@ -39,8 +41,9 @@ def as_frame(audit: "Audit", index: Any) -> Any:
         import pandas
     except ImportError:
         raise UsageError("to_frame needs pandas: pip install pandas") from None
+    are_numbers = all(map(_PLAIN_INTEGER.fullmatch, audit.ids))
     columns = {
-        "id": audit.ids,
+        "id": [*map(int, audit.ids)] if are_numbers else audit.ids,
         "label": audit.labels,
         "suggested_label": audit.suggested_labels,
         "p_wrong": audit.p_wrong,

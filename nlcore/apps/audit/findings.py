@@ -55,6 +55,8 @@ class Audit:
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row for each sample. If the data was one, it has that one's index.
 
+        Its `id` holds integers if all ids are such, as row numbers are.
+
         Example:
             frame[nlcore.audit(frame).to_frame()["flagged"]]
         """

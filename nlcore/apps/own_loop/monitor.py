@@ -16,6 +16,10 @@ from nlcore.engine import Dynamics, Observer, completed
 
 _USUAL_GAP, _LEAST_GAP = 0.1, 0.01  # which keep the weights within float32's range
 _WINDOW = 4000  # samples, or all if they are fewer
+_NEAR_CHANCE = (
+    "This result cannot be trusted: the logits agree with the labels hardly more than by chance. Either the network "
+    "has not learned, or the ids are not the samples' positions in the monitor's labels, as after a random_split."
+)
 
 
 @attrs.define(eq=False)
@@ -90,6 +94,8 @@ class LabelMonitor(Stateful):
         predictions = completed(OutOfFold(logits), Task(inputs=None, labels=labels, num_classes=count))
         data = Data(Samples(torch.zeros(len(rows), 1), labels), classes)
         found, _ = score_labels(data, Predicted(predictions, labels), classes, {"probs": None})
+        if not found.record["trusted"]:
+            found = attrs.evolve(found, warnings=(_NEAR_CHANCE,))
         if len(rows) < len(self._dynamics.labels):
             found = _among_all(
                 found, rows.cpu().numpy(), np.array(classes)[self._dynamics.labels.cpu().numpy()]

@@ -15,7 +15,14 @@ def as_classes(values: Any, name: str) -> Tensor:
     except (TypeError, ValueError, RuntimeError):
         numbers = torch.zeros(())
     if numbers.ndim != 1 or numbers.is_floating_point():
-        raise UsageError(f"{name} must be one integer from 0 for each sample. Number any that are text.")
+        found = (
+            f"{values.dtype} of shape {tuple(values.shape)}"
+            if isinstance(values, Tensor)
+            else type(values).__name__
+        )
+        raise UsageError(
+            f"{name} must be a tensor or a list with one integer from 0 for each sample, not this {found}."
+        )
     return numbers.long()
 
 

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 from nlcore import Table
 
@@ -31,6 +29,8 @@ def joined_texts(table: Table, names: Sequence[str]) -> NDArray[np.object_]:
 
 
 def _vectoriser(**options: Any) -> Any:
+    from sklearn.feature_extraction.text import TfidfVectorizer  # scikit-learn is slow to import
+
     return TfidfVectorizer(token_pattern=WORD, sublinear_tf=True, dtype=np.float32, **options)
 
 
@@ -41,6 +41,8 @@ def fitted_topics(texts: Sequence[str], weakest: float, dtype: str) -> dict[str,
     those whose singular value is under `weakest` times the largest are dropped. The rest are stored in float16,
     which hides how a CPU rounds a fit whose `dtype` is float64.
     """
+    from sklearn.decomposition import TruncatedSVD
+
     texts, vectoriser = (
         texts[:: 1 + len(texts) // _MOST_FITTED],
         _vectoriser(min_df=2, max_features=_MOST_WORDS),

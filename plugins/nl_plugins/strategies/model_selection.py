@@ -157,7 +157,8 @@ class ModelSelection(Strategy):
             if count
             else "No labels were held out to select by."
         )
-        grounds = "It is recalibrated on reviews, so noisy labels do not select." if panel.taught else grounds
+        if panel.taught:
+            grounds = "Reviews recalibrated it, so noisy labels, which favour their own mistakes, do not choose."
         note = f"The model is {self.winner.replace(_PLAIN, 'the plain one')}. {grounds}{makeup}"
         context.note(note if panel.shares else note.replace(_PANEL, "the predictor"))
         if self.winner == _PLAIN:

@@ -108,7 +108,7 @@ def _about(review: Review) -> dict[str, Any]:
     figures = {
         "Flagged as likely wrong": f"{record['flagged']:,}",
         "Samples": f"{record['samples']:,}",
-        "Wrong labels, by the random check": interval(record["noise_rate_interval"]),
+        "Wrong before any review, by the random check": interval(record["noise_rate_interval"]),
         "Reviewed already": f"{record['reviewed']:,}" if record["reviewed"] else None,
         "Held-out predictions that agree with the labels": percent(record["held_out_accuracy"]),
     }

@@ -128,7 +128,7 @@ def _figures(run: _Run) -> dict[str, object]:
     return {
         "Test accuracy": percent(record["test_accuracy"]),
         "True test accuracy, by the random check": interval(record["test_accuracy_interval"]),
-        "Wrong labels, by the random check": interval(record["noise_rate_interval"]),
+        "Wrong before any review, by the random check": interval(record["noise_rate_interval"]),
         "At the last epoch": None if run.kept_line in (None, len(run.metrics) - 1) else percent(last),
         "Agree with noisy validation labels": percent(record["validation_accuracy"]),
         "Wrong training labels": percent(record["noise_rate"]),

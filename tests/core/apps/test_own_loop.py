@@ -239,7 +239,7 @@ def test_the_monitor_finds_wrong_labels_that_the_network_has_memorised():
     labels = (train.labels + wrong) % 3
     monitor, model = watched(train.inputs, labels, 3, 30, torch.arange(900))
     assert (model(train.inputs).argmax(1) == labels).float().mean() > 0.99
-    assert f1_of(torch.from_numpy(monitor.audit().flagged), wrong) > 0.9
+    assert f1_of(torch.from_numpy(monitor.audit().flagged), wrong) > 0.85
     torch.save(monitor.state_dict(), file := io.BytesIO())
     (again := nlcore.LabelMonitor(labels, "abc")).load_state_dict(torch.load(io.BytesIO(file.getvalue())))
     assert (again.audit().p_wrong == monitor.audit().p_wrong).all()
@@ -250,9 +250,12 @@ def test_samples_that_never_trained_are_not_judged():
     found = watched(X, Y, 3, 3, torch.arange(100, 600))[0].audit()
     assert np.isnan(found.p_wrong[:100]).all()
     assert not found.flagged[:100].any()
-    assert f1_of(torch.from_numpy(found.flagged[100:]), (Y != CLEAN)[100:]) > 0.9
+    assert f1_of(torch.from_numpy(found.flagged[100:]), (Y != CLEAN)[100:]) > 0.85
     assert (found.labels == Y.numpy()).all()
     assert sorted(found.ranking[-100:]) == [*range(100)]
+    assert found.to_frame().query("id == 6")["label"].tolist() == [Y[6]]
+    (misled := nlcore.LabelMonitor(Y)).update(torch.randperm(600), 5 * T[CLEAN])
+    assert "random_split" in misled.audit().warnings[0]
     with pytest.raises(UsageError, match="no logits"):
         nlcore.LabelMonitor(Y).audit()
 

@@ -186,7 +186,8 @@ def test_a_double_click_at_the_window_s_edge_decides_once(page, pointer):
     scrolled = page.execute_script("return scrollY")
     tap(page, button, pointer, times=2)
     assert ([*verdicts(page)], page.execute_script("return scrollY")) == ([across - 1], scrolled)
-    click_elsewhere(page)
+    press(page, "x")  # it only brings the next card into view
+    assert ([*verdicts(page)], page.execute_script("return scrollY") > scrolled) == ([across - 1], True)
     card(page, 9, ".why").click()
     click_elsewhere(page)
     tap(page, find(page, "#detail .keep"), pointer, times=2)  # the next sample takes its place

@@ -2,8 +2,10 @@
 const PAGE_SIZE = 60;
 const WORTH_A_BUTTON = 0.1; // the chance of a wrong label from which the runner-up is offered
 // `samples` are those of `list` that pass the filters. `position` is the current card's, or null once they are done.
-const view = { name: ALL, list: [], samples: [], position: 0, page: 0, selected: new Set(), anchor: 0, asksForClass: false };
+// A click scrolls nothing, so it may leave that card out of sight, and `awaitsScroll` is for the next key.
+const view = { name: ALL, list: [], samples: [], position: 0, page: 0, selected: new Set(), anchor: 0, asksForClass: false, awaitsScroll: false };
 const isBlind = (sample) => isRandom(view.name) && !isChecked(sample);
+const isOpen = (sample) => (isRandom(view.name) ? !isChecked(sample) : !isDecided(sample));
 
 // Each gives a sample's new label, or undefined if it does not apply to it.
 const acceptIfSuggested = (sample) => (hasSuggestion(sample) && !isBlind(sample) ? data.classes[sample.suggested] : undefined);
@@ -18,10 +20,10 @@ function settle(position, labelOf) {
   if (!changes.length) return;
   record(changes);
   message.textContent = "";
-  const isOpen = (sample) => (isRandom(view.name) ? !isChecked(sample) : !isDecided(sample));
   const next = view.samples.findIndex((sample, other) => other > position && isOpen(sample));
   if (next < 0 || view.asksForClass) detail.close();
-  if (byPointer && !detail.open && Math.floor(next / PAGE_SIZE) !== view.page) return go(position, false);
+  const staysOnPage = byPointer && !detail.open && Math.floor(next / PAGE_SIZE) !== view.page;
+  if (staysOnPage) return go(position, false);
   go(next < 0 ? null : next, !byPointer);
 }
 
@@ -49,6 +51,7 @@ function go(position, scrolls = true) {
   draw();
   const current = gallery.querySelector(".current");
   if (!detail.open) current?.focus({ preventScroll: true });
+  view.awaitsScroll = !scrolls;
   if (scrolls) current?.scrollIntoView({ block: "nearest" });
 }
 
@@ -86,7 +89,7 @@ function card(sample, position) {
   return el("article", {
     className: `box card ${outcomeOf(sample)}${position === view.position ? " current" : ""}`,
     tabIndex: -1,
-    onclick: () => go(position, false),
+    onclick: () => { go(position, false); view.awaitsScroll = false; },
   },
   el("div", { className: "top" },
     !isRandom(view.name) && el("input", { type: "checkbox", ariaLabel: "Select", checked: view.selected.has(sample), onclick: (event) => select(position, event) }),
@@ -151,7 +154,7 @@ const kindFilter = chooser("kind", "Which samples", listsOnOffer());
 const stateFilter = chooser("state", "Decided or not", [["", "Decided or not"], ["open", "Undecided"], ["decided", "Decided"]]);
 const givenFilter = chooser("given", "Given label", classesOr("Any given label"));
 const suggestedFilter = chooser("suggested", "Suggested label", classesOr("Any suggested label"));
-const search = el("input", { id: "search", type: "search", placeholder: "Search all ids and text", ariaLabel: "Search", oninput: onFilter });
+const search = el("input", { id: "search", type: "search", placeholder: "Search all samples", ariaLabel: "Search", oninput: onFilter });
 
 async function onFilter({ target }) {
   if (target === kindFilter) search.value = "";
@@ -177,7 +180,7 @@ function filter(keepsPlace = false) {
   if (typed) view.samples.sort((a, b) => (b.id.toLowerCase() === typed) - (a.id.toLowerCase() === typed));
   if (!keepsPlace) {
     detail.close();
-    const first = isRandom(view.name) ? Math.max(0, view.samples.findIndex((sample) => !isChecked(sample))) : 0;
+    const first = typed ? 0 : Math.max(0, view.samples.findIndex(isOpen));
     Object.assign(view, { position: view.samples.length ? first : null, page: Math.floor(first / PAGE_SIZE), selected: new Set(), anchor: 0 });
   }
   document.querySelector(".picked")?.classList.remove("picked");
@@ -272,7 +275,7 @@ document.body.append(opening("Label audit"), storageWarning, missing, el("div", 
     el("p", { className: "faint" }, "Give the download to ", el("code", {}, "nl audit"), ", ", el("code", {}, "nl apply"), " or ",
       el("code", {}, "nl run"), " as ", el("code", {}, "--labels FILE"), data.reviewed > 0 && ", after those of earlier rounds",
       ". Labels that you keep teach the next audit as much as those that you change.")),
-  el("aside", {}, heatMap(data.transition, { onPick: pickPair }), annotatorTable())), detail);
+  el("aside", {}, heatMap(data.transition, { onPick: pickPair, title: data.reviewed ? "Transition matrix, before any review" : undefined }), annotatorTable())), detail);
 folder.onChange = draw;
 addEventListener("storage", () => { reload(); draw(); });
 reload();

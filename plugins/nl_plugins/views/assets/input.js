@@ -29,6 +29,7 @@ function currentIsInView() {
 }
 
 function arrow(step) {
+  if (view.awaitsScroll && !currentIsInView()) return go(view.position);
   const cards = [...gallery.children];
   const firstInView = cards.findIndex((card) => card.getBoundingClientRect().top >= bar.getBoundingClientRect().bottom);
   go(currentIsInView() ? view.position + step : view.page * PAGE_SIZE + (firstInView < 0 ? cards.length - 1 : firstInView));
@@ -42,7 +43,7 @@ function actionFor(key, event) {
     if (labelOf) return () => settleSelected(key === "a" ? acceptIfSuggested : labelOf);
     if (key === "l") return relabelSelected;
   }
-  if (!currentIsInView()) return null;
+  if (!currentIsInView()) return view.awaitsScroll && (labelOf || key === "l") ? () => go(view.position) : null;
   if (labelOf) return () => settle(view.position, labelOf);
   if (key === "l") return () => inspect(view.position, true);
   if (key === "s") return () => select(view.position, event);

@@ -57,21 +57,21 @@ function randomCheck(name, samples) {
   const checked = first.filter((sample) => outcomeOf(sample) !== "left-out");
   const labelNow = (sample) => decisionOn(sample) ?? data.classes[sample.given];
   const wrong = checked.filter((sample) => labelNow(sample) !== data.classes[sample.beforeReview ?? sample.given]).length;
-  if (!checked.length) return "Decide on these in order, from the first. They show no suggestion before you do. About 100 tell how many labels are wrong.";
+  if (!checked.length) return "Check about 100 of these, in order, to learn how many labels are wrong. The model's opinion is hidden until you decide.";
   const [low, high] = wilson(wrong, checked.length, data.populations[name] - (first.length - checked.length));
   return [
     `${count(wrong)} of the first ${count(checked.length)} were wrong, so `,
     el("b", { id: "interval" }, `${percent(low, 1)} to ${percent(high, 1)}`),
-    " of all are, at 95% confidence. ",
+    " of all labels were, at 95% confidence. ",
     checked.length < FEWEST_CHECKED ? `Check at least ${FEWEST_CHECKED}, in order.`
-      : "Stop when that is narrow enough for you; four times as many halve it. The next audit reports it too.",
+      : "Stop when that is narrow enough for you. An audit with these decisions also uses the model, so its interval differs a little.",
   ];
 }
 
 function advice(name, samples) {
   const { words, hasRunDry } = recentChanges(samples);
-  if (isRandom(name)) return [words, ...[randomCheck(name, samples)].flat()];
-  if (samples.length && samples.every(isDecided)) return [words, "This list is done."];
+  if (isRandom(name)) return [...[randomCheck(name, samples)].flat(), " ", words];
+  if (samples.length && samples.every(isDecided)) return [words, "This list is done. Choose another, or download your decisions and audit again, which may find more."];
   return [words, hasRunDry ? el("b", {}, "You can stop here: the rest of this list is less likely still to need a change.")
-    : `Stop when fewer than ${FEW_CHANGES} of ${RECENT} decisions in a row change anything.`];
+    : `Stop when your last ${RECENT} decisions bring fewer than ${FEW_CHANGES} changes.`];
 }

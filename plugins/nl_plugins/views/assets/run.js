@@ -85,7 +85,7 @@ function nextSteps() {
     data.suspects && el("h2", {}, "Wrong labels"),
     data.suspects && el("p", {}, el("b", {}, data.suspects), " ", el("a", { href: "issues.csv" }, "issues.csv"),
       " lists all, most suspect first.",
-      data.auditCommand && [" For a page on which to review them, run ", code(data.auditCommand), ", with the same flags for the data."]),
+      data.auditCommand && [" For a page on which to review them, run ", code(data.auditCommand), ", with the same path, flags for the data and --labels as this run."]),
     el("h2", {}, "To repeat it"),
     el("p", {}, data.usesObjects ? "It was given Python objects. Pass those again, and for the rest " : "In this folder, run ",
       code(data.usesObjects ? 'config="config.toml"' : "nl run --config config.toml --out again"), "."),
