@@ -158,7 +158,9 @@ class ModelSelection(Strategy):
             else "No labels were held out to select by."
         )
         if panel.taught:
-            grounds = "Reviews recalibrated it, so noisy labels, which favour their own mistakes, do not choose."
+            grounds = (
+                "Reviews recalibrated it, so noisy labels, which favour their own mistakes, do not choose."
+            )
         note = f"The model is {self.winner.replace(_PLAIN, 'the plain one')}. {grounds}{makeup}"
         context.note(note if panel.shares else note.replace(_PANEL, "the predictor"))
         if self.winner == _PLAIN:
