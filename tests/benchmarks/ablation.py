@@ -61,7 +61,7 @@ SWITCHES = {
     "That rate's cap": (noise_rate, "_MOST_FOR_EVIDENT", 1e9),
     "Test against the class prior": (noise_rate, "beats_class_prior", always(True)),
     "Symmetric T": {"panel.may_be_symmetric": False},
-    "Pearson's test of symmetry": (stacking, "_rejects_symmetry", always(False)),
+    "Pearson's test of symmetry": (stacking, "rejects_symmetry", always(False)),
     "Codes for missing values": (scaling, "_codes", always(NO_COLUMNS)),
     "Squashing of outliers": (scaling, "_SQUASH", 1e4),
     "Whitening for the neighbours": (neighbours, "partly_whitened", torch.ones_like),

@@ -19,6 +19,7 @@ from nl_plugins.maths.stacking import (
     margin_bands,
     noise_rate_of,
     posterior_of,
+    rejects_symmetry,
     zero_rate_if_insignificant,
 )
 from nl_plugins.maths.temperature import least_sharpening
@@ -31,6 +32,8 @@ _MOST_FOR_EVIDENT = 10
 """Mistakes for each evident one. Labellers who err on hard samples also err on some easy ones, and models do not."""
 _MOST_CLASSES_TO_DOUBT = 64
 """Among more, mistakes that followed the content could not pass for symmetric, and a mixture only adds its errors."""
+_FEW_SAMPLES = 1600
+"""Among fewer, the first band has too few mistakes to test symmetry. Among more, overlap fails a test on all bands."""
 _MOST_SHARPENING, _BISECTIONS = 64.0, 7  # so the factor is found to within 3%
 _NEAR_ENOUGH = 0.99  # of the target rate, which the posterior may only approach
 _EM_STEPS, _MIXTURE_STEPS, _MIXTURE_T_STEPS = 4, 3, 20  # budgets: each is a pass over N x K numbers
@@ -61,12 +64,19 @@ def identify_noise(
     if conservative:
         fit = zero_rate_if_insignificant(fit, scores)
     logits = fit.stacking(scores, columns)
-    evident = max(fit.least_rate, confident_rate(logits, columns, conservative))
-    if linear_scores is None or (fit.symmetric and columns.num_classes > _MOST_CLASSES_TO_DOUBT):
-        return _sharpened_to_rate(fit, logits, evident)
-    return _sharpened_to_rate(
-        fit, logits, max(evident, mixture_rate(linear_scores, logits, columns, evident))
-    )
+    rate = max(fit.least_rate, confident_rate(logits, columns, conservative))
+    if linear_scores is not None and not (fit.symmetric and columns.num_classes > _MOST_CLASSES_TO_DOUBT):
+        rate = max(rate, mixture_rate(linear_scores, logits, columns, rate))
+    found = _sharpened_to_rate(fit, logits, rate)
+    if fit.symmetric and len(logits) < _FEW_SAMPLES and _mistakes_are_uneven(found, scores, columns):
+        return _sharpened_to_rate(attrs.evolve(fit, symmetric=False), logits, rate)
+    return found
+
+
+def _mistakes_are_uneven(found: Identified, scores: Tensor, columns: ClassColumns) -> bool:
+    """Whether the labels that the posterior would change reject a symmetric T."""
+    posterior = posterior_of(found.stacking(scores, columns), columns.evidence(found.matrix))
+    return rejects_symmetry(columns.guesses(posterior), columns.labels, columns.num_classes)
 
 
 def beats_class_prior(fit: NoiseFit) -> bool:

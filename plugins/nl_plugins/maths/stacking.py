@@ -100,7 +100,9 @@ def fit_stacking(scores: Tensor, columns: ClassColumns, may_be_symmetric: bool =
         evidence, logits = conditional.evidence, conditional.stacking(scores, columns)
     if not may_be_symmetric or significantly_higher(conditional.log_likelihood, symmetric.log_likelihood):
         return conditional
-    if _rejects_symmetry(logits, columns):
+    # The likelihood alone can miss class-conditional noise, since a softer p can imitate it.
+    confident = margin_bands(logits, columns) == 0
+    if rejects_symmetry(columns.guesses(logits)[confident], columns.labels[confident], columns.num_classes):
         return attrs.evolve(conditional, least_rate=min(conditional.least_rate, symmetric.least_rate))
     return symmetric
 
@@ -130,13 +132,8 @@ def margin_bands(logits: Tensor, columns: ClassColumns) -> Tensor:
     return bands
 
 
-def _rejects_symmetry(logits: Tensor, columns: ClassColumns) -> bool:
-    """Pearson's test, at three standard deviations, on the first band's pairs of prediction and other label.
-
-    The likelihood alone can miss class-conditional noise, since a softer p can imitate it.
-    """
-    classes, confident = columns.num_classes, margin_bands(logits, columns) == 0
-    guesses, labels = columns.guesses(logits)[confident], columns.labels[confident]
+def rejects_symmetry(guesses: Tensor, labels: Tensor, classes: int) -> bool:
+    """Pearson's test, at three standard deviations, on the pairs of a guessed class and another label."""
     if not (differ := guesses != labels).any():
         return False
     pairs, counts = (guesses * classes + labels)[differ].unique(return_counts=True)

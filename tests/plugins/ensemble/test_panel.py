@@ -37,6 +37,15 @@ def test_it_finds_a_planted_t_and_the_clean_classes():
     assert (out_of_fold.logits.argmax(1) == train.labels).float().mean() > 0.98
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_few_mistakes_between_two_classes_are_not_spread_over_all(seed):
+    inputs, labels = np.random.default_rng(seed).normal(size=(240, 32)), torch.arange(240) % 4
+    inputs[:, :3] += np.array([[0, 0, 0], [6, 0, 0], [0, 12, 0], [0, 12, 12]])[labels]
+    labels[0:48:4], labels[1:24:4] = 1, 0  # 12 and 6 of a class's 60
+    planted = torch.block_diag(torch.tensor([[0.8, 0.2], [0.1, 0.9]]), torch.eye(2))
+    assert panel_on(torch.from_numpy(inputs).float(), labels, 4).matrix.numpy() == close(planted, 0.05)
+
+
 def test_no_prediction_rests_on_its_own_label():
     generator = torch.Generator().manual_seed(0)
     inputs, labels = torch.randn(300, 400, generator=generator), torch.randint(2, (300,), generator=generator)
