@@ -73,7 +73,7 @@ def test_a_run_shows_its_plan_and_summary_and_equals_the_python_call(nl, tmp_pat
     result = nlcore.run(estimator="anchor", backbone="mlp", epochs=8, set={"mlp.width": 64})
     assert same_weights(nlcore.load(folder), result)
     assert f"{result.test_accuracy:.2%}" in out
-    assert "is labelled" in out
+    assert " look like " in out
 
 
 def test_a_dry_run_estimates_and_writes_nothing(nl, tmp_path):

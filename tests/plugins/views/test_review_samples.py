@@ -135,4 +135,5 @@ def test_twins_stand_side_by_side_and_either_can_be_left_out(browser, of_a_table
     assert texts(page, "#detail .pair mark") == ["24", "20"]
     find(page, "#detail .twin .leave-out").click()
     press(page, Keys.ESCAPE)
-    assert pd.read_csv(io.StringIO(downloaded(page))).fillna("").iloc[0].tolist()[:2] == [2, ""]
+    decisions = pd.read_csv(io.StringIO(downloaded(page)), keep_default_na=False)
+    assert decisions.iloc[0].tolist()[:2] == [2, ""]
