@@ -11,7 +11,6 @@ from torch import distributed, nn
 
 import nlcore
 from nlcore.testing import planted
-from support import close
 
 pytestmark = pytest.mark.slow
 EXAMPLES = Path(__file__).parents[3] / "docs/examples"
@@ -75,4 +74,4 @@ def test_two_processes_learn_what_one_does(tmp_path):
     alone = torch.load(tmp_path / "0-of-1.pt")
     for rank in range(2):
         for key, tensor in torch.load(tmp_path / f"{rank}-of-2.pt").items():
-            assert tensor == close(alone[key], 1e-4), key
+            assert tensor.allclose(alone[key], rtol=1e-5, atol=1e-4), key
