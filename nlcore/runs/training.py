@@ -92,9 +92,8 @@ def _conclude(
     progress, writable = job.progress, folder if job.hardware.is_main else None
     estimate = scorer.estimate()
     calibration = calibration_of(job, estimate.matrix if estimate else None)
-    weighted = with_class_weights(
-        job, calibration
-    )  # for the model's answers, and not for the list of wrong labels
+    # For the model's answers, and not for the list of wrong labels.
+    weighted = with_class_weights(job, calibration)
     scores, per_class, confusion = scorer.test_results(weighted)
     record, seconds = _record(job, scores["test_accuracy"], estimate), records.seconds
     record |= scores | scorer.of_training_labels() | _from_the_epochs(job)

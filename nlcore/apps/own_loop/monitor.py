@@ -72,9 +72,8 @@ class LabelMonitor(Stateful):
         if logits.device != self._device:
             self._move_to(logits.device)
         ids, logits = whole_batch(ids.to(logits.device), logits.detach().float())
-        logits = logits.nan_to_num(0).clamp(
-            -1e4, 1e4
-        )  # fp16 overflows at times, and its scaler skips the step
+        # fp16 overflows at times, and its scaler skips the step.
+        logits = logits.nan_to_num(0).clamp(-1e4, 1e4)
         p, labels = logits.softmax(1), self._dynamics.labels
         gaps = p.amax(1) - p.gather(1, labels[ids].unsqueeze(1)).squeeze(1)
         gap.seen += len(ids)

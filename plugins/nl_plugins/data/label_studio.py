@@ -86,11 +86,12 @@ class LabelStudio(Csv):
 
     def write_corrected(self, train: Changes, test: Changes, out: Path) -> None:
         export, changes, kept = self._export(), {**train, **test}, []
-        tag = self._question(export)["from_name"]
+        question = self._question(export)
+        tag = question["from_name"]
         for index, task in enumerate(export.tasks):
             label = changes.get(_id_of(task, index), "")
             if label and not export.answers(task, tag):
-                result = prediction(self._question(export), label, 1)["result"]
+                result = prediction(question, label, 1)["result"]
                 task["annotations"] = [*(task.get("annotations") or ()), {"result": result}]
             for answer in export.answers(task, tag) if label else ():
                 answer.choices[:] = [str(label)]
@@ -99,10 +100,8 @@ class LabelStudio(Csv):
 
     def files_for_review(self, suspects: Iterable[Suspect]) -> dict[str, str]:
         export = self._export()
-        question, by_id = (
-            self._question(export),
-            {_id_of(task, index): task for index, task in enumerate(export.tasks)},
-        )
+        question = self._question(export)
+        by_id = {_id_of(task, index): task for index, task in enumerate(export.tasks)}
         tasks = [
             {
                 "data": by_id[each.id]["data"]
