@@ -18,7 +18,7 @@ from nlcore.api.context import Context
 from nlcore.api.errors import UsageError
 from nlcore.api.network import Network
 from nlcore.api.plugin import Plugin
-from nlcore.api.stage import Epoch, Stage, Trainable, WarmUp
+from nlcore.api.stage import Epoch, Optimiser, Stage, Trainable, WarmUp
 from nlcore.api.transition import CachedColumns, Transition, fault_of
 
 
@@ -217,15 +217,19 @@ class Strategy(Method):
         """Settings that follow from the data, such as `{"run.strategy": "mine"}` for a method to run in its place.
 
         `facts` holds those that are true of these: "utilizer" and "backbone", if the user chose a loss, and a network
-        that trains; "features", if the inputs are or serve as features; "predictable", if a predictor can read them;
-        and "pretrained", if it can read the features of the network that trains. A plugin may go by its role. There
-        is no `context` yet.
+        that trains; "lr", if they set the rate; "features", if the inputs are or serve as features; "predictable", if a
+        predictor can read them; and "pretrained", if it can read the features of the network that trains. A plugin may
+        go by its role. There is no `context` yet.
         """
         return {}
 
     def length(self, count: int, shape: tuple[int, ...]) -> float:
         """Multiplies the default epochs, for that many inputs of that shape. There is no `context` yet."""
         return 1
+
+    def optimiser_of(self, network: Network) -> Optimiser | None:
+        """For a learner's network in the main stage, asked before any training. None means the run's own."""
+        return None
 
     def loss(self, batch: Batch) -> Tensor:
         """The sum of all networks' losses on this batch."""

@@ -16,6 +16,7 @@ def with_implied(choices: Choices, data: Data, frozen: bool, networks_only: bool
     truths = {
         "utilizer": "utilizer" in choices.chosen,
         "backbone": request.named("head" if frozen else "backbone"),
+        "lr": request.setting("train", "lr"),
         "features": readable,
         "predictable": readable and predictor,
         "pretrained": pretrained and predictor,

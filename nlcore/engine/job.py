@@ -292,7 +292,10 @@ class Job:
                 method.after_training()
                 snapshot.move_tensors(self.owners, self.hardware.device)
 
-        networks = [Trainable(learner.network) for learner in self.learners]
+        networks = [
+            Trainable(learner.network, self.strategy.optimiser_of(learner.network))
+            for learner in self.learners
+        ]
         return Stage(
             name=MAIN_STAGE,
             epochs=self.settings.train.epochs,

@@ -75,12 +75,13 @@ if __name__ == "__main__":
     keep_freed_memory()
     for seed in arguments.seeds:
         for case in arguments.cases:
-            started = time.perf_counter()
+            started, cpu_started = time.perf_counter(), time.process_time()
             result = nlcore.run(**cases(arguments.data, arguments.fashion)[case](), seed=seed)
             record = {"case": case, "seed": seed, **{name: result.record[name] for name in FIGURES}}
             record |= {
                 "epochs": len(result.metrics),
                 "seconds": round(time.perf_counter() - started),
+                "cpu_seconds": round(time.process_time() - cpu_started),
                 "choices": [note for note in result.record["notes"] if "held-out" in note],
                 "warnings": result.record["warnings"],
                 "precision": result.record["hardware"]["precision"],

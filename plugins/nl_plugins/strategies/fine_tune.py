@@ -1,17 +1,21 @@
+import math
+from collections.abc import Collection, Mapping
+
 import attrs
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
-from torch.optim.swa_utils import update_bn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from nl_plugins.estimators.dynamics import DynamicsEstimator
 from nl_plugins.maths.minimising import minimise
 from nl_plugins.strategies.model_selection import has_symmetric_noise, lead
 from nl_plugins.strategies.online_em import OnlineEm
 from nl_plugins.utilizers.posterior import Posterior
-from nlcore import Network, option, state
+from nlcore import Batch, Network, Optimiser, option, state
 
-_MOST_FOR_HEAD, _FOR_BATCH_NORM = 20_000, 512  # samples
+_MOST_FOR_HEAD = 20_000  # samples
+_USUAL_WEIGHT = 0.05  # the root mean square that the backbones' rates suit
 _LOGIT_SPREAD = 4.0  # of a Gaussian prior; without one, a head on few samples would leave tuning no gradient
 
 
@@ -31,13 +35,24 @@ def fit_head(head: nn.Linear, features: Tensor, targets: Tensor) -> None:
         head.bias.copy_(bias - head.weight @ centre)
 
 
+def batch_norms(network: nn.Module) -> list[nn.Module]:
+    return [layer for layer in network.modules() if isinstance(layer, _BatchNorm)]
+
+
+def weight_rms(network: nn.Module) -> float:
+    """Of its matrices and kernels."""
+    weights = [weight.detach() for weight in network.parameters() if weight.ndim > 1]
+    return math.sqrt(sum(float(each.square().sum()) for each in weights) / sum(map(torch.numel, weights)))
+
+
 @attrs.define
 class FineTune(OnlineEm):
     """Fine-tunes a pretrained network from the frozen model's answer, as TURN (Ahn et al., 2024) does.
 
     The run's predictor is first fitted to the frozen features, as under `--freeze`. The head starts as a logistic
-    regression of its posterior, so that no random head disturbs the pretrained weights. The network then trains with
-    the estimator `dynamics`, which starts from the predictor, and the utilizer `posterior`, unless others are named.
+    regression of its posterior, and BatchNorm keeps its pretrained statistics, so the network starts at the frozen
+    model's answer. It then trains with the estimator `dynamics`, which starts from the predictor, and the utilizer
+    `posterior`, unless others are named.
     The frozen model is kept, with its T and its list of wrong labels, unless the tuned one agrees with more held-out
     labels, by more than chance.
     """
@@ -46,7 +61,14 @@ class FineTune(OnlineEm):
     starts_frozen = True
 
     may_stay_frozen: bool = option(True, "Keep the frozen model, unless the tuned one beats it.")
+    scale_lr: bool = option(
+        False,
+        "Under BatchNorm, multiply the rate by the weights' root mean square over 0.05. On unless a rate is given.",
+    )
     stays_frozen: bool = state(False)
+
+    def implies(self, facts: Collection[str]) -> Mapping[str, object]:
+        return {**super().implies(facts), "fine-tune.scale_lr": "lr" not in facts}
 
     def _pair_options(self) -> dict[str, object]:
         return {"dynamics.from_predictor": True}
@@ -57,20 +79,27 @@ class FineTune(OnlineEm):
     def length(self, count: int, shape: tuple[int, ...]) -> float:
         return 0.2  # it starts near its goal
 
+    def optimiser_of(self, network: Network) -> Optimiser | None:
+        """BatchNorm leaves the weights' size free, and Adam's steps do not follow it."""
+        if not (self.scale_lr and batch_norms(network)):
+            return None
+        own = self.context.optimiser
+        return attrs.evolve(own, lr=own.lr * weight_rms(network.backbone) / _USUAL_WEIGHT)
+
     def after_warm_up(self) -> None:
         context, network = self.context, self.learners[0].network
         panel, ids = context.panel(network), torch.randperm(len(context.labels))[:_MOST_FOR_HEAD]
-        self._adapt_batch_norm(network, ids[:_FOR_BATCH_NORM])
         features, targets = [], []
         for batch, output in context.outputs(network, ids):
             features.append(output.features)
             targets.append(panel.transition.posterior_logits(panel.logits[batch.ids], batch).softmax(1))
         fit_head(network.head, torch.cat(features), torch.cat(targets))
 
-    def _adapt_batch_norm(self, network: Network, ids: Tensor) -> None:
-        """Training normalises by these inputs' statistics, so the head must be fitted under those."""
-        if any(name.endswith("running_mean") for name, _ in network.named_buffers()):
-            update_bn([batch.inputs for batch, _ in self.context.outputs(network, ids)], network)
+    def loss(self, batch: Batch) -> Tensor:
+        # The batch's own statistics would give other features than those that the head was fitted to.
+        for layer in batch_norms(self.learners[0].network):
+            layer.eval()
+        return super().loss(batch)
 
     def after_training(self) -> None:
         context, (learner,) = self.context, self.learners

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import nlcore
-from nl_plugins.strategies.fine_tune import fit_head
+from nl_plugins.strategies.fine_tune import batch_norms, fit_head
 from nlcore import UsageError
 from nlcore.testing import planted
-from support import close, interrupted, same_weights, tiny_text_model
+from support import close, interrupted, job_for, same_weights, tiny_text_model
 
 PICTURES = planted.as_stripes(planted.blobs(900))
 
@@ -22,11 +22,45 @@ class NearlyBlind(planted.Pretrained):
         module[2].weight.data[:, 1:] = 0
 
 
+@attrs.define
+class WithBatchNorm(planted.Pretrained):
+    """Its matrices hold 0.2 and -0.2, and its statistics are those of other data."""
+
+    def build(self, shape):
+        return torch.nn.Sequential(super().build(shape), torch.nn.BatchNorm1d(32))
+
+    def load_weights(self, module):
+        super().load_weights(module[0])
+        for weight in module[0].parameters():
+            weight.data = 0.2 * weight.sign()
+        module[1].running_mean.fill_(0.5)
+
+
 def test_the_head_starts_at_the_targets_whatever_the_features_scale():
     features = 100 + 0.01 * torch.tensor([[1.0], [-1.0]]).repeat(500, 1)
     targets, head = torch.tensor([[0.8, 0.2], [0.3, 0.7]]).repeat(500, 1), torch.nn.Linear(1, 2)
     fit_head(head, features, targets)
     assert head(features[:2]).softmax(1).detach().numpy() == close(targets[:2], 0.005)
+
+
+def test_batch_norm_keeps_its_pretrained_statistics_while_its_weights_train():
+    settings = {"fine-tune.may_stay_frozen": False}
+    model = nlcore.run(data=PICTURES, backbone=WithBatchNorm(), epochs=2, set=settings).model
+    (layer,) = batch_norms(model)
+    assert layer.running_mean.eq(0.5).all()
+    assert layer.running_var.eq(1).all()
+    assert layer.weight.ne(1).any()
+
+
+@pytest.mark.parametrize(
+    ("backbone", "flags", "factor"),
+    [(WithBatchNorm(), {}, 0.2 / 0.05), (WithBatchNorm(), {"lr": 0.01}, 1), (planted.Pretrained(), {}, 1)],
+    ids=["batch-norm", "given-rate", "no-batch-norm"],
+)
+def test_the_default_rate_follows_the_weights_size_under_batch_norm(backbone, flags, factor):
+    job = job_for(data=PICTURES, backbone=backbone, **flags)
+    used = job.stages[-1].trains[0].optimiser or job.context.optimiser
+    assert used.lr == pytest.approx(factor * job.settings.train.lr)
 
 
 def test_without_a_gain_the_model_and_the_list_are_the_frozen_run_s(tmp_path):
