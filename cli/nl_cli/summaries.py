@@ -96,8 +96,8 @@ def summary_table(result: Result) -> Table:
             rows.append(("Best on test", f"{best:.2%}{_oracle_mark(['test labels chose that epoch'])}"))
     if record["validation_accuracy"] is not None:
         rows.append(("Validation", f"{record['validation_accuracy']:.2%} agree with their noisy labels"))
-    delivered = record.get("delivered", "the network")  # a stored run may be older than this entry
-    has_epochs = "network" in delivered and "frozen" not in delivered
+    delivered = record.get("delivered", "the network")  # a stored run may be older than these entries
+    has_epochs = "trained network" in record.get("delivered_parts", ["trained network"])
     rows.append(("Model", f"{delivered}, at {epoch}" if has_epochs else delivered))
     if result.transition_error is not None:
         rows.append(("T error", f"{result.transition_error:.3f}"))

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from nlcore.api import NO_LABEL, Calibration, Encoder, Model, discover
+from nlcore.api import NO_LABEL, Calibration, Encoder, FittedNetwork, Model, discover
 from nlcore.config import KINDS, changes_of, marked
 from nlcore.engine import (
     OF_AN_EPOCH,
@@ -204,6 +204,17 @@ def _portable_model(job: Job, calibration: Calibration) -> Model:
     return model.cpu().eval()
 
 
+def _parts_of_model(job: Job) -> list[str]:
+    networks = job.strategy.predictors()
+    fitted = [isinstance(network, FittedNetwork | FrozenNetwork) for network in networks]
+    parts = {
+        "frozen backbone": job.config.run.freeze or isinstance(networks[0], FrozenNetwork),
+        "predictor": any(fitted),
+        "trained network": not all(fitted),
+    }
+    return [name for name, is_part in parts.items() if is_part]
+
+
 def _record(job: Job, accuracy: float | None, estimate: Estimate | None) -> dict[str, Any]:
     progress, truth, last = job.progress, job.splits.truth, job.progress.test_accuracy_last
     tested = [line["test_accuracy"] for line in progress.metrics if line.get("test_accuracy") is not None]
@@ -213,6 +224,7 @@ def _record(job: Job, accuracy: float | None, estimate: Estimate | None) -> dict
         "seed": job.seed,
         "changes": changes_of(job.config),
         "delivered": job.strategy.delivered(),
+        "delivered_parts": _parts_of_model(job),
         "learned_from_validation": job.learns_from_validation,
         "validation_samples": len(job.validation),
         "test_accuracy": accuracy,

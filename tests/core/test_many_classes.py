@@ -90,3 +90,10 @@ def test_an_audit_that_cannot_fit_is_refused(monkeypatch):
     monkeypatch.setattr("nlcore.api.memory.memory_limit", lambda: 10**8)
     with pytest.raises(UsageError, match=r"2,400 samples in 80 classes needs about 0\.8 GB"):
         nlcore.audit(data())
+
+
+def test_inputs_that_are_held_in_memory_count_against_an_audit(monkeypatch):
+    monkeypatch.setattr("nlcore.apps.audit.memory.audit_bytes", lambda *_: 10**9)
+    monkeypatch.setattr("nlcore.api.memory.memory_limit", lambda: 10**9 - 1)
+    with pytest.raises(UsageError, match=r"needs about 1\.0 GB"):
+        nlcore.audit(data())

@@ -2,6 +2,7 @@
 
 import math
 
+import psutil
 from torch import Tensor
 
 from nlcore.api import Data, Panel, require_memory, table_bytes
@@ -35,9 +36,11 @@ def audit_bytes(choices: Choices, data: Data, outside: bool) -> int:
 
 
 def require_room(choices: Choices, data: Data, outside: bool) -> None:
-    """The inputs do not count: they have been read, or else stay on disk."""
+    """Inputs that are mapped from a file do not count, as the system drops their pages when it needs room."""
+    process = psutil.Process().memory_info()
+    held = process.rss - getattr(process, "shared", 0)  # only Linux tells a file's pages apart
     require_memory(
-        audit_bytes(choices, data, outside) - _input_bytes(data),
+        audit_bytes(choices, data, outside) - max(0, _input_bytes(data) - held),
         f"An audit of {len(data.train):,} samples in {len(data.classes):,} classes",
         "Audit a part at a time.",
     )

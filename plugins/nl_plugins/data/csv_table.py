@@ -11,11 +11,12 @@ from nl_plugins.data.copying import Changes, by_row, copy_without, of_part
 from nl_plugins.data.image_paths import ImageFinder
 from nl_plugins.data.images import is_image
 from nl_plugins.data.label_studio_tasks import is_export
+from nl_plugins.data.labelled_table import column_names
 from nl_plugins.data.listing import split_names, unique_ids
 from nl_plugins.data.messages import listed, reading
 from nl_plugins.data.split_words import SPLITS
 from nl_plugins.data.table_files import SUFFIXES, joined_table, tables_in
-from nl_plugins.data.table_source import TableSource, column_names
+from nl_plugins.data.table_source import TableSource
 from nl_plugins.data.totals import without_totals
 from nlcore import Data, InputKind, Table, Unlabelled, UsageError, option
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from nl_plugins.data import images
 from nl_plugins.data.copying import Changes, by_row, copy_without, of_part
+from nl_plugins.data.labelled_table import column_names
 from nl_plugins.data.listing import split_names
 from nl_plugins.data.messages import listed
 from nl_plugins.data.shard_editing import write_edited
@@ -19,7 +20,7 @@ from nl_plugins.data.shard_indexes import recount_card, stale_indexes
 from nl_plugins.data.shards import Rows, Shard
 from nl_plugins.data.split_words import split_of_file
 from nl_plugins.data.spool import Spool
-from nl_plugins.data.table_source import TableSource, column_names
+from nl_plugins.data.table_source import TableSource
 from nlcore import Data, InputKind, Labels, Table, Unlabelled, UsageError, option
 
 _SUFFIXES = (".parquet", ".pq")

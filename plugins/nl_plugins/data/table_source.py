@@ -1,221 +1,55 @@
-"""What the sources of tables share: the options that name columns, and the steps from a `Table` to samples."""
+"""What the sources of tables share: the steps from the remaining columns to the samples' inputs."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import attrs
 import numpy as np
 from attrs.validators import ge, le
-from numpy.typing import NDArray
 
 from nl_plugins.data.checksums import row_checksums
 from nl_plugins.data.column_learning import ColumnLearner, Found
 from nl_plugins.data.columns import Blocks, of_kind
 from nl_plugins.data.free_text import joined_texts
-from nl_plugins.data.identifiers import are_groups, is_identifier, is_named_like_groups
-from nl_plugins.data.image_source import ImageSource
+from nl_plugins.data.identifiers import is_identifier
 from nl_plugins.data.images import is_image
 from nl_plugins.data.label_leaks import Leaks, LeakSearch
-from nl_plugins.data.labelling import LabelledRows, Rows
+from nl_plugins.data.labelled_table import DECIMAL_MARKS, ROW_INDEX, LabelledTable, column_names
+from nl_plugins.data.labelling import Rows
 from nl_plugins.data.listing import (
-    EXACT_LABELS_HELP,
-    GROUPS_HELP,
-    LABELS_ONLY_HELP,
     Listing,
     no_inputs,
-    unique_ids,
 )
 from nl_plugins.data.messages import listed
 from nl_plugins.data.novelty import novelty_warnings
 from nl_plugins.data.personal import identifies_people, is_a_person_s_id
 from nl_plugins.data.row_values import RowValues
 from nl_plugins.data.table_inputs import TableInputs
-from nl_plugins.data.times import times_in
-from nlcore import Data, InputKind, Labels, Table, Unlabelled, UsageError, option, suggestion
-
-_DECIMAL_MARKS = {"auto": None, "point": ".", "comma": ","}
-_ROW_INDEX = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")
-"""The names, or no name, under which pandas and R write it."""
-
-
-def column_names(given: str | Sequence[str] | None, find: Callable[[str], str | None]) -> list[str]:
-    """Commas divide names, unless a column's own name has them."""
-    texts = [given] if isinstance(given, str) else given or ()
-    names = (name for text in texts for name in ([text] if find(text) else text.split(",")))
-    return [*dict.fromkeys(find(name) or name.strip() for name in names if name.strip())]
+from nlcore import Data, InputKind, Table, Unlabelled, UsageError, option
 
 
 @attrs.define
-class TableSource(ImageSource):
-    section: ClassVar[str]
-    """Its name, for messages that point to an option."""
-
-    label_column: str | tuple[str, ...] = option(
-        "label", "The labels to train on, or a column for each annotator."
-    )
-    clean_column: str | None = option(None, "The right labels. They score the run, and label the test split.")
-    annotator_column: str | None = option(None, "Who gave the label, where each answer has a row.")
-    group_column: str | None = option(None, GROUPS_HELP + " It is no input.")
-    find_groups: bool = option(
-        True, "Without it, take a column of people's or sessions' ids that repeat.", formerly=False
-    )
-    time_column: str | None = option(None, "Dates or numbers that order the rows. The latest are held out.")
-    weight_column: str | None = option(None, "How much each row counts in training. It is no input.")
-    id_column: str | None = option(None, "The samples' ids; id if there is such a column.")
-    input_column: str | tuple[str, ...] | None = option(None, "The columns to learn from, if not all.")
-    ignore: tuple[str, ...] = option((), "Columns that are no inputs.")
-    categories: tuple[str, ...] = option(
-        (), "Columns that hold categories, though they look like numbers or text."
-    )
+class TableSource(LabelledTable):
     typed_categories: bool = option(
         True, "Take a DataFrame's category type to mean categories, also for numbers.", formerly=False
     )
-    decimal: Literal["auto", "point", "comma"] = option("auto", "The decimal mark of numbers that are text.")
     weakest_topic: float = option(
         1e-4, "Topics of free text are dropped below this share of the strongest.", ge(0), le(1), formerly=0.0
     )
     topic_dtype: Literal["float32", "float64"] = option(
         "float64", "Of the topics' fit. With float32, a run resumes only on a like CPU.", formerly="float32"
     )
-    identifiers: bool = option(False, "Take counters and columns of ids as features too.", formerly=True)
-    personal: bool = option(False, "Take columns that identify people as features too.", formerly=True)
     find_leaks: bool = option(
         True,
         "Keep a date, a source or a copy of the label from explaining the labellers' mistakes.",
         formerly=False,
     )
-    exact_labels: bool = option(False, EXACT_LABELS_HELP, formerly=True)
-    labels_only: bool = option(False, LABELS_ONLY_HELP)
-
-    @property
-    def _id_name(self) -> str:
-        return self.id_column or (self.reading or {}).get("id") or "id"
-
-    @property
-    def _one_answer_a_row(self) -> bool:
-        return bool(self.annotator_column or (self.reading or {}).get("long"))
-
-    def _remembered(self) -> dict[str, Any]:
-        """For `Data.reading`."""
-        return {
-            key: value for key, value in (("id", self.id_column), ("long", self.annotator_column)) if value
-        }
 
     def _trained_input(self, find: Callable[[str], str | None]) -> list[str]:
         """The column of images or embeddings that the model trained on, if this table has it."""
         trained = (self.reading or {}).get("input")
         return [name] if trained and (name := find(trained)) else []
-
-    def _has_ids(self, table: Table) -> bool:
-        return bool(self.id_column or table.find(self._id_name))
-
-    def _ids(self, table: Table, splits: NDArray[np.str_]) -> list[str]:
-        """Row numbers stand in for ids. The test split may count its own from the start again, or have none."""
-        ids = np.arange(len(table)).astype(str).astype(object)
-        if not self._has_ids(table):
-            if self.annotator_column:
-                raise UsageError(
-                    "With --annotator-column, an id must say which sample a row is about. Name --id-column."
-                )
-            return list(ids)
-        cells, tested = np.array(table.text(self._id_name), object), splits == "test"
-        for side in (~tested, tested) if any(cells[tested]) else (~tested,):
-            rows = np.flatnonzero(side)
-            ids[rows] = unique_ids(cells[rows].tolist(), _among(table, rows), self._one_answer_a_row)
-        return list(ids)
-
-    def _label_cells(self, table: Table, name: str) -> list[str]:
-        if table.find(f"{name}[0]") and not table.find(name):
-            raise UsageError(
-                f"The column '{name}' of {table.path} holds lists of numbers. nl takes no multi-label or one-hot "
-                "targets: give one class a sample."
-            )
-        return table.text(name)
-
-    def _listing(
-        self, table: Table, splits: NDArray[np.str_], ids: Sequence[str], declared: tuple[str, ...] = ()
-    ) -> tuple[Listing, Rows]:
-        """The samples with their labels, and each one's row in the table. A file may have `declared` its classes."""
-        exact = self.exact_labels or bool(declared)
-
-        def labels(name: str, rows: Rows, no_label: str | None) -> Labels:
-            cells = self._label_cells(table, name)
-            return Labels.read(
-                [cells[row] for row in rows],
-                lambda row: f"column '{name}', {table.place(rows[row])}",
-                no_label=no_label,
-                exact=exact,
-            )
-
-        annotators = table.text(self.annotator_column) if self.annotator_column else None
-        labelled = LabelledRows(ids, splits, table.place, labels, annotators, declared)
-        listing, rows = labelled.listing(
-            column_names(self.label_column, table.find), self.clean_column, self.no_label
-        )
-        if self.time_column:
-            if table.find(self.time_column) in column_names(self.label_column, table.find):
-                raise UsageError(
-                    f"--time-column names '{self.time_column}', which holds the labels. Name another."
-                )
-            times, ordered = np.zeros(len(rows)), listing.splits != "test"
-            times[ordered] = times_in(table, self.time_column, rows[ordered], _DECIMAL_MARKS[self.decimal])
-            listing = attrs.evolve(listing, times=times)
-        if self.weight_column:
-            weights = table.numbers([self.weight_column], "Give each row a weight.", blanks=True)
-            listing = attrs.evolve(listing, weights=weights[rows, 0])
-        return self._with_groups(table, listing, rows), rows
-
-    def _with_groups(self, table: Table, listing: Listing, rows: Rows) -> Listing:
-        if self.group_column:
-            return attrs.evolve(listing, groups=np.array(table.text(self.group_column), object)[rows])
-        if not self.find_groups or self.labels_only or self.identifiers or self.personal:
-            return listing
-        spoken_for = {
-            *column_names(self.input_column, table.find),
-            *column_names(self.categories, table.find),
-        }
-        spoken_for |= {*filter(None, self._taken(table.find)), *column_names(self.ignore, table.find)}
-        for name in filter(is_named_like_groups, table.names):
-            groups = np.array(table.text(name), object)[rows]
-            if name not in spoken_for and are_groups(groups[listing.splits != "test"].tolist()):
-                note = (
-                    f"Rows with one {name} form a group, which stays in one fold and on one side of the validation "
-                    f"split, and the column is no feature. Name another with --group-column, or "
-                    f"--set {self.section}.find_groups=false."
-                )
-                return attrs.evolve(listing, groups=groups, group_name=name, notes=[*listing.notes, note])
-        return listing
-
-    def _taken(self, find: Callable[[str], str | None]) -> set[str | None]:
-        """The columns that have another purpose than being inputs."""
-        others = (
-            self.clean_column,
-            self.annotator_column,
-            self.group_column,
-            self.weight_column,
-            self._id_name,
-            "label",
-            "id",
-            "split",
-        )
-        return {find(name) for name in (*column_names(self.label_column, find), *others) if name}
-
-    def _named(self, table: Table, setting: str) -> list[str]:
-        """The columns that an option lists."""
-        option_name = "--input-column" if setting == "input_column" else f"{self.section}.{setting}"
-        for name in (names := column_names(getattr(self, setting), table.find)):
-            if not table.find(name):
-                raise UsageError(
-                    f"{option_name} names '{name}', which {table.path} lacks. "
-                    + suggestion(name, table.names)
-                )
-        return names
-
-    def _other_columns(self, table: Table) -> list[str]:
-        taken = self._taken(table.find) | {*self._named(table, "ignore")}
-        return [name for name in table.names if name not in taken and not _ROW_INDEX.fullmatch(name)]
 
     def _checksummed_columns(self, table: Table) -> list[str]:
         """The same whichever inputs are chosen, and with or without the columns that `nl apply` has no flag for."""
@@ -223,7 +57,7 @@ class TableSource(ImageSource):
             table.find
         )
         single = [name for name, count in Counter(table.names).items() if count == 1]
-        return [name for name in single if name not in taken and not _ROW_INDEX.fullmatch(name)]
+        return [name for name in single if name not in taken and not ROW_INDEX.fullmatch(name)]
 
     def _input_columns(self, table: Table) -> list[str]:
         named = self._named(table, "input_column")
@@ -340,7 +174,7 @@ class TableSource(ImageSource):
     def _learned_inputs(self, learner: ColumnLearner, found: Found) -> TableInputs:
         if not (texts := learner.only_texts(found)):
             texts = of_kind(found, "text") if of_kind(found, "text") and self.encodes_text() else []
-            decimal = _DECIMAL_MARKS[self.decimal]
+            decimal = DECIMAL_MARKS[self.decimal]
             return TableInputs(texts, *learner.learned(found, decimal, self.weakest_topic, self.topic_dtype))
         if all(is_image(cell.strip()) for cell in learner.table.text(texts[0], 20)):
             raise UsageError(
@@ -369,7 +203,7 @@ class TableSource(ImageSource):
         self, table: Table, ids: Sequence[str], shape: tuple[int, ...], columns: Sequence[str] | None
     ) -> Unlabelled:
         """Every row's inputs, as a model that trained on these columns takes them."""
-        kind, decimal = InputKind.of(shape).name, _DECIMAL_MARKS[self.decimal]
+        kind, decimal = InputKind.of(shape).name, DECIMAL_MARKS[self.decimal]
         if kind == "images":
             raise UsageError(
                 f"The model takes images, but no column of {table.path} holds them or their paths. Add one."
@@ -401,7 +235,3 @@ class TableSource(ImageSource):
             return new
         rows = np.sort(np.unique(new.ids, return_index=True)[1])
         return attrs.evolve(new, inputs=new.inputs[rows], ids=[new.ids[row] for row in rows])
-
-
-def _among(table: Table, rows: Rows) -> Callable[[int], str]:
-    return lambda index: table.place(rows[index])

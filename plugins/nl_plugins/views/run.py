@@ -100,7 +100,7 @@ def _rounded(values: Tensor | None) -> list[Any] | None:
 
 def _why(run: _Run) -> Iterator[str]:
     record, kept = run.record, run.kept_line
-    if "panel" in record["delivered"]:
+    if "predictor" in record["delivered_parts"] and record["predictor"] == "panel":
         yield "The panel is a stacked ensemble of classifiers on the features, fitted in folds. It has no epochs."
     yield from (note.partition(". ")[2] for note in record["notes"] if note.startswith(_CHOICE))
     if kept is not None:
@@ -111,10 +111,11 @@ def _why(run: _Run) -> Iterator[str]:
 
 def _settings(run: _Run) -> dict[str, object]:
     record, parts = run.record, ["data", "noise", "estimator", "utilizer", "strategy", "predictor"]
-    # A frozen backbone is part of any model, and one that trained only of its own.
-    is_frozen = record["head"] or "frozen" in record["delivered"]
-    networks = ["backbone", "head"] if "network" in record["delivered"] else ["backbone"] if is_frozen else []
-    return settings(record, *parts, *networks, "seed") | {
+    if "trained network" in record["delivered_parts"]:
+        parts += ["backbone", "head"]
+    elif "frozen backbone" in record["delivered_parts"]:
+        parts += ["backbone"]
+    return settings(record, *parts, "seed") | {
         "Oracles": ", ".join(record["oracles"]) or None,
         "Seconds": f"{record['seconds']:.0f}",
     }

@@ -67,6 +67,7 @@ def test_without_a_gain_the_model_and_the_list_are_the_frozen_run_s(tmp_path):
     flags = {"data": PICTURES, "backbone": planted.Pretrained(), "epochs": 2, "precision": "fp32"}
     tuned, frozen = nlcore.run(**flags, lr=1e-6, out=tmp_path), nlcore.run(**flags, freeze=True)
     assert any("model is the frozen one" in note for note in tuned.record["notes"])
+    assert tuned.record["delivered_parts"] == ["frozen backbone", "predictor"]
     assert (tuned.issues["p_wrong"] == frozen.issues["p_wrong"]).all()
     pictures, opened = torch.rand(5, 3, 16, 8), nlcore.load(tmp_path, backbone=planted.Pretrained())
     assert opened.model(pictures).detach().numpy() == close(frozen.model(pictures).detach())
@@ -82,6 +83,7 @@ def test_where_the_frozen_features_are_weak_the_tuned_network_is_the_model(tmp_p
     }
     tuned = nlcore.run(**flags)
     assert tuned.model.frozen is None
+    assert tuned.record["delivered_parts"] == ["trained network"]
     assert tuned.test_accuracy > nlcore.run(**flags, freeze=True).test_accuracy + 0.1
     resumed = nlcore.resume(interrupted(3, **flags, out=tmp_path), data=PICTURES, backbone=NearlyBlind())
     assert same_weights(tuned, resumed)
