@@ -121,12 +121,22 @@ class Review:
         return [next(following) if row < len(self.log_odds) else None for row in rows]
 
     def _answers(self, rows: Sequence[int]) -> Columns:
-        if not ((answers := self.data.answers) and (annotators := self.audit.annotators)):
+        if not (self.data.answers and self.audit.annotators):
             return {}
-        places = {name: place for place, name in enumerate(annotators["annotator"])}
-        found: dict[int, list[tuple[int, int]]] = {row: [] for row in rows}
-        shown = torch.isin(answers.rows, torch.tensor(rows, dtype=torch.long))
-        columns = (each[shown].tolist() for each in (answers.rows, answers.annotators, answers.labels))
-        for row, annotator, label in zip(*columns, strict=True):
-            found[row].append((places[answers.names[annotator]], label))
-        return {"answers": [sorted(each)[:_MOST_ANSWERS] for each in found.values()]}
+        answered, answers = self._answers_by_row
+        starts, ends = (
+            torch.searchsorted(answered, torch.tensor(rows, dtype=torch.long), right=right).tolist()
+            for right in (False, True)
+        )
+        found = (answers[start:end].tolist() for start, end in zip(starts, ends, strict=True))
+        return {"answers": [sorted(each)[:_MOST_ANSWERS] for each in found]}
+
+    @cached_property
+    def _answers_by_row(self) -> tuple[Tensor, Tensor]:
+        """Each answer's row, ascending; and its annotator's place in the audit's list, with its label."""
+        assert self.data.answers
+        assert self.audit.annotators
+        answers, (rows, order) = self.data.answers, self.data.answers.rows.sort()
+        place_of = {name: place for place, name in enumerate(self.audit.annotators["annotator"])}
+        places = torch.tensor([place_of.get(name, -1) for name in answers.names])
+        return rows, torch.stack([places[answers.annotators], answers.labels], 1)[order]
