@@ -42,6 +42,10 @@ def cases(folder, fashion_folder):
         "cifar-10000": lambda: first(10_000, **cifar),
         "fashion-2000": lambda: first(2000, **fashion) | {"noise": "instance:0.4"},
     }
+    for name, epochs in {"promix": 14, "disc": 28, "dividemix": 11}.items():  # about 90 plain epochs each
+        found[f"cifar-{name}"] = lambda name=name, epochs=epochs: (
+            cifar | fast | {"strategy": name, "epochs": epochs}
+        )
     for rate in (0.2, 0.4, 0.5):
         found[f"fashion-{rate}"] = lambda rate=rate: fashion | fast | {"noise": f"instance:{rate}"}
     tuned = {
