@@ -1,5 +1,4 @@
 import math
-from collections.abc import Iterator
 
 import attrs
 import torch
@@ -78,9 +77,7 @@ class DynamicsEstimator(Estimator):
         lt(1),
     )
     least_power: float = option(0.7, "The power of the calibrated p while nothing is memorised.", gt(0))
-    from_predictor: bool = option(
-        False, "Start from the run's predictor, not the labels as given, and average its p in at the end."
-    )
+    from_predictor: bool = option(False, "Start from the run's predictor, and not from the labels as given.")
     matrix: Tensor = state()
     logits: Tensor | None = state()
     first_agreement: float | None = state()
@@ -116,21 +113,14 @@ class DynamicsEstimator(Estimator):
         self.matrix, self.logits = transition.matrix, collect_logits(chunks, labels, logits.shape[1])
 
     def after_training(self) -> None:
-        context, means = self.context, self._final_means()
+        context, running = self.context, self.context.running_logits()
+        passes = context.outputs(self.learner.network)
+        means = (output.logits.log_softmax(1).lerp(running[batch.ids], 0.5) for batch, output in passes)
         task = Task(inputs=None, labels=context.labels.cpu(), num_classes=context.num_classes)
         # Rounded, so that last digits, which the number of processes moves, cannot tip its choice of a T.
         logits = collect_logits((each.round(decimals=1) for each in means), task.labels, task.num_classes)
         found = split(OutOfFold(logits), task)
         self.matrix, self.logits = found.matrix, found.logits
-
-    def _final_means(self) -> Iterator[Tensor]:
-        """Of ln p, by batch. Only the predictor's is out of fold, and so has learned none of a sample's own label."""
-        context, network = self.context, self.learner.network
-        running = context.running_logits()
-        out_of_fold = context.panel(network).logits if self.from_predictor else None
-        for batch, output in context.outputs(network):
-            mean = output.logits.log_softmax(1).lerp(running[batch.ids], 0.5)
-            yield mean if out_of_fold is None else mean.lerp(out_of_fold[batch.ids].log_softmax(1), 1 / 3)
 
     def held_out_logits(self) -> Tensor | None:
         return self.logits
