@@ -205,10 +205,9 @@ def _portable_model(job: Job, calibration: Calibration) -> Model:
 
 
 def _parts_of_model(job: Job) -> list[str]:
-    networks = job.strategy.predictors()
-    fitted = [isinstance(network, FittedNetwork | FrozenNetwork) for network in networks]
+    fitted = [isinstance(network, FittedNetwork | FrozenNetwork) for network in job.strategy.predictors()]
     parts = {
-        "frozen backbone": job.config.run.freeze or isinstance(networks[0], FrozenNetwork),
+        "frozen backbone": job.config.run.freeze or job.stays_frozen,
         "predictor": any(fitted),
         "trained network": not all(fitted),
     }
